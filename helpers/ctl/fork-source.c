@@ -4,6 +4,7 @@
 #include "client-claim.h"
 #include "client-launch.h"
 #include "client-snapshot.h"
+#include "client-wake.h"
 
 #define STATE_NAME_LENGTH 16
 
@@ -13,7 +14,7 @@ int fork_source_save(Connection *parent, const ForkRequest *request, ForkSource 
     int r = text_random(name, sizeof name);
     if (r < 0)
         return error_system(error, r, "cannot generate a name");
-    r = client_connect(parent, error);
+    r = client_connect_awake(parent, error);
     if (r < 0)
         return r;
     SaveRequest save = {

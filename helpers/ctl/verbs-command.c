@@ -5,6 +5,7 @@
 #include "client-claim.h"
 #include "client-files.h"
 #include "client-launch.h"
+#include "client-wake.h"
 #include "eval-report.h"
 #include "execution-printer.h"
 #include "format.h"
@@ -188,7 +189,7 @@ int verb_exec(const Options *options, Connection *connection, Error *error) {
     r = output_folder_open("--results", options->results, &results_folder, error);
     if (r < 0)
         return r;
-    r = client_connect(connection, error);
+    r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
     if (options->detach)
@@ -215,7 +216,7 @@ int verb_eval(const Options *options, Connection *connection, Error *error) {
     r = output_folder_open("--figures", options->figures, &figures_folder, error);
     if (r < 0)
         return r;
-    r = client_connect(connection, error);
+    r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
 

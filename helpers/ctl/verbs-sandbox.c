@@ -3,6 +3,7 @@
 
 #include "client-files.h"
 #include "client-launch.h"
+#include "client-wake.h"
 #include "output-folder.h"
 #include "start-sandbox.h"
 #include "value.h"
@@ -39,7 +40,7 @@ int verb_extend(const Options *options, Connection *connection, Error *error) {
     r = client_name(connection, options->operands[0], error);
     if (r < 0)
         return r;
-    r = client_connect(connection, error);
+    r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
     r = client_extend(connection, extension, &state, error);
@@ -57,7 +58,7 @@ static int save_results(const Options *options, Connection *connection, json_t *
     int r = output_folder_open("--results", options->results, &folder, error);
     if (r < 0)
         return r;
-    r = client_connect(connection, error);
+    r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
 
@@ -132,7 +133,7 @@ int verb_cp(const Options *options, Connection *connection, Error *error) {
     if ((from_guest && to_guest) || (!from_guest && !to_guest))
         return bad_usage(
             error, "exactly one side must be NAME:PATH; write a local path that holds a colon as ./PATH");
-    int r = client_connect(connection, error);
+    int r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
 

@@ -6,6 +6,7 @@
 #include "bundle.h"
 #include "client-claim.h"
 #include "client-snapshot.h"
+#include "client-wake.h"
 #include "file.h"
 #include "key-file.h"
 #include "show-values.h"
@@ -61,7 +62,7 @@ int verb_snapshot_create(const Options *options, Connection *connection, Error *
     r = check_name_is_free(save.name, error);
     if (r < 0)
         return r;
-    r = client_connect(connection, error);
+    r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
     r = client_save(connection, &save, NULL, error);

@@ -10,6 +10,7 @@ layer_sources = files(
     'client-parallel.c',
     'client-snapshot.c',
     'client-storage.c',
+    'client-wake.c',
     'client-watch.c',
     'client.c',
     'released-errno.c',

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "client-launch.h"
+#include "client-wake.h"
 #include "description.h"
 #include "resource.h"
 #include "service-request.h"
@@ -29,7 +30,7 @@ int target_connect(Request *request, Error *error) {
     const RunCache *cache = &request->service->last_run;
     Connection *connection = &request->target.connection;
 
-    int r = client_connect(connection, error);
+    int r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
     if (connection->run < 0 && str_equal(cache->invocation, connection->invocation))

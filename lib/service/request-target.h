@@ -26,7 +26,8 @@ void run_cache_done(RunCache *cache);
 /* Makes one of the caller's sandboxes the target. Another tenant's sandbox gives no_sandbox, as an unknown id
  * does. */
 int target_find(Request *request, const char *id, Error *error);
-/* Connects to the target's supervisor. Returns -ESHUTDOWN if the sandbox is not running. */
+/* Connects to the target's supervisor, and wakes the target if it sleeps. Returns -ESHUTDOWN if the sandbox
+ * has ended, or was paused by hand. */
 int target_connect(Request *request, Error *error);
 /* target_find(), and then target_connect(). */
 int target_find_and_connect(Request *request, const char *id, Error *error);

@@ -316,7 +316,6 @@ static json_t *start_clone(uint64_t index, void *userdata) {
 
 static int start_clones(Request *request, const ForkOptions *options, Creation *creation, Error *error) {
     ON_EXIT(cloning_done) Cloning cloning = {.request = request, .hold = -1};
-    Connection *original = &request->target.connection;
     auto_json json_t *results = json_array();
     ForkName name = storage_fork_name(request);
     SaveRequest save = {
@@ -326,7 +325,7 @@ static int start_clones(Request *request, const ForkOptions *options, Creation *
         .count = options->count,
     };
 
-    int r = client_connect(original, error);
+    int r = target_connect(request, error);
     if (r < 0)
         return r;
     r = storage_save(request, &save, &cloning.hold, error);

@@ -45,7 +45,6 @@ int snapshots_get(Request *request, const char *id, json_t **ret, Error *error) 
 
 static int save(Request *request, const char *id, const SnapshotOptions *options, Creation *creation,
                 Error *error) {
-    Connection *connection = &request->target.connection;
     SaveRequest wanted = {
         .kind = SNAPSHOT_NAMED,
         .name = id,
@@ -58,7 +57,7 @@ static int save(Request *request, const char *id, const SnapshotOptions *options
     int r = registry_sync(request->service, error);
     if (r < 0)
         return r;
-    r = client_connect(connection, error);
+    r = target_connect(request, error);
     if (r < 0)
         return r;
     r = storage_save(request, &wanted, NULL, error);
