@@ -5,7 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "api-sweep.h"
-#include "credential.h"
+#include "http-connection.h"
 #include "http-handlers.h"
 #include "listener.h"
 #include "prometheus.h"
@@ -13,18 +13,9 @@
 #include "service-host.h"
 
 static int load_tls(Tls *tls, Error *error) {
-    int r = credential_read("sbx.api.certificate", &tls->certificate, error);
-    if (r < 0)
+    int r = tls_load(API_CREDENTIALS, tls, error);
+    if (r <= 0)
         return r;
-    r = credential_read("sbx.api.key", &tls->key, error);
-    if (r < 0)
-        return r;
-
-    if (!tls->certificate && !tls->key)
-        return 0;
-    if (!tls->certificate || !tls->key)
-        return error_set(error, EINVAL,
-                         "TLS needs both sbx.api.certificate and sbx.api.key in /etc/credstore");
     return connection_check_tls(tls, error);
 }
 
@@ -80,7 +71,14 @@ static int serve(Error *error) {
     r = load_tls(&tls, error);
     if (r < 0)
         return r;
-    r = listener_run(listener_count, listener_names, &tls);
+    r = listener_run(&(Server){
+        .listener_count = listener_count,
+        .listener_names = listener_names,
+        .tls = &tls,
+        .serve = connection_serve,
+        .turn_away = connection_turn_away,
+        .after_crash = api_sweep_soon,
+    });
     if (r < 0)
         return error_system(error, r, "the event loop failed");
     return 0;

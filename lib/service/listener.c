@@ -8,20 +8,12 @@
 #include <sys/wait.h>
 
 #include <systemd/sd-daemon.h>
-#include <systemd/sd-event.h>
 
-#include "api-sweep.h"
-#include "http-session.h"
+#include "peer.h"
 #include "process.h"
 
 /* While there is no seat, new connections wait in the socket, and this is how often they are tried again. */
 #define RETRY_INTERVAL (10 * MSEC)
-
-typedef struct Server {
-    const Tls *tls;
-    int listener_count;
-    char *const *listener_names;
-} Server;
 
 typedef struct Accepted {
     const Server *server;
@@ -35,7 +27,7 @@ static int serve_in_child(void *userdata) {
 
     for (int i = 0; i < accepted->server->listener_count; i++)
         close(SD_LISTEN_FDS_START + i);
-    connection_serve(accepted->fd, accepted->is_local, accepted->seat, accepted->server->tls);
+    accepted->server->serve(accepted->fd, accepted->is_local, accepted->seat, accepted->server->tls);
     return EXIT_SUCCESS;
 }
 
@@ -45,7 +37,9 @@ static void start_child(Accepted *accepted) {
     int pid = process_spawn(&(Spawn){.function = serve_in_child, .userdata = accepted});
     if (pid < 0) {
         seat_free(accepted->seat);
-        connection_turn_away(accepted->fd, "the API cannot start a process for another connection");
+        if (accepted->server->turn_away)
+            accepted->server->turn_away(accepted->fd,
+                                        "the host cannot start a process for another connection");
         return;
     }
     seat_set_process(accepted->seat, pid);
@@ -92,34 +86,34 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 }
 
 static int on_sigchld(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
+    const Server *server = userdata;
     int status;
     pid_t pid;
 
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
         /* A stranger's process has created nothing, and strangers must not be able to cause sweeps. */
         bool was_dropped = seats_free_process(pid);
-        if (WIFSIGNALED(status) && !was_dropped)
-            api_sweep_soon(sd_event_source_get_event(source));
+        if (WIFSIGNALED(status) && !was_dropped && server->after_crash)
+            server->after_crash(sd_event_source_get_event(source));
     }
     return 0;
 }
 
-int listener_run(int count, char *const *names, const Tls *tls) {
-    Server server = {.tls = tls, .listener_count = count, .listener_names = names};
+int listener_run(Server *server) {
     ON_EXIT(sd_event_unrefp) sd_event *loop = NULL;
 
     int r = sd_event_new(&loop);
     if (r < 0)
         return r;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < server->listener_count; i++) {
         int listener = SD_LISTEN_FDS_START + i;
         if (fcntl(listener, F_SETFL, O_NONBLOCK) < 0)
             return -errno;
-        r = sd_event_add_io(loop, NULL, listener, EPOLLIN, on_connection, &server);
+        r = sd_event_add_io(loop, NULL, listener, EPOLLIN, on_connection, server);
         if (r < 0)
             return r;
     }
-    r = sd_event_add_signal(loop, NULL, SIGCHLD | SD_EVENT_SIGNAL_PROCMASK, on_sigchld, NULL);
+    r = sd_event_add_signal(loop, NULL, SIGCHLD | SD_EVENT_SIGNAL_PROCMASK, on_sigchld, server);
     if (r < 0)
         return r;
     return sd_event_loop(loop);

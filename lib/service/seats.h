@@ -1,9 +1,12 @@
-/* Which connections the API keeps when it has too many.
+/* Which connections a listener keeps when it has too many.
  *
  * Each connection's process has a seat in memory that it shares with the listening process. A connection is
  * a stranger's until it presents a valid key, or the uid of a local user. Only known callers count against
  * APIMaxConnections=. Strangers have the seats that are left, and some more, but only until a new connection
- * needs one. So whatever strangers hold, a new connection gets the chance to present its key. */
+ * needs one. So whatever strangers hold, a new connection gets the chance to present its key.
+ *
+ * The preview listener has seats of its own, with a token for a key and PreviewMaxConnections= for the limit.
+ */
 #pragma once
 
 #include "base.h"
@@ -15,7 +18,7 @@ typedef struct Seat Seat;
 /* Until a request has been authenticated, anybody could be holding the connection open. */
 #define STRANGER_TIMEOUT (10 * SECOND)
 
-/* Must be called before the first fork. `known_max` is APIMaxConnections=. */
+/* Must be called before the first fork. `known_max` is the limit for known callers. */
 int seats_init(unsigned known_max);
 unsigned seats_known_max(void);
 

@@ -1,4 +1,4 @@
-/* Which connections the API keeps when it has too many. */
+/* Which connections a listener keeps when it has too many. */
 #include "seats.h"
 
 #include <stdatomic.h>
