@@ -2,13 +2,11 @@
 #include "http-connection.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 #include "http-call.h"
 
 #define IDLE_SECONDS 60U
 #define DEADLINE_POLL_MS 1000
-#define LINGER (2 * SECOND)
 #define CONNECTION_MEMORY (160 * KIB)
 /* The socket's buffer for a stream. The kernel doubles it. All output that is on its way to the caller has to
  * fit in half of an execution's ring, so that a caller who reconnects can still get what it missed. */
@@ -79,8 +77,7 @@ static struct MHD_Daemon *start_daemon(Session *session, const Tls *tls) {
         flags |= MHD_USE_TLS;
         options[0] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, tls->certificate};
         options[1] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, tls->key};
-        options[2] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0,
-                                             "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"};
+        options[2] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES};
         options[3] = (struct MHD_OptionItem){MHD_OPTION_END};
     }
     return MHD_start_daemon(flags, 0, NULL, NULL, on_request, session, MHD_OPTION_NOTIFY_COMPLETED,
@@ -93,9 +90,7 @@ int connection_check_tls(const Tls *tls, Error *error) {
     struct MHD_Daemon *daemon = start_daemon(NULL, tls);
 
     if (!daemon)
-        return error_set(
-            error, EINVAL,
-            "sbx.api.certificate and sbx.api.key are not a certificate and its unencrypted key, in PEM");
+        return tls_refuse_credentials(API_CREDENTIALS, error);
     MHD_stop_daemon(daemon);
     return 0;
 }
@@ -122,21 +117,6 @@ void connection_turn_away(int fd, const char *why) {
                 "\r\n%s",
                 strlen(body), call->request.id, body);
     call_end(call);
-}
-
-/* Closing a socket with a refused body unread would reset the connection, and the caller might never see the
- * answer. So the rest is read and dropped, for a short while. */
-static void linger(int fd) {
-    usec_t deadline = now(CLOCK_MONOTONIC) + LINGER;
-    char block[64 * KIB];
-
-    (void)shutdown(fd, SHUT_WR);
-    while (now(CLOCK_MONOTONIC) < deadline) {
-        if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, LINGER / MSEC) <= 0)
-            return;
-        if (read(fd, block, sizeof block) <= 0)
-            return;
-    }
 }
 
 static int run_until_closed(struct MHD_Daemon *daemon, Session *session) {
@@ -168,7 +148,7 @@ void connection_serve(int fd, bool is_local, Seat *seat, const Tls *tls) {
     if (!daemon)
         return;
 
-    /* libmicrohttpd closes the descriptor that it is given, and linger() needs the socket after that. */
+    /* libmicrohttpd closes the descriptor that it is given, and peer_linger() needs it after that. */
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
         return;
@@ -179,5 +159,5 @@ void connection_serve(int fd, bool is_local, Seat *seat, const Tls *tls) {
     if (run_until_closed(daemon, &session) < 0)
         return;
     session_uncount(&session);
-    linger(fd);
+    peer_linger(fd);
 }

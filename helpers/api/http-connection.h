@@ -2,11 +2,9 @@
 #pragma once
 
 #include "seats.h"
+#include "tls-settings.h"
 
-/* Both are in PEM, or both are NULL. */
-typedef struct Tls {
-    char *certificate, *key;
-} Tls;
+#define API_CREDENTIALS "sbx.api"
 
 /* Serves requests until the connection ends. It frees nothing, so the process must exit afterwards. */
 void connection_serve(int fd, bool is_local, Seat *seat, const Tls *tls);

@@ -1,18 +1,9 @@
 /* What a connection's process knows about its peer, and keeps from one request to the next. */
 #pragma once
 
-#include <sys/socket.h>
-
 #include "caller.h"
+#include "peer.h"
 #include "seats.h"
-
-typedef struct Peer {
-    struct sockaddr_storage address;
-    socklen_t address_size;
-    char name[64]; /* The address or uid, for the journal. */
-    bool is_unix;
-    uid_t uid; /* It is known only on a Unix socket. */
-} Peer;
 
 typedef struct Session {
     int socket;
@@ -28,9 +19,6 @@ typedef struct Session {
      * then. */
     usec_t deadline;
 } Session;
-
-/* A number for where a connection comes from: a uid, an IPv4 address, or an IPv6 network of 64 bits. */
-uint64_t peer_origin(int socket);
 
 /* Identifies the peer, and nothing more. The session is initialized even if this fails. */
 int session_init(Session *session, int socket);

@@ -11,11 +11,6 @@ api_contract = declare_dependency(
     include_directories: include_directories('.'),
 )
 
-api_seats = declare_dependency(
-    link_with: static_library('seats', files('seats.c'), dependencies: lib_service),
-    include_directories: include_directories('.'),
-)
-
 executable(
     'sbx-api',
     files(
@@ -27,13 +22,12 @@ executable(
         'http-handlers.c',
         'http-reply.c',
         'http-session.c',
-        'listener.c',
         'main.c',
         'prometheus.c',
         'request-log.c',
         'route-access.c',
     ),
-    dependencies: [api_contract, api_seats, lib_service, microhttpd],
+    dependencies: [api_contract, lib_service, microhttpd],
     install: true,
     install_dir: libexec_dir,
 )

@@ -25,6 +25,12 @@ layer_sources = files(
     'service-tasks.c',
     'service-workers.c',
 
+    # Accepting connections
+    'listener.c',
+    'peer.c',
+    'seats.c',
+    'tls-settings.c',
+
     # The task store
     'task-connection.c',
     'task-queue.c',

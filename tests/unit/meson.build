@@ -10,7 +10,6 @@ parts = {
     'inspect': proxy_parsers,
     'redact': source_rules,
     'run': disk_surplus_runs,
-    'seats': api_seats,
     'snapshot': ctl_bundle,
     'source': source_rules,
     'task': worker_matching,
