@@ -2,25 +2,45 @@
 #include "registry.h"
 
 /* A released migration must never change. To change the schema, add another. */
-static const SqlMigration migrations[] = {{
-    .sqlite = "CREATE TABLE keys (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, "
-              "sha256 TEXT NOT NULL UNIQUE, name TEXT NOT NULL, tenant TEXT NOT NULL, rights TEXT NOT NULL, "
-              "created INTEGER NOT NULL, revoked INTEGER);"
+static const char schema_1[] =
+    "CREATE TABLE keys (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, "
+    "sha256 TEXT NOT NULL UNIQUE, name TEXT NOT NULL, tenant TEXT NOT NULL, rights TEXT NOT NULL, "
+    "created INTEGER NOT NULL, revoked INTEGER);"
 
-              "CREATE TABLE resources (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, "
-              "kind TEXT NOT NULL, tenant TEXT NOT NULL, creation TEXT NOT NULL, name TEXT NOT NULL, "
-              "metadata TEXT NOT NULL, ready INTEGER NOT NULL DEFAULT 0, created INTEGER NOT NULL, "
-              "started INTEGER NOT NULL, ended INTEGER);"
-              "CREATE INDEX resources_live ON resources (tenant, kind, seq) WHERE ended IS NULL;"
-              "CREATE INDEX resources_creation ON resources (creation);"
-              "CREATE INDEX resources_ended ON resources (ended) WHERE ended IS NOT NULL;"
+    "CREATE TABLE resources (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, "
+    "kind TEXT NOT NULL, tenant TEXT NOT NULL, creation TEXT NOT NULL, name TEXT NOT NULL, "
+    "metadata TEXT NOT NULL, ready INTEGER NOT NULL DEFAULT 0, created INTEGER NOT NULL, "
+    "started INTEGER NOT NULL, ended INTEGER);"
+    "CREATE INDEX resources_live ON resources (tenant, kind, seq) WHERE ended IS NULL;"
+    "CREATE INDEX resources_creation ON resources (creation);"
+    "CREATE INDEX resources_ended ON resources (ended) WHERE ended IS NOT NULL;"
 
-              "CREATE TABLE answers (seq INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, "
-              "tenant TEXT NOT NULL, fingerprint TEXT NOT NULL, seed TEXT NOT NULL, "
-              "created INTEGER NOT NULL, answer TEXT);"
-              "CREATE INDEX answers_tenant ON answers (tenant, seq);"
-              "CREATE INDEX answers_created ON answers (created);",
-}};
+    "CREATE TABLE answers (seq INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, "
+    "tenant TEXT NOT NULL, fingerprint TEXT NOT NULL, seed TEXT NOT NULL, "
+    "created INTEGER NOT NULL, answer TEXT);"
+    "CREATE INDEX answers_tenant ON answers (tenant, seq);"
+    "CREATE INDEX answers_created ON answers (created);";
+
+static const char schema_2[] =
+    /* The key that made a resource, a sandbox's name among its tenant's, and the highest totals seen. */
+    "ALTER TABLE resources ADD COLUMN key TEXT;"
+    "ALTER TABLE resources ADD COLUMN alias TEXT;"
+    "ALTER TABLE resources ADD COLUMN usage TEXT;"
+    "CREATE INDEX resources_name ON resources (name);"
+    "CREATE INDEX resources_alias ON resources (tenant, alias) WHERE alias IS NOT NULL;"
+    /* Version 1 did not record the key. It is certain if the tenant had only one valid key at the time. */
+    "UPDATE resources SET key = (SELECT CASE WHEN count(*) = 1 THEN min(keys.id) END FROM keys "
+    "WHERE keys.tenant = resources.tenant AND keys.created <= resources.created "
+    "AND (keys.revoked IS NULL OR keys.revoked >= resources.created));"
+
+    "CREATE TABLE previews (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, "
+    "label TEXT NOT NULL, port INTEGER NOT NULL, tenant TEXT NOT NULL, sandbox TEXT, key TEXT, "
+    "uid INTEGER, sha256 TEXT, created INTEGER NOT NULL, expires INTEGER);"
+    "CREATE INDEX previews_label ON previews (label, sha256);"
+    "CREATE INDEX previews_tenant ON previews (tenant, sandbox);"
+    "CREATE INDEX previews_expires ON previews (expires) WHERE expires IS NOT NULL;";
+
+static const SqlMigration migrations[] = {{.sqlite = schema_1}, {.sqlite = schema_2}};
 
 int registry_open(Service *service, Sql **ret, Error *error) {
     Sql *sql = &service->registry;
