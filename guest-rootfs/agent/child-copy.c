@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "cgroup.h"
+#include "child-query.h"
 #include "file.h"
 #include "tree-pack.h"
 #include "tree-unpack.h"
@@ -84,7 +85,7 @@ int child_copy(const Frame *start, TreePartNote *note, Error *error) {
 }
 
 TreePartNote *copy_note_new(const Frame *start) {
-    if (!frame_field(start, "receive", NULL))
+    if (!frame_field(start, "receive", NULL) && !query_writes_files(start))
         return NULL;
 
     void *note = mmap(NULL, sizeof(TreePartNote), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

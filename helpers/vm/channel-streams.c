@@ -108,6 +108,8 @@ static bool has_output_stream(ChannelKind kind, Stream stream) {
     case CHANNEL_EVAL:
         return stream == STREAM_OUT || stream == STREAM_ERR || stream == STREAM_REPORT;
     case CHANNEL_COPY_OUT:
+    case CHANNEL_QUERY:
+    case CHANNEL_OBSERVATION:
         return stream == STREAM_OUT;
     case CHANNEL_COPY_IN:
         return false;
