@@ -13,6 +13,7 @@ guest_agent = executable(
         'agent/channel-relay.c',
         'agent/child-command.c',
         'agent/child-copy.c',
+        'agent/child-query.c',
         'agent/child.c',
         'agent/clone-hooks.c',
         'agent/discard.c',

@@ -1,5 +1,5 @@
 /* Starts a child of the agent, turns it into a process of the requested user, and hands it to the code for
- * its kind of work: child-command.c or child-copy.c. */
+ * its kind of work: child-command.c, child-copy.c or child-query.c. */
 #include "child.h"
 
 #include <sys/ioctl.h>
@@ -8,6 +8,7 @@
 #include "account.h"
 #include "child-command.h"
 #include "child-copy.h"
+#include "child-query.h"
 #include "file.h"
 #include "process.h"
 
@@ -23,6 +24,8 @@ typedef struct Child {
 ChildKind child_kind(const Frame *start) {
     if (frame_field(start, "send", NULL) || frame_field(start, "receive", NULL))
         return CHILD_COPY;
+    if (frame_field(start, "query", NULL))
+        return CHILD_QUERY;
     return CHILD_COMMAND;
 }
 
@@ -75,6 +78,10 @@ static int set_environment(const Frame *start, const Account *account) {
 }
 
 static int become_user(const Child *child, const Account *account) {
+    /* A query runs no program, so it is spared the cost of a session and an environment. */
+    if (child_kind(child->start) == CHILD_QUERY)
+        return account_become(account);
+
     int r = start_session(child, account);
     if (r < 0)
         return r;
@@ -130,6 +137,9 @@ static int do_work(const Child *child, Error *error) {
     case CHILD_COPY:
         close_agent_descriptors(child->failure_fd);
         return child_copy(start, child->note, error);
+    case CHILD_QUERY:
+        close_agent_descriptors(child->failure_fd);
+        return child_query(start, child->note, error);
     case CHILD_COMMAND:
         break;
     }

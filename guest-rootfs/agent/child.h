@@ -19,6 +19,7 @@ typedef struct ChildFailure {
 typedef enum ChildKind {
     CHILD_COMMAND,
     CHILD_COPY,
+    CHILD_QUERY,
 } ChildKind;
 
 /* The kind that a START frame asks for, unless the frame is a call to the interpreter. */

@@ -11,6 +11,7 @@
 #include "boot.h"
 #include "channel-relay.h"
 #include "child-copy.h"
+#include "child-query.h"
 #include "child.h"
 #include "disk-space.h"
 #include "interpreter.h"
@@ -64,6 +65,8 @@ static RelayKind choose_relay(const Frame *start) {
     switch (child_kind(start)) {
     case CHILD_COPY:
         return RELAY_LARGE_PIPES;
+    case CHILD_QUERY:
+        return query_moves_bulk(start) ? RELAY_LARGE_PIPES : RELAY_PIPES;
     case CHILD_COMMAND:
         break;
     }
@@ -77,6 +80,7 @@ static RelayKind choose_relay(const Frame *start) {
 static CgroupKind choose_cgroup(const Frame *start) {
     switch (child_kind(start)) {
     case CHILD_COPY:
+    case CHILD_QUERY:
         return CGROUP_TRANSFER;
     case CHILD_COMMAND:
         break;

@@ -98,6 +98,9 @@ int agent_check_channel(ChannelKind kind, Error *error) {
     case CHANNEL_COPY_OUT:
     case CHANNEL_EVAL:
         return 0;
+    case CHANNEL_OBSERVATION:
+    case CHANNEL_QUERY:
+        return require_feature(link_feature_name(LINK_FEATURE_QUERY), error);
     }
     return error_set(error, EINVAL, "there is no such kind of channel");
 }

@@ -39,6 +39,13 @@ unsigned channel_count(void) {
     return table.count;
 }
 
+bool channels_are_active(void) {
+    CHANNEL_EACH (channel)
+        if (channel->kind != CHANNEL_OBSERVATION)
+            return true;
+    return false;
+}
+
 bool channels_should_wait(void) {
     if (table.count < CHANNELS_MAX)
         return false;
@@ -171,8 +178,9 @@ static void finish_channel(Channel *channel) {
     CLIENT_EACH (client)
         if (client->channel == channel)
             control_reply(client, json_pack("{s:o}", "outcome", describe_ending(channel)));
+    if (channel->kind != CHANNEL_OBSERVATION)
+        expiry_note_activity();
     remove_channel(channel);
-    expiry_note_activity();
 }
 
 /* Whether it is a call to the interpreter whose code had not all been sent to the guest by that time. */

@@ -1,4 +1,4 @@
-/* The channels of the link. Each is one command, one call to the interpreter or one copy in the guest. */
+/* The channels of the link. Each is one command, call to the interpreter, copy or query in the guest. */
 #pragma once
 
 #include "channel-streams.h"
@@ -13,6 +13,8 @@ typedef enum ChannelKind {
     CHANNEL_EVAL, /* A call to the interpreter. */
     CHANNEL_COPY_IN,
     CHANNEL_COPY_OUT,
+    CHANNEL_QUERY,       /* A question to the guest. */
+    CHANNEL_OBSERVATION, /* A query that is not activity. */
 } ChannelKind;
 
 /* Other files read a Channel, and change it through the functions below. */
@@ -41,6 +43,8 @@ Channel *channel_first(void);
 #define CHANNEL_EACH(channel)                                                                                \
     for (Channel * (channel) = channel_first(); (channel); (channel) = LIST_NEXT(channel, entry))
 unsigned channel_count(void);
+/* Whether there is a channel that counts as activity. */
+bool channels_are_active(void);
 /* Whether the table is full, but a place is likely to become free soon. */
 bool channels_should_wait(void);
 

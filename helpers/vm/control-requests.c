@@ -9,6 +9,7 @@
 #include "execution-start.h"
 #include "execution-token.h"
 #include "expiry.h"
+#include "guest-query.h"
 #include "input-request.h"
 #include "lifecycle.h"
 #include "message.h"
@@ -216,6 +217,9 @@ static const Verb verbs[] = {
     {"input", input_handle_request, IN(STATE_RUNNING), .waits_for_save = true},
     {"send", transfer_copy_out, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
     {"receive", transfer_copy_in, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
+    {"query", query_handle_request, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
+    {"observe", query_handle_observation, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true,
+     .leaves_idle = true},
     {"save", handle_save, IN(STATE_RUNNING)},
     {"extend", handle_extend, IN(STATE_RUNNING)},
     {"attach", handle_attach, IN_ANY_STATE},

@@ -99,7 +99,7 @@ static bool ttl_is_suspended(void) {
 }
 
 static bool is_idle(void) {
-    if (lifecycle_state() != STATE_RUNNING || channel_count() > 0)
+    if (lifecycle_state() != STATE_RUNNING || channels_are_active())
         return false;
     if (save_is_in_progress() || execution_token_is_pending())
         return false;

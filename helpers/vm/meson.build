@@ -22,6 +22,7 @@ supervisor = static_library(
         'guest-console.c',
         'guest-identity.c',
         'guest-network.c',
+        'guest-query.c',
         'input-request.c',
         'lifecycle.c',
         'main-command.c',

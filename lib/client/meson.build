@@ -8,6 +8,7 @@ layer_sources = files(
     'client-launch.c',
     'client-link.c',
     'client-parallel.c',
+    'client-query.c',
     'client-snapshot.c',
     'client-storage.c',
     'client-wake.c',

@@ -15,6 +15,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_ERRNO,
     /* The agent takes an extended tree stream (tree-format.h), and sends one if START has extended=1. */
     LINK_FEATURE_EXTENDED_TREE,
+    /* START may have query=, which puts a question to a child of the agent. */
+    LINK_FEATURE_QUERY,
     LINK_FEATURE_COUNT,
 } LinkFeature;
 
