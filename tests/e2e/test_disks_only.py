@@ -31,7 +31,8 @@ def test_a_pause_of_the_disks_boots_with_its_files_and_settings(create):
         assert ending(finish(process)) == ("vanished", "rebooted", 125)
     assert "Only its files are kept" in box.status()["message"]
 
-    assert sbxctl_json("resume", box.name)["ttl_left_usec"] <= left
+    output("sbxctl", "resume", box.name)
+    assert box.status()["ttl_left_usec"] <= left
     kept = box.output(
         f"cat file /tmp/file; echo $KEPT; hostname; tail -qn1 {EDITED}; stat -c %u .;"
         "rm full /tmp/full; echo writable >/tmp/new; cat /tmp/new;"
