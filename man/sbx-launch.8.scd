@@ -25,7 +25,7 @@ usermod -aG sbx USER
 
 For a caller, the launcher:
 
-- starts, resumes and stops an *sbx@.service*(8), or hands over a sandbox from the pool;
+- starts, resumes, rolls back and stops an *sbx@.service*(8), or hands over a sandbox from the pool;
 - reports how much memory sandboxes may have;
 - opens a run's record, *sbx.run*(5);
 - stores, opens, imports and removes snapshots, *sbx.snapshot*(5);

@@ -144,6 +144,12 @@ has the same ending as that command.
 		brings the sandbox back. A command that had started then goes on. Any other request that
 		met the pause was dropped, as its message says, and must be made again.
 
+	*rebooted*
+		Only the disks of the sandbox were saved, so the command is gone. Its files are kept.
+
+	*rolled_back*
+		The sandbox was taken back to a snapshot while the command ran.
+
 	*vm_died*
 		The guest panicked, rebooted, powered off, stopped answering or broke the protocol;
 		the VMM, the supervisor or the network's proxy was killed; or the host went down.
@@ -234,7 +240,8 @@ The sandbox could not start:
 	The snapshot or the exported file is damaged, or the key is wrong.
 
 *incompatible*
-	This host's VMM, CPU or sbx cannot resume the snapshot.
+	This host's VMM, CPU or sbx cannot resume the snapshot, or it does not fit the sandbox that
+	is to be rolled back.
 
 *spent*
 	The snapshot has been used as many times as it may be.
@@ -439,8 +446,8 @@ These are the values of *SBX_EVENT*, each with its *MESSAGE_ID*:
 	then took to come up and get its identity. *SBX_CLAIM_USEC* is how long it then took to give
 	the guest its job.
 
-	*SBX_ORIGIN* is cold, template, snapshot, fork or paused, and *SBX_IDENTICAL* is 0 or 1. A
-	clone of a snapshot or of a sandbox has *SBX_PARENT* and *SBX_ORDINAL*.
+	*SBX_ORIGIN* is cold, template, snapshot, fork, paused or rollback, and *SBX_IDENTICAL* is 0
+	or 1. A clone of a snapshot or of a sandbox has *SBX_PARENT* and *SBX_ORDINAL*.
 
 	*SBX_NETWORK* is none, public or listed. With a network, *SBX_ADDRESS* is the guest's
 	address, and with a list, *SBX_ALLOW* is that list. With grants, *SBX_GRANTS* is the value

@@ -13,6 +13,7 @@ box=$(sbxctl create --ttl 1h)
 sbxctl fork --count 3 "$box"          # three copies, right away
 sbxctl snapshot create "$box" ready   # a state to start from later
 sbxctl run --from ready -- hostname
+sbxctl rollback "$box" ready          # go back to it, in place
 sbxctl pause "$box"                   # free its memory
 sbxctl resume "$box"
 ```
@@ -99,7 +100,64 @@ applies to its clones.
 
 A saved guest can be restored only by the same VMM in the same minor release, and on the same model
 of CPU. Otherwise it is refused as incompatible. *sbxctl snapshot extract* can still copy its files
-out.
+out. A save of the disks alone has no such limit.
+
+# SAVING THE DISKS ALONE
+
+```
+sbxctl snapshot create --disks-only "$box" files
+sbxctl pause --disks-only "$box"
+```
+
+Such a save leaves out the memory, so it is smaller, and any host can use it, whatever its VMM and
+CPU. The guest then boots, which takes longer than a restore.
+
+It keeps every file of /workspace and of the root file system, as it was when the workload was
+frozen. It also keeps the sandbox's size, settings and environment. It loses the processes, the
+interpreter's variables, and the files of /run and /dev/shm. A command that was running ends as
+vanished, with the reason rebooted, and its output is kept. The sandbox that a snapshot was made of
+goes on as it was.
+
+The guest gets a whole new identity, even after a pause, and whatever *Rewrite=* says. Of its files,
+only /etc/hostname, /etc/machine-id and the host name's line in /etc/hosts are rewritten. A key or
+an id that the workload itself has stored is the same in every clone.
+
+The kernel and the agent are always this host's, and never come from a snapshot. The kernel is that
+of the image with the same name, as it is now. If there is no such image, sbx takes the kernel of
+another one, and says so in the journal. The root file system is always the one that was saved.
+
+The disks have no journal. So a file that was deleted while a process still had it open keeps its
+space in the guest that boots.
+
+# ROLLING BACK
+
+```
+sbxctl snapshot create "$box" good
+sbxctl exec "$box" -- ./risky-change || sbxctl rollback "$box" good
+```
+
+A rollback replaces the files and the processes of a running or paused sandbox with those of a
+snapshot. Afterwards the sandbox runs, under the same name and API id, with a new identity as any
+clone has. It counts as a use of the snapshot.
+
+All else stays as it is now: the labels, the environment, what is left of the time to live, the idle
+policy, the published ports, the allowed destinations and the grants. So a rollback never brings back
+a right that the sandbox has lost.
+
+The records of its executions stay too. A command that is running ends as vanished, with the reason
+rolled_back. A command that was running when the snapshot was made runs on from there, as a new
+execution with a new id.
+
+The snapshot must belong to the sandbox's owner, even if root asks for the rollback. It may be of
+another sandbox, if that had the same *Image=* and *Disk=*. Unless it is of the disks alone, the CPUs,
+the memory and the limits on bandwidth must be the same too, and both or neither must have a network
+device.
+
+A rollback first pauses the sandbox, and gives that pause up only when the snapshot's guest is about
+to run. So it needs room for a pause in the owner's quota, and a sandbox that was started for one
+command cannot be rolled back. If it fails, nothing is lost. The sandbox is resumed, or stays paused
+if that fails too or if the client was killed. As in any pause, clients that were following a
+command are disconnected.
 
 # WHAT IS REWRITTEN
 

@@ -19,8 +19,9 @@ sbxctl snapshot export --key-file ready.key ready ready.sbx
 sbxctl snapshot import --key-file ready.key ready.sbx    # on the other host
 ```
 
-*sbx.clone*(7) explains snapshots. This page describes their files, in format 1. sbx refuses a
-snapshot in a newer format than its own.
+*sbx.clone*(7) explains snapshots. This page describes their files. A snapshot with the guest's
+memory is in format 1, and one of the disks alone in format 2. sbx refuses a snapshot in a newer
+format than it knows, as version 0.1.0 does with format 2.
 
 Only root can enter /var/lib/sbx/snapshots, and an owner reaches their own folder through
 *sbx-launch*(8). Each owner has a separate set of snapshot names, and root's commands use only
@@ -43,7 +44,7 @@ in use, and one that is not locked is removed by the next sweep.
 	Has *format*, *kind*, *name*, *owner* (a uid) and *created_usec*. *sandbox* and *invocation*
 	name the run that was saved. *imported* is present if the snapshot was imported, and
 	*uses_max* if its uses are limited. *earlier_clones* is the number of clones that had been
-	forked from the sandbox before. *machine* has these members:
+	forked from the sandbox before. *disks_only* is true in format 2. *machine* has these members:
 
 	*settings*
 		Image=, VCPUs=, Memory=, Disk=, DiskBandwidth=, DiskIOPS= and Network=, as text.
@@ -53,7 +54,7 @@ in use, and one that is not locked is removed by the next sweep.
 		Grant=, as text, if the sandbox had any.
 
 	*vmm*, *vmm_version*, *emulated*, *cpu*, *cpu_features*, *link_version*
-		What a host must match to restore the snapshot.
+		What a host must match to restore the snapshot. They are ignored in format 2.
 
 	*cpu_masked*
 		True if the guest was booted with nested virtualization and the performance counters
@@ -66,7 +67,8 @@ in use, and one that is not locked is removed by the next sweep.
 	Holds no data. Its length is the number of sandboxes that have started from the snapshot.
 
 *memory*, *state*
-	The guest's RAM, as a sparse image, and the VMM's state of the devices.
+	The guest's RAM, as a sparse image, and the VMM's state of the devices. In format 2 both
+	are empty.
 
 *scratch.img*, *workspace.img*
 	The disks, which are ext4. A guest wrote them, so never mount them. Read them with
@@ -92,8 +94,8 @@ in use, and one that is not locked is removed by the next sweep.
 
 # EXPORTED FILES
 
-An exported file is a header, followed by encrypted messages. This is format 1. Numbers are
-little-endian.
+An exported file is a header, followed by encrypted messages. It has the format of its
+snapshot. Numbers are little-endian.
 
 The header has the 8 bytes "sbxsnap\\n", the format in 32 bits, a salt of 16 bytes, and the 24 bytes
 that begin a libsodium secretstream (XChaCha20-Poly1305). The key is derived from the key file and
@@ -123,6 +125,7 @@ put a VMM into any state, and it is the jail that contains such a VMM. In partic
   bandwidth.
 - An imported Allow= opens no more than an ordinary user could ask for.
 - Imported grants are ignored.
+- A snapshot of the disks alone gives the VMM no state and no kernel. Only the guest reads its bytes.
 - If a snapshot that has only one use is exported, each import of it can be used once.
 
 # SEE ALSO

@@ -19,6 +19,7 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl extend* _NAME_ _TIME_++
 *sbxctl stop* [_OPTIONS_] _NAME_++
 *sbxctl pause*|*resume* _NAME_++
+*sbxctl rollback* _NAME_ _SNAPSHOT_++
 *sbxctl fork* [_OPTIONS_] _NAME_++
 *sbxctl snapshot create*|*list*|*remove*|*export*|*import*|*extract* ...++
 *sbxctl task submit* [_OPTIONS_] *--* _COMMAND_...++
@@ -107,9 +108,12 @@ option. sbxctl's own messages go to standard error.
 	sandbox has already ended. With *--results*, it first fetches the results, and leaves the
 	sandbox running if any did not arrive. A paused sandbox is discarded.
 
-*pause* _NAME_
+*pause* [*--disks-only*] _NAME_
 	Saves a held sandbox to disk, and stops its unit. Clients that are following one of its
 	commands are told that it is paused. *sbx.clone*(7) explains pauses, forks and snapshots.
+
+	With *--disks-only*, here or for a snapshot, the files are saved and the processes are not.
+	The guest then boots, on any CPU or VMM.
 
 	Writing a sandbox's memory and disks, here or for a fork or a snapshot, may take 30 minutes.
 	After that the save fails, and the sandbox goes on as it was.
@@ -118,15 +122,21 @@ option. sbxctl's own messages go to standard error.
 	Brings a paused sandbox back, and returns when it takes commands. If another request is
 	resuming it, this waits for that one, and then fails as it does for any running sandbox.
 
+*rollback* _NAME_ _SNAPSHOT_
+	Takes a running or paused sandbox back to the files and processes of a snapshot, and returns
+	when it takes commands. It keeps its name, its settings and its present rights. If this
+	fails, nothing is lost.
+
 *fork* _NAME_
 	Starts clones of a running sandbox, and prints their names, one a line. It also reports any
 	processes that were not reseeded. If one clone cannot start, none is kept.
 
-*snapshot create* _SANDBOX_ [_NAME_]
+*snapshot create* [*--disks-only*] _SANDBOX_ [_NAME_]
 	Saves a sandbox's state, for use with *--from*, and prints the snapshot's name.
 
 *snapshot list*
-	Lists the caller's snapshots. Root sees everybody's.
+	Lists the caller's snapshots. Root sees everybody's. The column HOLDS says "disks" for a
+	snapshot of the disks alone.
 
 *snapshot remove* _NAME_
 	Removes a snapshot. Sandboxes that started from it keep running.
@@ -509,7 +519,7 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	While the sandbox runs, the object also has the members of *list*. Afterwards, *state* is
 	ended or paused.
 
-*resume*, *fork*
+*resume*, *rollback*, *fork*
 	As one object of *list*, without *owner*; for *fork* an array of them.
 
 *storage*

@@ -49,11 +49,19 @@ paths:
     parameters: [$ref: "#/components/parameters/Sandbox"]
     post:
       {operationId: pauseSandbox, tags: [sandboxes], x-access: key, summary: Save a sandbox to disk and free its memory; safe to repeat,
+       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/PauseRequest"}}}},
        responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
   /v1/sandboxes/{sandbox}/resume:
     parameters: [$ref: "#/components/parameters/Sandbox"]
     post:
       {operationId: resumeSandbox, tags: [sandboxes], x-access: key, summary: "Resume a paused sandbox, and wait until it takes commands; safe to repeat",
+       responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/rollback:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: rollbackSandbox, tags: [sandboxes], x-access: key, summary: "Take a running or paused sandbox back to a snapshot, under the same id; a failure loses nothing",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RollbackRequest"}}}},
        responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
   /v1/sandboxes/{sandbox}/fork:
     parameters: [$ref: "#/components/parameters/Sandbox"]
@@ -352,6 +360,12 @@ components:
         metadata: &metadata {$ref: "#/components/schemas/Metadata", description: Your own labels.}
     ExtendRequest:
       {type: object, additionalProperties: false, required: [ttl_seconds], properties: {ttl_seconds: {$ref: "#/components/schemas/Seconds"}}}
+    PauseRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        disks_only: &disks_only {type: boolean, description: "Save the files and not the processes. The guest then boots, on any CPU or VMM."}
+    RollbackRequest: {type: object, additionalProperties: false, required: [snapshot], properties: {snapshot: {$ref: "#/components/schemas/SnapshotId"}}}
     ForkRequest:
       type: object
       additionalProperties: false
@@ -366,6 +380,7 @@ components:
       properties:
         sandbox: {$ref: "#/components/schemas/SandboxId"}
         once: {type: boolean, description: Let only one sandbox start from it.}
+        disks_only: *disks_only
         copy_secrets: *copy_secrets
         metadata: *metadata
     Terminal:
@@ -574,6 +589,7 @@ components:
         size_bytes: {type: integer}
         uses: {type: integer, description: How many sandboxes have started from it.}
         once: {type: boolean}
+        disks_only: {type: boolean, description: Whether it holds the files and not the processes.}
     Task:
       type: object
       required: [id, object, tenant, state, command, image, vcpus, memory_mib, disk_mib, timeout_seconds, priority, attempts, max_attempts, cancelled, created, metadata]

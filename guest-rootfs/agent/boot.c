@@ -19,6 +19,7 @@
 #include "workspace-mount.h"
 
 #define NEW_ROOT "/new"
+#define SCRATCH_RESERVE "/sys/fs/ext4/vdb/reserved_clusters"
 #define KERNEL_FS_FLAGS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 /* The target folder is made if it is missing. An entry with no source only makes that folder. */
@@ -30,10 +31,13 @@ typedef struct Mount {
 
 static const Mount device_mount = {"devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755"};
 
-/* The root is the read-only image, with the scratch disk laid over it. */
-static const Mount root_mounts[] = {
+static const Mount disk_mounts[] = {
     {BASE_DISK, "/base", "erofs", MS_RDONLY, NULL},
     {SCRATCH_DISK, "/scratch", "ext4", MS_NOATIME, "noinit_itable"},
+};
+
+/* The root is the read-only image, with the scratch disk laid over it. */
+static const Mount root_mounts[] = {
     {.target = "/scratch/upper"},
     {.target = "/scratch/work"},
     {"overlay", NEW_ROOT, "overlay", MS_NOATIME,
@@ -75,6 +79,11 @@ static const struct {
 };
 
 static int scratch_fd = -1;
+static bool has_used_disks;
+
+bool boot_has_used_disks(void) {
+    return has_used_disks;
+}
 
 int boot_scratch_fd(void) {
     return scratch_fd;
@@ -96,6 +105,21 @@ static int mount_all(const Mount *mounts, size_t count, Error *error) {
             return error_system(error, r, "cannot mount %s on %s", m->source ?: "a folder", m->target);
     }
     return 0;
+}
+
+/* The overlay makes a folder each time that it is mounted, and is read-only if it cannot. A used disk may be
+ * full, so it is lent the blocks that ext4 keeps back for its own needs. */
+static int mount_used_root(Error *error) {
+    auto_free char *reserved = NULL;
+
+    (void)mount_one(&(Mount){"sysfs", "/sys", "sysfs", KERNEL_FS_FLAGS, NULL});
+    if (file_read(AT_FDCWD, SCRATCH_RESERVE, 4 * KIB, &reserved, NULL) >= 0)
+        (void)file_write(AT_FDCWD, SCRATCH_RESERVE, "0");
+    int r = mount_all(root_mounts, COUNT_OF(root_mounts), error);
+    if (reserved)
+        (void)file_write(AT_FDCWD, SCRATCH_RESERVE, reserved);
+    (void)umount("/sys");
+    return r;
 }
 
 /* pivot_root() does not work on an initramfs, so this moves the new root over it. */
@@ -152,7 +176,14 @@ int boot_guest(Error *error) {
     r = boot_load_modules(error);
     if (r < 0)
         return r;
-    r = mount_all(root_mounts, COUNT_OF(root_mounts), error);
+    r = mount_all(disk_mounts, COUNT_OF(disk_mounts), error);
+    if (r < 0)
+        return r;
+    has_used_disks = access("/scratch/upper", F_OK) == 0;
+    if (has_used_disks)
+        r = mount_used_root(error);
+    else
+        r = mount_all(root_mounts, COUNT_OF(root_mounts), error);
     if (r < 0)
         return r;
 

@@ -165,16 +165,16 @@ static int begin_generation(const char *salt) {
 }
 
 int identity_prepare(void) {
-    int r = overwrite("/etc/hosts", DEFAULT_HOSTS);
+    int r = overwrite(SHARED_DIR "/generation", "0\n");
+    if (r < 0 || boot_has_used_disks())
+        return r;
+    r = overwrite("/etc/hosts", DEFAULT_HOSTS);
     if (r < 0)
         return r;
     r = overwrite("/etc/hostname", "\n");
     if (r < 0)
         return r;
-    r = overwrite("/etc/machine-id", "\n");
-    if (r < 0)
-        return r;
-    return overwrite(SHARED_DIR "/generation", "0\n");
+    return overwrite("/etc/machine-id", "\n");
 }
 
 static int rewrite_clock_and_seed(const Frame *order, Error *error) {

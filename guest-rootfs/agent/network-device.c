@@ -7,6 +7,7 @@
 #include <net/route.h>
 #include <sys/ioctl.h>
 
+#include "boot.h"
 #include "file.h"
 #include "subnet.h"
 
@@ -34,6 +35,8 @@ static int bring_up(int fd, const char *name, short flags) {
 
 /* A guest with no device gets the name server too. A lookup then fails at once, and counts as unroutable. */
 static int write_resolv_conf(void) {
+    if (boot_has_used_disks())
+        return 0;
     auto_close int etc = dir_open(AT_FDCWD, "/etc");
     if (etc < 0)
         return etc;

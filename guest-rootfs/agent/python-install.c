@@ -5,6 +5,7 @@
 #include <glob.h>
 
 #include "agent-paths.h"
+#include "boot.h"
 #include "file.h"
 
 #define PYTHON_FILE_MAX MIB
@@ -41,7 +42,7 @@ static int install_file(int source, const char *name, int target) {
     if (r < 0)
         return r;
     if (str_equal(name, "hook.py"))
-        return install_hook(text, size);
+        return boot_has_used_disks() ? 0 : install_hook(text, size);
     return file_replace(target, name, 0644, text, size);
 }
 

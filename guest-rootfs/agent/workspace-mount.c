@@ -7,6 +7,7 @@
 
 #include "account.h"
 #include "agent-paths.h"
+#include "boot.h"
 
 /* This stays set in a snapshot of a claimed sandbox. Its clones keep the workspace as it is. */
 static bool is_open;
@@ -25,6 +26,10 @@ static int mount_for_first_time(void) {
 }
 
 int workspace_prepare(void) {
+    is_open = boot_has_used_disks();
+    if (is_open)
+        return mount_workspace(0);
+
     int r = mount_for_first_time();
     if (r < 0)
         return r;

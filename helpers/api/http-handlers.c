@@ -94,11 +94,19 @@ static int extend_sandbox(Call *call, Error *error) {
 }
 
 static int pause_sandbox(Call *call, Error *error) {
-    return sandbox_pause(&call->request, argument(call, "sandbox"), &call->reply.json, error);
+    bool disks_only = json_get_flag(call->body.json, "disks_only");
+
+    return sandbox_pause(&call->request, argument(call, "sandbox"), disks_only, &call->reply.json, error);
 }
 
 static int resume_sandbox(Call *call, Error *error) {
     return sandbox_resume(&call->request, argument(call, "sandbox"), &call->reply.json, error);
+}
+
+static int roll_back_sandbox(Call *call, Error *error) {
+    const char *snapshot = json_get_text(call->body.json, "snapshot", "");
+
+    return sandbox_rollback(&call->request, argument(call, "sandbox"), snapshot, &call->reply.json, error);
 }
 
 static int fork_sandbox(Call *call, Error *error) {
@@ -213,6 +221,7 @@ static int create_snapshot(Call *call, Error *error) {
     const json_t *body = call->body.json;
     SnapshotOptions options = {
         .once = json_get_flag(body, "once"),
+        .disks_only = json_get_flag(body, "disks_only"),
         .copy_secrets = json_get_flag(body, "copy_secrets"),
         .metadata = json_object_get(body, "metadata"),
     };
@@ -365,6 +374,7 @@ static const Handler handlers[] = {
     {"extendSandbox", extend_sandbox},
     {"pauseSandbox", pause_sandbox},
     {"resumeSandbox", resume_sandbox},
+    {"rollbackSandbox", roll_back_sandbox},
     {"forkSandbox", fork_sandbox},
     {"createExecution", create_execution},
     {"createEval", create_eval},

@@ -69,9 +69,9 @@ static int cipher_start(Cipher *cipher, const Buffer *secret, bool writing) {
     return 0;
 }
 
-static int write_header(Cipher *cipher, const Buffer *secret) {
+static int write_header(Cipher *cipher, const Buffer *secret, uint32_t format) {
     memcpy(cipher->header.magic, MAGIC, sizeof cipher->header.magic);
-    cipher->header.format = htole32(BUNDLE_FORMAT);
+    cipher->header.format = htole32(format);
     randombytes_buf(cipher->header.salt, sizeof cipher->header.salt);
 
     int r = cipher_start(cipher, secret, /* writing= */ true);
@@ -159,7 +159,9 @@ static int write_bundle(Cipher *cipher, int snapshot, const json_t *info, const 
     auto_json json_t *sizes = NULL;
     uint64_t base = 0;
 
-    int r = write_header(cipher, secret);
+    bool disks_only = snapshot_is_disks_only(snapshot);
+    int r =
+        write_header(cipher, secret, disks_only ? SNAPSHOT_FORMAT_DISKS_ONLY : SNAPSHOT_FORMAT_WITH_MEMORY);
     if (r < 0)
         return r;
     r = measure_parts(snapshot, &sizes);
@@ -218,7 +220,8 @@ static int read_header(Cipher *cipher, Error *error) {
         return bad_bundle(error, "it is not a file from sbxctl snapshot export");
     if (r < 0)
         return r;
-    if (le32toh(cipher->header.format) != BUNDLE_FORMAT)
+    uint32_t format = le32toh(cipher->header.format);
+    if (format < SNAPSHOT_FORMAT_WITH_MEMORY || format > SNAPSHOT_FORMAT)
         return bad_bundle(error,
                           "it is from a newer sbx, or has been changed; upgrade this one to import it");
     return 0;

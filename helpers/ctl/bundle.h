@@ -4,8 +4,6 @@
 
 #include "snapshot.h"
 
-#define BUNDLE_FORMAT 1
-
 /* `secret` is a passphrase or the bytes of a key file. */
 int bundle_write(int snapshot, const json_t *info, const Buffer *secret, int to, Error *error);
 

@@ -6,11 +6,11 @@
 
 #include <sys/mman.h>
 
+#include "client-fork.h"
 #include "client-launch.h"
 #include "client-parallel.h"
 #include "execution-printer.h"
 #include "file.h"
-#include "fork-source.h"
 #include "output.h"
 
 #define CLOCK_ERROR_MAX (100 * MSEC)

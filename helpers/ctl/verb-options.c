@@ -133,6 +133,8 @@ static const Option all_options[] = {
      HELP(NULL, "Leave a clone's random state as it was saved")},
     {OPTIONS_COPY_SECRETS, FLAG("copy-secrets", copy_secrets),
      HELP(NULL, "Copy the guest's memory even if it was given a secret")},
+    {OPTIONS_DISKS_ONLY, FLAG("disks-only", disks_only),
+     HELP(NULL, "Save the files and not the processes; it then boots, on any host")},
     {OPTIONS_ONCE, FLAG("once", once), HELP(NULL, "Let only one sandbox start from the snapshot")},
     {OPTIONS_KEY_FILE, TEXT("key-file", key_file),
      HELP("FILE", "The file with the passphrase; export creates it if it is missing")},

@@ -31,6 +31,7 @@ struct Options {
     const char *key_file;
     bool copy_secrets;
     bool once;
+    bool disks_only;
     bool paused;
     bool scratch;
 

@@ -31,6 +31,7 @@ typedef enum OptionGroup {
     OPTIONS_IDENTICAL = 1 << 9,
     OPTIONS_COPY_SECRETS = 1 << 10,
     OPTIONS_ONCE = 1 << 11,
+    OPTIONS_DISKS_ONLY = 1 << 29,
     OPTIONS_KEY_FILE = 1 << 12,
     OPTIONS_EXTRACT = 1 << 13,
     OPTIONS_REVOKE = 1 << 14,

@@ -1,10 +1,10 @@
-/* The verbs that save a running sandbox in order to continue it: pause, resume and fork. */
+/* The verbs that save a running sandbox in order to continue it: pause, resume, rollback and fork. */
 #include "verbs-clone.h"
 
+#include "client-fork.h"
 #include "client-launch.h"
-#include "client-parallel.h"
-#include "client-snapshot.h"
-#include "fork-source.h"
+#include "client-rollback.h"
+#include "client-wake.h"
 #include "verb-errors.h"
 #include "verb-output.h"
 
@@ -13,11 +13,12 @@ static void add_identity(json_t *state, const Connection *connection) {
     json_object_update_new(state, identity);
 }
 
-static int pause_sandbox(Connection *connection, Error *error) {
+static int pause_sandbox(Connection *connection, bool disks_only, Error *error) {
     int r = client_connect(connection, error);
     if (r < 0)
         return r;
-    return client_save(connection, &(SaveRequest){.kind = SNAPSHOT_PAUSED}, NULL, error);
+    return client_save(connection, &(SaveRequest){.kind = SNAPSHOT_PAUSED, .disks_only = disks_only}, NULL,
+                       error);
 }
 
 static bool is_paused(Connection *connection) {
@@ -30,7 +31,7 @@ int verb_pause(const Options *options, Connection *connection, Error *error) {
     int r = client_name(connection, options->operands[0], error);
     if (r < 0)
         return r;
-    r = pause_sandbox(connection, error);
+    r = pause_sandbox(connection, options->disks_only, error);
     /* Pausing a sandbox that is already paused succeeds. */
     if (r == -ESHUTDOWN && is_paused(connection))
         r = 0;
@@ -61,32 +62,20 @@ int verb_resume(const Options *options, Connection *connection, Error *error) {
     return print_if_json(options, state);
 }
 
-/* This runs in a child process of parallel_run(). */
-static json_t *start_clone(uint64_t index, void *userdata) {
-    const ForkSource *source = userdata;
-    auto_connection Connection clone = CONNECTION_NONE;
-    json_t *state = NULL;
-    Error error = {0};
+int verb_rollback(const Options *options, Connection *connection, Error *error) {
+    auto_json json_t *state = NULL;
 
-    int r = fork_source_start_clone(source, &clone, &state, &error);
+    int r = client_name(connection, options->operands[0], error);
     if (r < 0)
-        return parallel_failure(&clone, r, &error);
-    add_identity(state, &clone);
-    return state;
-}
+        return r;
+    r = client_rollback(connection, &(Rollback){.snapshot = options->operands[1]}, &state, error);
+    if (r < 0)
+        return r;
 
-static void stop_clones(const json_t *clones) {
-    const json_t *state;
-    size_t i;
-
-    json_array_foreach (clones, i, state) {
-        auto_connection Connection clone = CONNECTION_NONE;
-
-        snprintf(clone.invocation, sizeof clone.invocation, "%s", json_get_text(state, "invocation", ""));
-        if (client_name(&clone, json_get_text(state, "name", ""), &(Error){0}) < 0)
-            continue;
-        (void)client_stop(&clone, &(Error){0});
-    }
+    if (!options->json)
+        warn_about_unseeded_processes(state);
+    add_identity(state, connection);
+    return print_if_json(options, state);
 }
 
 static int print_clone_names(const json_t *clones) {
@@ -103,7 +92,6 @@ static int print_clone_names(const json_t *clones) {
 }
 
 int verb_fork(const Options *options, Connection *connection, Error *error) {
-    ON_EXIT(fork_source_done) ForkSource source = FORK_SOURCE_NONE;
     auto_json json_t *clones = json_array();
     ForkRequest request = {
         .count = options->count ?: 1,
@@ -114,16 +102,12 @@ int verb_fork(const Options *options, Connection *connection, Error *error) {
     int r = client_name(connection, options->operands[0], error);
     if (r < 0)
         return r;
-    r = fork_source_save(connection, &request, &source, error);
+    r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
-    r = parallel_run(request.count, start_clone, &source, clones, error);
-    if (r < 0) {
-        /* Stop the clones that did start. Otherwise the caller would own sandboxes whose names it never got.
-         */
-        stop_clones(clones);
+    r = client_fork(connection, &request, clones, error);
+    if (r < 0)
         return r;
-    }
 
     if (options->json)
         return print_json(clones);

@@ -14,7 +14,7 @@
 #include "verb-output.h"
 
 #define RANDOM_NAME_LENGTH 10
-#define SNAPSHOT_ROW "%-*s  %-10s %-10s %-7s %-16s  %-7s %s\n"
+#define SNAPSHOT_ROW "%-*s  %-10s %-10s %-7s %-16s  %-7s %-6s %s\n"
 
 /* Prints the name of a snapshot that has just been stored, or with --json its description. */
 static int print_new_snapshot(const Options *options, const char *name, Error *error) {
@@ -53,6 +53,7 @@ int verb_snapshot_create(const Options *options, Connection *connection, Error *
         .kind = SNAPSHOT_NAMED,
         .name = options->operand_count > 1 ? options->operands[1] : random_name,
         .once = options->once,
+        .disks_only = options->disks_only,
         .copy_secrets = options->copy_secrets,
     };
 
@@ -90,7 +91,7 @@ static void print_snapshot_row(const json_t *info, int name_width) {
 
     printf(SNAPSHOT_ROW, name_width, show(info, "name").text, show_owner(info).text,
            show(settings, "Image").text, show_size(info, "size_bytes").text, date, uses,
-           show(info, "sandbox").text);
+           json_get_flag(info, "disks_only") ? "disks" : "all", show(info, "sandbox").text);
 }
 
 int verb_snapshot_list(const Options *options, Connection *connection, Error *error) {
@@ -105,7 +106,7 @@ int verb_snapshot_list(const Options *options, Connection *connection, Error *er
         return print_json(list);
 
     int name_width = name_column_width(list);
-    printf(SNAPSHOT_ROW, name_width, "NAME", "OWNER", "IMAGE", "SIZE", "CREATED", "USES", "SANDBOX");
+    printf(SNAPSHOT_ROW, name_width, "NAME", "OWNER", "IMAGE", "SIZE", "CREATED", "USES", "HOLDS", "SANDBOX");
     json_array_foreach (list, i, info)
         print_snapshot_row(info, name_width);
     return 0;

@@ -1,7 +1,5 @@
 #include "admit.h"
 
-#include <pwd.h>
-
 #include "capacity.h"
 #include "job-files.h"
 #include "paths.h"
@@ -33,29 +31,11 @@ static int take_slot(Spec *spec, uint64_t slice_memory, Error *error) {
     return 0;
 }
 
-static int check_uid_unused(const Spec *spec, uid_t uid, Error *error) {
-    const struct passwd *account = getpwuid(uid);
-    if (!account)
-        return 0;
-    error_set(error, EEXIST, "uid %u belongs to the account %s; choose a range that nobody uses", uid,
-              account->pw_name);
-    settings_blame(&spec->settings, KEY_UID_RANGE, EEXIST, error);
-    return error_reason(error, EEXIST, "bad_config");
-}
-
 int admit(sd_bus *bus, Spec *spec, Error *error) {
     uint64_t slice_memory;
 
     int r = slice_memory_max(bus, &slice_memory, error);
     if (r < 0)
         return r;
-    r = take_slot(spec, slice_memory, error);
-    if (r < 0)
-        return r;
-
-    /* The accounts are looked up outside the lock, because a lookup may go over the network. */
-    r = check_uid_unused(spec, spec->slot.vmm_uid, error);
-    if (r < 0)
-        return r;
-    return check_uid_unused(spec, slot_supervisor_uid(&spec->slot), error);
+    return take_slot(spec, slice_memory, error);
 }

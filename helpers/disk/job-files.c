@@ -122,7 +122,8 @@ static int link_read_only_files(const Spec *spec, const SavedGuest *saved) {
     if (spec->start_kind == START_COLD)
         parts = 0;
     PART_EACH (part, parts) {
-        int r = saved_guest_link(saved, spec->slot.name, part_names[part]);
+        JobPath link = job_path(SBX_JAILS_DIR, spec->slot.name, part_names[part]);
+        int r = saved_guest_link(saved, part_names[part], link.text);
         if (r < 0)
             return r;
     }
@@ -163,7 +164,7 @@ int job_files_create(const Spec *spec, const SavedGuest *saved, const json_t *us
     if (r < 0)
         return error_system(error, r, "cannot link to what the guest starts from");
 
-    if (spec->start_kind == START_COLD) {
+    if (spec_boots(spec)) {
         r = make_initrd(spec, error);
         if (r < 0)
             return r;

@@ -1,5 +1,7 @@
 #include "limits-in-force.h"
 
+#include <pwd.h>
+
 #include "confine.h"
 #include "file.h"
 #include "format.h"
@@ -16,6 +18,25 @@ int limits_check_fit(const Spec *spec, const char *unit, uint64_t memory_max, Er
         format_size(spec->settings.of[KEY_MEMORY].number).text, format_size(spec->slot.memory).text, unit,
         format_size(memory_max).text, unit);
     return error_reason(error, ENOMEM, "over_limit");
+}
+
+static int check_uid_unused(const Spec *spec, uid_t uid, Error *error) {
+    const struct passwd *account = getpwuid(uid);
+    if (!account)
+        return 0;
+    error_set(error, EEXIST, "uid %u belongs to the account %s; choose a range that nobody uses", uid,
+              account->pw_name);
+    settings_blame(&spec->settings, KEY_UID_RANGE, EEXIST, error);
+    return error_reason(error, EEXIST, "bad_config");
+}
+
+/* The uids are chosen under the admission lock, and checked only here, because a lookup may go over the
+ * network. */
+static int check_uids_unused(const Spec *spec, Error *error) {
+    int r = check_uid_unused(spec, spec->slot.vmm_uid, error);
+    if (r < 0)
+        return r;
+    return check_uid_unused(spec, slot_supervisor_uid(&spec->slot), error);
 }
 
 static bool is_in_force(int cgroup, size_t limit, bool by_admin) {
@@ -37,7 +58,10 @@ int limits_check_in_force(void *userdata, json_t *answer, Error *error) {
     size_t i = 0;
 
     assert_unprivileged();
-    int r = limits_check_fit(input->spec, job_unit(input->spec->slot.name).text, input->memory_max, error);
+    int r = check_uids_unused(input->spec, error);
+    if (r < 0)
+        return r;
+    r = limits_check_fit(input->spec, job_unit(input->spec->slot.name).text, input->memory_max, error);
     if (r < 0)
         return r;
     auto_close int cgroup = job_open_cgroup(input->spec->slot.name, error);

@@ -1,5 +1,5 @@
-/* Checks that a job fits in its unit's limits, and that the kernel enforces them. This runs in a child, as
- * the user sbx-reader. */
+/* Checks that a job's uids are nobody else's, that it fits in its unit's limits, and that the kernel enforces
+ * them. This runs in a child, as the user sbx-reader. */
 #pragma once
 
 #include "spec.h"

@@ -10,6 +10,7 @@
 void plan_done(Plan *plan) {
     spec_done(&plan->spec);
     saved_guest_done(&plan->saved);
+    saved_guest_done(&plan->target);
     json_decref(TAKE(plan->answer));
 }
 
@@ -31,8 +32,7 @@ static bool stays_within_request(const Spec *planned, const Spec *given) {
 }
 
 /* Root resolves the image's name for itself, so that the planner cannot choose a folder. */
-static int pin_image(const Spec *spec, Error *error) {
-    const char *name = spec->settings.of[KEY_IMAGE].text ?: "";
+static int pin_image(const Spec *spec, const char *name, Error *error) {
     char link[PATH_MAX], version[PATH_MAX] = "";
 
     snprintf(link, sizeof link, SBX_IMAGES_DIR "/%s", name);
@@ -44,14 +44,29 @@ static int pin_image(const Spec *spec, Error *error) {
     return 0;
 }
 
-static int open_snapshot(Plan *plan, Error *error) {
-    int r = saved_guest_open_snapshot(&plan->spec, &plan->saved, error);
+/* `created` is the member of the planner's answer that says which snapshot of that name it has read. */
+static int open_snapshot(const Plan *plan, StartKind kind, const char *created, SavedGuest *ret,
+                         Error *error) {
+    int r = saved_guest_open_snapshot(&plan->spec, kind, ret, error);
     if (r < 0)
         return r;
-    uint64_t created = json_get_number(plan->saved.record, "created_usec", 0);
-    if (created != json_get_number(plan->answer, "snapshot_created_usec", 0))
+    if (json_get_number(ret->record, "created_usec", 0) != json_get_number(plan->answer, created, 0))
         return error_set(error, ESTALE, "the snapshot was replaced while the sandbox was starting");
     return 0;
+}
+
+static int take_hold(Plan *plan, Error *error) {
+    const Spec *spec = &plan->spec;
+    bool was_used = start_is_from_used_guest(spec->start_kind);
+    int r = 0;
+
+    if (was_used)
+        r = open_snapshot(plan, spec->start_kind, "snapshot_created_usec", &plan->saved, error);
+    if (r >= 0 && spec_is_rollback(spec))
+        r = open_snapshot(plan, START_SNAPSHOT, "target_created_usec", &plan->target, error);
+    if (r >= 0 && (!was_used || spec->disks_only))
+        r = pin_image(spec, json_get_text(plan->answer, "image", ""), error);
+    return r;
 }
 
 /* Gives -ESTALE if the image or the snapshot was replaced after the planner had read it. */
@@ -71,9 +86,7 @@ static int try_plan(Plan *plan, const json_t *request, Error *error) {
     if (warning)
         journal_log(EVENT_WARNING, LOG_WARNING, NULL, "%s", warning);
 
-    if (start_is_from_used_guest(plan->spec.start_kind))
-        return open_snapshot(plan, error);
-    return pin_image(&plan->spec, error);
+    return take_hold(plan, error);
 }
 
 int plan_make(Plan *plan, const json_t *request, Error *error) {

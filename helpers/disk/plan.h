@@ -7,7 +7,8 @@
 typedef struct Plan {
     Spec spec;
     SavedGuest saved;
-    json_t *answer; /* the planner's; planner.h lists its members */
+    SavedGuest target; /* The snapshot that a rollback goes back to. `saved` is then the sandbox's pause. */
+    json_t *answer;    /* the planner's; planner.h lists its members */
 } Plan;
 
 /* The caller has filled in what PlannerInput says of the spec. `request` may be NULL. */

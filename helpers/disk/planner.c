@@ -7,17 +7,17 @@
 #include "network.h"
 #include "paths.h"
 #include "planner-environment.h"
+#include "planner-image.h"
 #include "planner-snapshot.h"
 #include "planner-template.h"
 #include "shape.h"
 #include "vmm-choice.h"
 
-#define IMAGE_TRIES_MAX 3
-
 typedef struct Planner {
     Spec *spec;
     const json_t *request;
     json_t *snapshot;   /* the record of the snapshot that the job starts from, or NULL */
+    json_t *target;     /* the record of the snapshot that a rollback goes back to, or NULL */
     Error broker_fault; /* what is wrong with the broker's keys in sbx.conf, if anything is */
     VmmChoice choice;
 } Planner;
@@ -51,37 +51,6 @@ static int load_settings(Planner *planner, Error *error) {
     r = settings_load_job(&spec->settings, job_file(spec->slot.name).text, error);
     spec->has_job_file = r > 0;
     return r;
-}
-
-/* The version is not pinned yet, so a rebuild may remove it during the check. Then take the newer one. */
-static int open_verified_image(const char *name, Image *image, Error *error) {
-    for (unsigned tries = 1;; tries++) {
-        int r = image_open(SBX_IMAGES_DIR, name, NULL, image, error);
-        if (r < 0)
-            return r;
-        r = image_verify(image, error);
-        if (r >= 0 || tries == IMAGE_TRIES_MAX)
-            return r;
-        if (faccessat(AT_FDCWD, image->path, F_OK, AT_EACCESS) == 0)
-            return r;
-        image_done(image);
-    }
-}
-
-static int plan_image(Spec *spec, Error *error) {
-    const Setting *image = &spec->settings.of[KEY_IMAGE];
-    Setting *memory = &spec->settings.of[KEY_MEMORY];
-
-    int r = open_verified_image(image->text, &spec->image, error);
-    if (r < 0) {
-        if (image->origin)
-            settings_blame(&spec->settings, KEY_IMAGE, r, error);
-        return error_reason(error, r, "bad_image");
-    }
-    /* An image can raise the built-in default, but not a size that somebody chose. */
-    if (!memory->origin)
-        memory->number = MAX(memory->number, spec->image.memory);
-    return 0;
 }
 
 static int plan_network(const Planner *planner, Error *error) {
@@ -161,6 +130,23 @@ static int plan_vmm(Planner *planner, bool kvm_opens, json_t *answer, Error *err
     return 0;
 }
 
+static int plan_origin(Planner *planner, json_t *answer, Error *error) {
+    Spec *spec = planner->spec;
+
+    if (spec->start_kind != START_PAUSED && !spec->settings.of[KEY_FROM].text)
+        return plan_image(spec, answer, error);
+
+    int r = plan_snapshot(spec, json_get_flag(planner->request, "fork"), &planner->snapshot, error);
+    if (r < 0)
+        return r;
+    if (spec->start_kind == START_PAUSED && json_object_get(planner->request, "rollback_to")) {
+        r = plan_rollback(spec, planner->request, planner->snapshot, &planner->target, error);
+        if (r < 0)
+            return r;
+    }
+    return spec->disks_only ? plan_kernel(spec, answer, error) : 0;
+}
+
 static int plan_settings(Planner *planner, bool kvm_opens, json_t *answer, Error *error) {
     Spec *spec = planner->spec;
 
@@ -170,10 +156,7 @@ static int plan_settings(Planner *planner, bool kvm_opens, json_t *answer, Error
     r = plan_vmm(planner, kvm_opens, answer, error);
     if (r < 0)
         return r;
-    if (spec->start_kind == START_PAUSED || spec->settings.of[KEY_FROM].text)
-        r = plan_snapshot(spec, json_get_flag(planner->request, "fork"), &planner->snapshot, error);
-    else
-        r = plan_image(spec, error);
+    r = plan_origin(planner, answer, error);
     if (r < 0)
         return r;
 
@@ -199,7 +182,7 @@ static int plan_machine(const Planner *planner, json_t *answer, Error *error) {
     if (r < 0)
         return r;
     if (planner->snapshot)
-        r = plan_check_resumable(spec, planner->snapshot, machine, error);
+        r = plan_check_resumable(spec, planner->target ?: planner->snapshot, machine, error);
     else if (job_is_template(spec->slot.name))
         r = plan_check_template_key(spec, machine, error);
     else if (!spec->settings.of[KEY_COLD].number)
@@ -223,9 +206,10 @@ static int add_spec(const Planner *planner, json_t *answer, Error *error) {
     uint64_t disk = 2 * spec->settings.of[KEY_DISK].number;
 
     json_t *members =
-        json_pack("{s:o,s:o,s:I,s:I,s:O*}", "spec", spec_to_json(spec), "grants",
+        json_pack("{s:o,s:o,s:I,s:I,s:O*,s:O*}", "spec", spec_to_json(spec), "grants",
                   grants_to_json(&spec->settings), "memory", (json_int_t)memory, "disk", (json_int_t)disk,
-                  "snapshot_created_usec", json_object_get(planner->snapshot, "created_usec"));
+                  "snapshot_created_usec", json_object_get(planner->snapshot, "created_usec"),
+                  "target_created_usec", json_object_get(planner->target, "created_usec"));
     if (json_object_update_new(answer, members) < 0)
         return error_oom(error);
     return 0;

@@ -18,6 +18,8 @@ typedef struct PlannerInput {
  *   machine, grants        the content of JOB_MACHINE and of JOB_GRANTS
  *   user                   the uid and gid that own the files of Workspace=
  *   snapshot_created_usec  identifies the snapshot that was planned with, if there is one
+ *   target_created_usec    the same for the snapshot that a rollback goes back to
+ *   image                  the name of the image that the spec has opened, if it has
  *   warning                a message for the journal, if there is one
  *   template               the key and the request of the template to start from, if there is to be one */
 int planner_run(void *userdata, json_t *answer, Error *error);

@@ -85,14 +85,14 @@ static int set_up(Plan *plan, const json_t *request, int run, Error *error) {
     r = reserve_resources(plan, error);
     if (r < 0)
         return r;
-    r = job_files_create(&plan->spec, &plan->saved, json_object_get(plan->answer, "user"), error);
+    const SavedGuest *guest = spec_is_rollback(&plan->spec) ? &plan->target : &plan->saved;
+    r = job_files_create(&plan->spec, guest, json_object_get(plan->answer, "user"), error);
+    if (r >= 0 && start_is_from_used_guest(plan->spec.start_kind))
+        r = saved_guest_take_use(&plan->spec, &plan->saved, SNAPSHOT_USES, error);
+    if (r >= 0 && spec_is_rollback(&plan->spec))
+        r = saved_guest_take_use(&plan->spec, &plan->target, TARGET_USES, error);
     if (r < 0)
         return r;
-    if (start_is_from_used_guest(plan->spec.start_kind)) {
-        r = saved_guest_take_use(&plan->spec, &plan->saved, error);
-        if (r < 0)
-            return r;
-    }
 
     if (run >= 0)
         r = complete_record(plan, run);
@@ -106,7 +106,7 @@ static int set_up(Plan *plan, const json_t *request, int run, Error *error) {
 
 static int prepare(const char *name, const char *invocation, const json_t *request, int *ret_run,
                    Error *error) {
-    ON_EXIT(plan_done) Plan plan = {.saved = SAVED_GUEST_NONE};
+    ON_EXIT(plan_done) Plan plan = {.saved = SAVED_GUEST_NONE, .target = SAVED_GUEST_NONE};
     Slot *slot = &plan.spec.slot;
 
     snprintf(slot->name, sizeof slot->name, "%s", name);

@@ -10,16 +10,6 @@ void saved_guest_done(SavedGuest *saved) {
     json_decref(TAKE(saved->record));
 }
 
-int saved_guest_blame(const Spec *spec, int code, Error *error) {
-    if (spec->start_kind == START_PAUSED)
-        return error_prefix(
-            error, code, "%s cannot be resumed, though sbxctl snapshot extract --paused copies its files out",
-            spec->slot.name);
-    if (spec->start_kind == START_FORK)
-        return error_prefix(error, code, "the clone cannot start");
-    return settings_blame(&spec->settings, KEY_FROM, code, error);
-}
-
 int saved_guest_find_paused(Spec *spec, const json_t *request, Error *error) {
     const char *name = spec->slot.name;
     bool wants_resume = json_get_flag(request, "resume");
@@ -40,11 +30,11 @@ int saved_guest_find_paused(Spec *spec, const json_t *request, Error *error) {
     return 0;
 }
 
-int saved_guest_open_snapshot(const Spec *spec, SavedGuest *ret, Error *error) {
+int saved_guest_open_snapshot(const Spec *spec, StartKind start_kind, SavedGuest *ret, Error *error) {
     const char *name = spec->settings.of[KEY_FROM].text ?: "";
-    SnapshotKind kind = spec->start_kind == START_FORK ? SNAPSHOT_FORK : SNAPSHOT_NAMED;
+    SnapshotKind kind = start_kind == START_FORK ? SNAPSHOT_FORK : SNAPSHOT_NAMED;
 
-    if (spec->start_kind == START_PAUSED) {
+    if (start_kind == START_PAUSED) {
         name = spec->slot.name;
         kind = SNAPSHOT_PAUSED;
     }
@@ -54,52 +44,46 @@ int saved_guest_open_snapshot(const Spec *spec, SavedGuest *ret, Error *error) {
     ret->path = snapshot_path(spec->slot.owner, name, kind);
     ret->dir = dir_open(AT_FDCWD, ret->path.text);
     if (ret->dir < 0)
-        r = snapshot_missing(name, kind, error);
-    else
-        r = snapshot_read(ret->dir, &ret->record, error);
-    return r < 0 ? saved_guest_blame(spec, r, error) : 0;
+        return snapshot_missing(name, kind, error);
+    return snapshot_read(ret->dir, &ret->record, error);
 }
 
-int saved_guest_link(const SavedGuest *saved, const char *job, const char *file) {
-    JobPath link = job_path(SBX_JAILS_DIR, job, file);
+int saved_guest_link(const SavedGuest *saved, const char *file, const char *link) {
     char target[PATH_MAX];
 
-    int r = posix_result(linkat(saved->dir, file, AT_FDCWD, link.text, 0));
+    int r = posix_result(linkat(saved->dir, file, AT_FDCWD, link, 0));
     if (r != -EXDEV)
         return r;
     /* Across file systems only a symbolic link works. The start then fails if the saved guest is removed
      * before the VMM has opened the file. */
     snprintf(target, sizeof target, "%s/%s", saved->path.text, file);
-    return posix_result(symlink(target, link.text));
+    return posix_result(symlink(target, link));
 }
 
-static int refuse_spent(const Spec *spec, bool by_host, uint64_t most, Error *error) {
-    if (by_host)
-        error_set(error, EMLINK, "it has had the %" PRIu64 " use%s that this host's MaxForks= allows", most,
-                  most == 1 ? "" : "s");
-    else
-        error_set(error, EMLINK, "it was made for one use, and has had it");
-    saved_guest_blame(spec, EMLINK, error);
-    return error_reason(error, EMLINK, "spent");
-}
-
-int saved_guest_take_use(Spec *spec, const SavedGuest *saved, Error *error) {
+uint64_t saved_guest_uses_max(const Spec *spec, const SavedGuest *saved) {
     uint64_t own_limit = json_get_number(saved->record, "uses_max", UINT64_MAX);
     /* Even with MaxForks=0, a pause can be resumed and a snapshot restored once. */
     uint64_t host_limit = MAX(spec->settings.of[KEY_MAX_FORKS].number, 1);
+
     /* A fork's clones were counted against the host's limit when the fork was made. */
-    uint64_t most = spec->start_kind == START_FORK ? own_limit : MIN(own_limit, host_limit);
+    return spec->start_kind == START_FORK ? own_limit : MIN(own_limit, host_limit);
+}
+
+int saved_guest_take_use(Spec *spec, const SavedGuest *saved, const char *link, Error *error) {
+    uint64_t most = saved_guest_uses_max(spec, saved);
 
     int64_t earlier = counter_take(saved->dir, SNAPSHOT_USES, 1, most);
-    if (earlier == -EMLINK)
-        return refuse_spent(spec, most != own_limit, most, error);
+    if (earlier == -EMLINK) {
+        error_set(error, EMLINK, "another sandbox has just taken the snapshot's last use");
+        return error_reason(error, EMLINK, "spent");
+    }
     if (earlier < 0)
         return error_system(error, (int)earlier, "cannot count the use of %s", saved->path.text);
 
     /* The teardown gives the only use back through this link, if the workload never runs. */
     int r = 0;
     if (most == 1)
-        r = saved_guest_link(saved, spec->slot.name, SNAPSHOT_USES);
+        r = saved_guest_link(saved, SNAPSHOT_USES, job_path(SBX_JAILS_DIR, spec->slot.name, link).text);
     if (r < 0) {
         (void)counter_reset(saved->dir, SNAPSHOT_USES, false);
         return error_system(error, r, "cannot count the use of %s", saved->path.text);
@@ -125,6 +109,7 @@ bool saved_guest_release(const char *name, const char *invocation) {
      * giving it back is too. Otherwise a power cut would lose a sandbox that its owner was told is still
      * paused. */
     if (!is_marked(name, MARK_THAWED)) {
+        (void)counter_reset(AT_FDCWD, job_path(SBX_JAILS_DIR, name, TARGET_USES).text, true);
         int r = counter_reset(AT_FDCWD, job_path(SBX_JAILS_DIR, name, SNAPSHOT_USES).text, true);
         if (r >= 0)
             return false;

@@ -3,12 +3,13 @@
 #include <sys/mman.h>
 
 #include "file.h"
-#include "format.h"
 #include "job-files.h"
 #include "journal.h"
 #include "paths.h"
+#include "reader.h"
 #include "shape.h"
 #include "snapshot-store.h"
+#include "template-report.h"
 
 #define PAGE (4 * KIB)
 
@@ -200,6 +201,7 @@ static int find_working_set(int draft, Buffer *chunks) {
 
 static int publish(const char *name) {
     ON_EXIT(buffer_done) Buffer chunks = {0};
+    auto_json json_t *report = NULL;
 
     auto_close int draft = dir_open(AT_FDCWD, draft_path(name).text);
     if (draft < 0)
@@ -219,9 +221,8 @@ static int publish(const char *name) {
     if (rename(draft_path(name).text, template_path(template_key(name)).text) < 0)
         return -errno;
 
-    uint64_t bytes_read = buffer_size(&chunks) / sizeof(uint32_t) * TEMPLATE_CHUNK;
-    journal_log(EVENT_TEMPLATE, LOG_INFO, NULL, "Built a template of %s, of which a start reads %s.",
-                format_size(snapshot_size(draft)).text, format_size(bytes_read).text);
+    (void)reader_call(template_describe, (void *)name, &report, &(Error){0});
+    journal_log(EVENT_TEMPLATE, LOG_INFO, NULL, "%s", json_get_text(report, "message", "Built a template."));
     return 0;
 }
 

@@ -44,10 +44,11 @@ static int answer_keep(Settings *host, const json_t *request, json_t *answer, Er
 /* The memory and the disks must be exactly as large as the machine says, or the ceilings would mean nothing.
  */
 static int check_part_sizes(const Settings *machine, const json_t *sizes, Error *error) {
-    uint64_t memory = roundup(machine->of[KEY_MEMORY].number, MIB);
+    bool disks_only = json_get_number(sizes, part_names[PART_STATE], 0) == 0;
+    uint64_t memory = disks_only ? 0 : roundup(machine->of[KEY_MEMORY].number, MIB);
     uint64_t disk = roundup(machine->of[KEY_DISK].number, 4 * KIB);
     const SizeRange allowed[PART_COUNT] = {
-        [PART_STATE] = {1, VMM_STATE_MAX},
+        [PART_STATE] = {0, VMM_STATE_MAX},
         [PART_MEMORY] = {memory, memory},
         [PART_SCRATCH] = {disk, disk},
         [PART_WORKSPACE] = {disk, disk},

@@ -14,10 +14,10 @@ static const struct {
     const char *verb;
     int (*handler)(Request *, Error *);
 } handlers[] = {
-    {"start", request_start},     {"resume", request_resume}, {"stop", request_stop},
-    {"open", request_open_run},   {"keep", request_keep},     {"snapshots", request_snapshots},
-    {"remove", request_remove},   {"import", request_import}, {"room", request_room},
-    {"storage", request_storage},
+    {"start", request_start},     {"resume", request_resume},   {"stop", request_stop},
+    {"open", request_open_run},   {"keep", request_keep},       {"snapshots", request_snapshots},
+    {"remove", request_remove},   {"import", request_import},   {"room", request_room},
+    {"storage", request_storage}, {"rollback", request_resume},
 };
 
 static int choose_name(Request *request, Error *error) {

@@ -32,9 +32,10 @@ static void remove_stale_request(const char *path) {
  * lives. */
 static int post_request(const Request *request, const char *path) {
     const json_t *settings = request->resuming ? NULL : json_object_get(request->body, "settings");
-    auto_json json_t *content = json_pack("{s:I,s:O*,s:b,s:b,s:b}", "owner", (json_int_t)request->caller,
-                                          "settings", settings, "fork", json_get_flag(request->body, "fork"),
-                                          "resume", request->resuming, "pooled", request->for_pool);
+    auto_json json_t *content =
+        json_pack("{s:I,s:O*,s:b,s:b,s:b,s:O*}", "owner", (json_int_t)request->caller, "settings", settings,
+                  "fork", json_get_flag(request->body, "fork"), "resume", request->resuming, "pooled",
+                  request->for_pool, "rollback_to", json_object_get(request->body, "rollback_to"));
     char unnamed[32];
 
     auto_close int folder = dir_open(AT_FDCWD, SBX_REQUESTS_DIR);

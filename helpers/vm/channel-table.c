@@ -12,6 +12,7 @@
 #include "format.h"
 #include "lifecycle.h"
 #include "link-features.h"
+#include "lost-executions.h"
 #include "sandbox-spec.h"
 #include "save.h"
 #include "tunnel.h"
@@ -189,8 +190,14 @@ static bool lacked_code_at(const Channel *channel, usec_t time) {
 }
 
 static Outcome outcome_of_ending(const Channel *channel, const Outcome *ending) {
-    if (str_equal(ending->why.reason, "paused") && lacked_code_at(channel, save_began()))
+    if (!str_equal(ending->why.reason, "paused"))
+        return *ending;
+    if (channel->execution && save_order()->disks_only)
+        return outcome_lost_with_memory();
+    if (lacked_code_at(channel, save_began()))
         return outcome_dropped_by_pause(sandbox_name());
+    if (channel->execution && save_order()->for_rollback)
+        return lost_execution_hold_for_rollback(channel->execution);
     return *ending;
 }
 

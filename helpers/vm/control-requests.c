@@ -178,7 +178,12 @@ static int handle_save(Client *client, const json_t *request, Error *error) {
         return r;
     if (!save_can_begin())
         return REQUEST_NOT_YET;
-    r = save_begin(client, kind, error);
+    SaveOrder order = {
+        .kind = kind,
+        .disks_only = json_get_flag(request, "disks_only"),
+        .for_rollback = json_get_flag(request, "for_rollback"),
+    };
+    r = save_begin(client, order, error);
     if (r < 0)
         return r;
     control_set_task(client, CLIENT_SAVING, NULL);

@@ -20,7 +20,7 @@ IdentityRewrite guest_identity_rewrite(void) {
     const char *text = setting_text(KEY_REWRITE);
 
     /* A guest that has just booted has no identity to keep, so it gets a whole one whatever was asked. */
-    if (sandbox_spec()->start_kind == START_COLD || str_equal(text, "all"))
+    if (spec_boots(sandbox_spec()) || str_equal(text, "all"))
         return REWRITE_ALL;
     return str_equal(text, "none") ? REWRITE_NOTHING : REWRITE_NAMES;
 }
@@ -83,8 +83,8 @@ void guest_identity_add_time(Fields *order) {
 }
 
 void guest_identity_send(void) {
-    StartKind start_kind = sandbox_spec()->start_kind;
-    bool was_used = start_is_from_used_guest(start_kind);
+    const Spec *spec = sandbox_spec();
+    bool was_used = start_is_from_used_guest(spec->start_kind) && !spec_boots(spec);
     IdentityRewrite rewrite = guest_identity_rewrite();
     uint32_t subnet = guest_network_subnet();
     Fields order = {0};
@@ -95,8 +95,9 @@ void guest_identity_send(void) {
         fields_add_number(&order, "subnet", subnet);
     if (rewrite == REWRITE_ALL)
         add_random_text(&order, "seed");
-    /* A resumed sandbox is the same machine as before its pause. */
-    if (rewrite != REWRITE_NOTHING && start_kind != START_PAUSED)
+    /* A sandbox that goes on with the memory of its own pause is the same machine as before. */
+    bool is_same_machine = was_used && spec->start_kind == START_PAUSED && !spec_is_rollback(spec);
+    if (rewrite != REWRITE_NOTHING && !is_same_machine)
         add_new_names(&order, rewrite, was_used);
     guest_identity_add_time(&order);
     agent_send_fields(FRAME_IDENTIFY, 0, &order);

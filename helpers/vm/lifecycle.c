@@ -18,6 +18,7 @@
 #include "guest-console.h"
 #include "guest-identity.h"
 #include "journal.h"
+#include "lost-executions.h"
 #include "main-command.h"
 #include "owning-client.h"
 #include "reporting.h"
@@ -128,7 +129,7 @@ static void on_warmed(const Frame *done) {
     if (failure)
         journal_log(EVENT_TEMPLATE, LOG_WARNING, NULL, "The template has no warm interpreter: %.200s.",
                     failure);
-    int r = save_begin(NULL, SNAPSHOT_NAMED, &error);
+    int r = save_begin(NULL, (SaveOrder){.kind = SNAPSHOT_NAMED}, &error);
     if (r < 0)
         lifecycle_end(outcome_failed(&error));
 }
@@ -222,6 +223,7 @@ static void on_claimed(const Frame *done) {
     expiry_start(current);
     channels_postpone(current - life.at.started);
     channels_take_over();
+    lost_executions_finish();
     report_started();
     owning_client_on_claimed();
     if (spec->launched)

@@ -25,6 +25,7 @@ supervisor = static_library(
         'guest-query.c',
         'input-request.c',
         'lifecycle.c',
+        'lost-executions.c',
         'main-command.c',
         'output-log.c',
         'owning-client.c',

@@ -34,6 +34,8 @@ static bool is_identical_clone(void) {
 /* The start */
 
 static const char *describe_start(void) {
+    if (spec_boots(sandbox_spec()))
+        return "Booted";
     switch (sandbox_spec()->start_kind) {
     case START_COLD:
         return "Booted";
@@ -46,6 +48,12 @@ static const char *describe_start(void) {
         return "Resumed";
     }
     return "Started";
+}
+
+static const char *describe_source(void) {
+    const Spec *spec = sandbox_spec();
+
+    return spec_is_rollback(spec) ? "rollback" : start_kind_name(spec->start_kind);
 }
 
 static const char *describe_reach(void) {
@@ -67,7 +75,7 @@ static void add_start_fields(Fields *fields, usec_t current) {
     fields_add_number(fields, "SBX_SPAWN_USEC", at->vmm_spawned - at->started);
     fields_add_number(fields, "SBX_BOOT_USEC", at->identified - at->vmm_spawned);
     fields_add_number(fields, "SBX_CLAIM_USEC", current - at->identified);
-    fields_add(fields, "SBX_ORIGIN", start_kind_name(spec->start_kind));
+    fields_add(fields, "SBX_ORIGIN", describe_source());
     fields_add_number(fields, "SBX_IDENTICAL", is_identical_clone());
     if (spec->ordinal > 0) {
         fields_add(fields, "SBX_PARENT", spec->parent);
@@ -113,6 +121,8 @@ void report_started(void) {
 
     if (spec->ordinal > 0)
         snprintf(parent, sizeof parent, ", as clone %" PRIu64 " of %s,", spec->ordinal, spec->parent);
+    if (spec_is_rollback(spec))
+        snprintf(parent, sizeof parent, ", rolled back to %s,", spec->parent);
     if (sandbox_machine()->has_network)
         snprintf(network, sizeof network, "a network that reaches %.300s", describe_reach());
     add_start_fields(&fields, current);
@@ -147,8 +157,8 @@ static json_t *describe_sandbox(void) {
         "memory_bytes", (json_int_t)sandbox_machine()->memory,
         "disk_bytes", (json_int_t)setting_number(KEY_DISK),
         "network", setting_text(KEY_NETWORK),
-        "source", start_kind_name(spec->start_kind),
-        "parent", is_clone ? spec->parent : NULL,
+        "source", describe_source(),
+        "parent", is_clone || spec_is_rollback(spec) ? spec->parent : NULL,
         "ordinal", is_clone ? json_integer((json_int_t)spec->ordinal) : NULL,
         "identical", is_identical_clone(),
         "has_secrets", spec->has_secrets);

@@ -21,7 +21,7 @@
 #include "process.h"
 #include "receiver-spawn.h"
 #include "run-store.h"
-#include "snapshot.h"
+#include "snapshot-store.h"
 #include "unix-socket.h"
 
 /* All that the supervisor and its children see of the host, beside the job's own folder in SBX_JOBS_DIR.
@@ -130,6 +130,10 @@ static int open_files(Handover *handover, Error *error) {
         if (*table[i].ret_fd < 0)
             return error_system(error, errno, "cannot open %s", path.text);
     }
+    /* The supervisor reports a failure to open this when it tries to read from it. */
+    if (spec_is_rollback(spec))
+        handover->pause = dir_open_detached(
+            AT_FDCWD, snapshot_path(spec->slot.owner, spec->slot.name, SNAPSHOT_PAUSED).text);
     files->saves = dir_open(AT_FDCWD, saves_path(spec->slot.name, "").text);
     if (files->saves < 0)
         return error_system(error, files->saves, "cannot open the folder for saves");
@@ -155,7 +159,7 @@ int root_set_up(Handover *handover, Error *error) {
 
     handover->started = now(CLOCK_MONOTONIC);
     handover->machine = vmm_machine(&spec->settings, spec->slot.vmm_uid);
-    handover->machine.restored = spec->start_kind != START_COLD;
+    handover->machine.restored = !spec_boots(spec);
     handover->machine.has_unmasked_cpu = spec->has_unmasked_cpu;
 
     int r = guest_quota_apply(spec, error);

@@ -38,6 +38,8 @@ typedef struct Handover {
      * new workspace. */
     int saved_sandbox, saved_executions;
     int writable_workspace;
+    int pause; /* For a rollback, the folder of the sandbox's pause. The saved state above is the snapshot's.
+                */
 } Handover;
 
 #define HANDOVER_EMPTY                                                                                       \
@@ -48,6 +50,7 @@ typedef struct Handover {
                 .receiver = -1,                                                                              \
                 .saved_sandbox = -1,                                                                         \
                 .saved_executions = -1,                                                                      \
+                .pause = -1,                                                                                 \
                 .writable_workspace = -1})
 
 /* Fills in the rest of a Handover that has its spec. After a failure, what was opened so far stays in it. */

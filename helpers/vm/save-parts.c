@@ -13,7 +13,7 @@
 #define STAT_BLOCK_SIZE 512
 
 /* Finds the most that a save may take, and the free space. */
-static int measure_space(uint64_t *ret_needed, uint64_t *ret_available) {
+static int measure_space(bool disks_only, uint64_t *ret_needed, uint64_t *ret_available) {
     const JobFiles *files = sandbox_files();
     struct stat scratch, workspace;
     struct statvfs fs;
@@ -27,6 +27,8 @@ static int measure_space(uint64_t *ret_needed, uint64_t *ret_available) {
 
     /* A VMM that needs a dump writes the memory to that first. */
     uint64_t memory_copies = sandbox_spec()->vmm->needs_dump ? 2 : 1;
+    if (disks_only)
+        memory_copies = 0;
     uint64_t disk_blocks = (uint64_t)(scratch.st_blocks + workspace.st_blocks);
     *ret_needed = memory_copies * sandbox_machine()->memory + disk_blocks * STAT_BLOCK_SIZE;
     *ret_available = (uint64_t)fs.f_bavail * fs.f_frsize;
@@ -34,10 +36,10 @@ static int measure_space(uint64_t *ret_needed, uint64_t *ret_available) {
 }
 
 /* This assumes the worst case, so that a save that cannot succeed does not fill the disk under other jobs. */
-int save_parts_check_space(Error *error) {
+int save_parts_check_space(bool disks_only, Error *error) {
     uint64_t keep_free = setting_number(KEY_KEEP_FREE), needed = 0, available = 0;
 
-    int r = measure_space(&needed, &available);
+    int r = measure_space(disks_only, &needed, &available);
     if (r < 0)
         return error_system(error, r, "cannot look at " SBX_STATE_DIR);
     uint64_t room = available > keep_free ? available - keep_free : 0;
@@ -62,13 +64,15 @@ static int create_part(Part part, uint64_t size) {
     return take_fd(&fd);
 }
 
-static int write_machine(Error *error) {
+static int write_machine(bool disks_only, Error *error) {
     auto_close int state = create_part(PART_STATE, 0);
     if (state < 0)
         return error_system(error, state, "cannot write to " SBX_STATE_DIR);
-    auto_close int memory = create_part(PART_MEMORY, sandbox_machine()->memory);
+    auto_close int memory = create_part(PART_MEMORY, disks_only ? 0 : sandbox_machine()->memory);
     if (memory < 0)
         return error_system(error, memory, "cannot write to " SBX_STATE_DIR);
+    if (disks_only)
+        return vmm_process_stop(error);
     return vmm_process_save(state, memory, error);
 }
 
@@ -91,9 +95,9 @@ static int write_supervisor_state(SnapshotKind kind, usec_t frozen_at) {
     return saved_state_write(kind, frozen_at, sandbox, executions);
 }
 
-int save_parts_write(SnapshotKind kind, usec_t frozen_at, Error *error) {
+int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error) {
     /* This comes first because it stops the guest, so that the disks do not change while they are copied. */
-    int r = write_machine(error);
+    int r = write_machine(order->disks_only, error);
     if (r < 0)
         return r;
     r = write_disk(sandbox_files()->scratch, PART_SCRATCH);
@@ -102,7 +106,7 @@ int save_parts_write(SnapshotKind kind, usec_t frozen_at, Error *error) {
     r = write_disk(sandbox_files()->workspace, PART_WORKSPACE);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
-    r = write_supervisor_state(kind, frozen_at);
+    r = write_supervisor_state(order->kind, frozen_at);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
     return 0;

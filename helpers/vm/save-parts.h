@@ -1,10 +1,10 @@
 /* The files of a save, in the job's folder under SAVES_DIR. */
 #pragma once
 
-#include "snapshot.h"
+#include "save.h"
 
 /* Fails with the reason `no_space` if the host's disk may not hold them. */
-int save_parts_check_space(Error *error);
+int save_parts_check_space(bool disks_only, Error *error);
 /* Stops the guest and writes them. It blocks, so call it through blocking_work_start(). */
-int save_parts_write(SnapshotKind kind, usec_t frozen_at, Error *error);
+int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error);
 void save_parts_remove(void);

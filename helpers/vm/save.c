@@ -26,7 +26,7 @@
 
 typedef struct Save {
     SavePhase phase;
-    SnapshotKind kind;
+    SaveOrder order;
     Client *client;
     usec_t began;
     bool vmm_has_saved;
@@ -40,6 +40,10 @@ static Save save = {.phase = SAVE_NONE};
 
 SavePhase save_phase(void) {
     return save.phase;
+}
+
+const SaveOrder *save_order(void) {
+    return &save.order;
 }
 
 bool save_is_in_progress(void) {
@@ -66,9 +70,18 @@ int save_make_mark(const char *mark) {
 }
 
 bool save_pause_is_stored(void) {
-    if (save.kind != SNAPSHOT_PAUSED)
+    if (save.order.kind != SNAPSHOT_PAUSED)
         return false;
     return faccessat(sandbox_files()->saves, MARK_PAUSED, F_OK, 0) == 0;
+}
+
+Outcome save_outcome_of_pause(void) {
+    if (!save.order.disks_only)
+        return outcome_paused(sandbox_name());
+    return outcome_new(STATUS_VANISHED, "paused",
+                       "The sandbox is paused. This is not a failure of the code. Only its files are kept; "
+                       "sbxctl resume %s brings them back, in a guest that boots anew.",
+                       sandbox_name());
 }
 
 /* Only the first failure is kept. */
@@ -99,11 +112,11 @@ static void report_success(void) {
     usec_t duration = now(CLOCK_MONOTONIC) - save.began;
     Fields fields = {0};
 
-    fields_add(&fields, "SBX_KIND", snapshot_kind_name(save.kind));
+    fields_add(&fields, "SBX_KIND", snapshot_kind_name(save.order.kind));
     fields_add_number(&fields, "SBX_DURATION_USEC", duration);
     journal_log(EVENT_SAVED, LOG_INFO, &fields, "Saved in %s.", format_time(duration).text);
     if (client_awaits_reply())
-        control_reply(save.client, json_object());
+        control_reply(save.client, json_pack("{s:b}", "disks_only", save.order.disks_only));
 }
 
 /* The time that the guest stood still counts against no deadline but the host's MaxTTL=. */
@@ -121,7 +134,7 @@ static void thaw(void) {
     /* The client of a pause had its reply before the guest was held. */
     if (save.failed)
         report_failure();
-    else if (save.kind != SNAPSHOT_PAUSED)
+    else if (save.order.kind != SNAPSHOT_PAUSED)
         report_success();
 }
 
@@ -172,24 +185,24 @@ static void stop_holding(void) {
     int r = unlinkat(sandbox_files()->saves, MARK_HOLDING, 0);
 
     if (r < 0 && save_pause_is_stored())
-        lifecycle_end(outcome_paused(sandbox_name()));
+        lifecycle_end(save_outcome_of_pause());
     else
         begin_resuming();
 }
 
 static int write_parts(Error *error) {
-    return save_parts_write(save.kind, save.began, error);
+    return save_parts_write(&save.order, save.began, error);
 }
 
 static void on_parts_written(int result, Error *error) {
-    save.vmm_has_saved = result >= 0;
+    save.vmm_has_saved = result >= 0 && !save.order.disks_only;
 
     /* A template's guest exists only to be saved. */
     if (sandbox_is_template())
         lifecycle_end(result < 0 ? outcome_failed(error) : (Outcome){.status = STATUS_EXITED});
     else if (result < 0)
         abandon_save(result, error->message);
-    else if (save.kind == SNAPSHOT_PAUSED)
+    else if (save.order.kind == SNAPSHOT_PAUSED)
         begin_holding();
     else
         begin_resuming();
@@ -209,23 +222,23 @@ bool save_can_begin(void) {
     return save.phase == SAVE_NONE && !blocking_work_is_running();
 }
 
-int save_begin(Client *client, SnapshotKind kind, Error *error) {
+int save_begin(Client *client, SaveOrder order, Error *error) {
     usec_t agent_timeout = setting_number(KEY_AGENT_TIMEOUT);
-    Fields order = {0};
+    Fields freeze = {0};
 
-    int r = save_parts_check_space(error);
+    int r = save_parts_check_space(order.disks_only, error);
     if (r < 0)
         return r;
-    save = (Save){.phase = SAVE_FREEZING, .kind = kind, .client = client, .began = now(CLOCK_MONOTONIC)};
+    save = (Save){.phase = SAVE_FREEZING, .order = order, .client = client, .began = now(CLOCK_MONOTONIC)};
     /* The agent may take its timeout to freeze, and as long again to answer. Writing the parts may take as
      * long as a boot. */
     lifecycle_set_deadline(save.began + 2 * agent_timeout + setting_number(KEY_BOOT_TIMEOUT));
     status_line_invalidate();
 
     /* "patience" is the link's name for a timeout. */
-    fields_add_number(&order, "patience", agent_timeout);
-    fields_add_number(&order, "claimed", lifecycle_was_claimed());
-    agent_send_fields(FRAME_FREEZE, 0, &order);
+    fields_add_number(&freeze, "patience", agent_timeout);
+    fields_add_number(&freeze, "claimed", lifecycle_was_claimed());
+    agent_send_fields(FRAME_FREEZE, 0, &freeze);
     agent_link_quiesce();
     return 0;
 }

@@ -15,17 +15,26 @@ typedef enum SavePhase {
     SAVE_FINISHED,     /* The guest runs. The parts are kept for as long as the client stays connected. */
 } SavePhase;
 
+typedef struct SaveOrder {
+    SnapshotKind kind;
+    bool disks_only;
+    bool for_rollback; /* It is a pause that a rollback is to follow at once. */
+} SaveOrder;
+
 SavePhase save_phase(void);
+/* The order of the save that is under way, or of the last one. */
+const SaveOrder *save_order(void);
 /* Whether the workload is frozen for a save, or is about to be. */
 bool save_is_in_progress(void);
 usec_t save_began(void);
 bool save_belongs_to(const Client *client);
 /* Whether sbx-launch has stored this sandbox as a paused one, so that a stop of the unit is that pause. */
 bool save_pause_is_stored(void);
+Outcome save_outcome_of_pause(void);
 
 bool save_can_begin(void);
 /* `client` is NULL for a template. */
-int save_begin(Client *client, SnapshotKind kind, Error *error);
+int save_begin(Client *client, SaveOrder order, Error *error);
 /* Handles the answer to FREEZE. */
 void save_on_frozen(const Frame *done);
 void save_forget_client(const Client *client);

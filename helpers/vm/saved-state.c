@@ -12,6 +12,8 @@
 #include "execution-record.h"
 #include "expiry.h"
 #include "file.h"
+#include "format.h"
+#include "lost-executions.h"
 #include "sandbox-spec.h"
 
 /* A ring and its header. */
@@ -160,6 +162,8 @@ static int restore_files(const json_t *index, int executions_file) {
             return -EBADMSG;
         if (read(executions_file, bytes, size) != (ssize_t)size)
             return -EBADMSG;
+        if (execution == 0)
+            continue;
         RunFileName name = run_file_name(execution, (Stream)stream);
         int r = file_replace(sandbox_files()->run_data, name.text, 0644, bytes, size);
         if (r < 0)
@@ -180,20 +184,33 @@ static void restore_history(const json_t *finished) {
     }
 }
 
-static int restore_executions(const json_t *sandbox, int executions_file) {
+static int restore_channels(const json_t *sandbox) {
     const json_t *channels = json_object_get(sandbox, "channels");
+
+    for (size_t i = 0; i < json_array_size(channels); i++) {
+        int r = channel_restore(json_array_get(channels, i));
+        if (r < 0)
+            return r;
+    }
+    channels_restore_last_id((uint32_t)json_get_number(sandbox, "last_channel", 0));
+    return 0;
+}
+
+static int restore_executions(const json_t *sandbox, int executions_file) {
+    json_t *channels = json_object_get(sandbox, "channels");
 
     int r = restore_files(json_object_get(sandbox, "files"), executions_file);
     if (r < 0)
         return r;
     restore_history(json_object_get(sandbox, "finished"));
-    for (size_t i = 0; i < json_array_size(channels); i++) {
-        r = channel_restore(json_array_get(channels, i));
-        if (r < 0)
-            return r;
-    }
-    channels_restore_last_id((uint32_t)json_get_number(sandbox, "last_channel", 0));
     execution_history_set_last_id((uint32_t)json_get_number(sandbox, "last_execution", 0));
+
+    if (spec_is_rollback(sandbox_spec()))
+        lost_executions_note(channels, outcome_lost_to_rollback());
+    else if (sandbox_spec()->disks_only)
+        lost_executions_note(channels, outcome_lost_with_memory());
+    else
+        return restore_channels(sandbox);
     return 0;
 }
 
@@ -222,9 +239,96 @@ static int restore_state(int sandbox_file, int executions_file, Error *error) {
     return 0;
 }
 
+static int name_failure(int code, Error *error) {
+    return error_reason(error, code, code == -ENOSPC ? "no_space" : "bad_snapshot");
+}
+
 int saved_state_read(int sandbox_file, int executions_file, Error *error) {
     int r = restore_state(sandbox_file, executions_file, error);
     if (r < 0)
-        return error_reason(error, r, r == -ENOSPC ? "no_space" : "bad_snapshot");
+        return name_failure(r, error);
+    return 0;
+}
+
+/* Rolling back */
+
+/* Gives the commands that ran in the snapshot new ids. Their old ones may have an ending by now, or, if the
+ * snapshot is of another sandbox, belong to other commands. A file that is none of theirs gets the id 0. */
+static void renumber_executions(json_t *snapshot) {
+    json_t *channels = json_object_get(snapshot, "channels"), *entry;
+    auto_json json_t *new_ids = json_object();
+    size_t i;
+
+    json_array_foreach (channels, i, entry) {
+        uint64_t old_id = json_get_number(entry, "execution", 0);
+        if (old_id == 0)
+            continue;
+        uint32_t id = execution_history_last_id() + 1;
+        execution_history_set_last_id(id);
+        json_object_set_new(new_ids, format_count(old_id).text, json_integer(id));
+        json_object_set_new(entry, "execution", json_integer(id));
+        /* As in a clone, the command must not wait for the writer or the reader that it once had. */
+        json_object_del(entry, "takes_input");
+        json_object_del(entry, "lossless");
+        /* A retry of the request that started the command must find the first execution. */
+        json_object_del(json_object_get(entry, "record"), "tag");
+    }
+    json_array_foreach (json_object_get(snapshot, "files"), i, entry) {
+        uint64_t id = json_get_number(new_ids, format_count(json_get_number(entry, "execution", 0)).text, 0);
+        json_object_set_new(entry, "execution", json_integer((json_int_t)id));
+    }
+}
+
+/* A failure to write is ignored, as it is for any record of an execution that still runs. */
+static void rewrite_record(const Channel *channel) {
+    RunFileName name = run_file_name(execution_id(channel->execution), STREAM_IN);
+    Outcome running = {.status = STATUS_RUNNING};
+
+    auto_json json_t *record = outcome_to_json(&running, json_copy(execution_record(channel->execution)));
+    (void)json_write_file(sandbox_files()->run_data, name.text, 0644, record);
+}
+
+/* The snapshot gives only what is in its guest: the commands that run there, and what it has seen. */
+static int restore_guest_of_snapshot(int sandbox_file, int executions_file) {
+    auto_json json_t *snapshot = NULL;
+
+    int r = read_sandbox_file(sandbox_file, &snapshot);
+    if (r < 0)
+        return r;
+    if (json_get_flag(snapshot, "has_secrets"))
+        sandbox_note_secrets();
+    if (sandbox_spec()->disks_only)
+        return 0;
+
+    renumber_executions(snapshot);
+    r = restore_files(json_object_get(snapshot, "files"), executions_file);
+    if (r < 0)
+        return r;
+    r = restore_channels(snapshot);
+    if (r < 0)
+        return r;
+    /* The files of their records still have the old ids. */
+    CHANNEL_EACH (channel)
+        if (channel->execution)
+            rewrite_record(channel);
+    return 0;
+}
+
+int saved_state_read_for_rollback(int pause, int sandbox_file, int executions_file, Error *error) {
+    if (pause < 0)
+        return error_system(error, pause, "cannot open the paused sandbox");
+    auto_close int paused_sandbox = openat(pause, part_names[PART_SANDBOX], O_RDONLY | O_CLOEXEC);
+    auto_close int paused_executions = openat(pause, part_names[PART_EXECUTIONS], O_RDONLY | O_CLOEXEC);
+    if (paused_sandbox < 0 || paused_executions < 0)
+        return error_system(error, errno, "cannot open the paused sandbox");
+    int r = saved_state_read(paused_sandbox, paused_executions, error);
+    if (r < 0)
+        return r;
+
+    r = restore_guest_of_snapshot(sandbox_file, executions_file);
+    if (r < 0) {
+        error_system(error, r, "cannot take over the snapshot's executions");
+        return name_failure(r, error);
+    }
     return 0;
 }

@@ -26,6 +26,7 @@
 #include "guest-identity.h"
 #include "guest-network.h"
 #include "lifecycle.h"
+#include "lost-executions.h"
 #include "main-command.h"
 #include "owning-client.h"
 #include "paths.h"
@@ -116,6 +117,7 @@ static int watch_descriptors(int control_listener, int unit_cgroup) {
 
 int supervisor_start(const Handover *handover, Error *error) {
     auto_close int saved_sandbox = handover->saved_sandbox, saved_executions = handover->saved_executions;
+    auto_close int pause = handover->pause;
 
     int r = vmm_process_await_exec(error);
     if (r < 0)
@@ -139,6 +141,8 @@ int supervisor_start(const Handover *handover, Error *error) {
     }
     if (saved_sandbox < 0)
         return 0;
+    if (spec_is_rollback(sandbox_spec()))
+        return saved_state_read_for_rollback(pause, saved_sandbox, saved_executions, error);
     return saved_state_read(saved_sandbox, saved_executions, error);
 }
 
@@ -178,6 +182,7 @@ void supervisor_done(void) {
     control_done();
     channels_done();
     execution_history_done();
+    lost_executions_done();
     execution_token_done();
     broker_tunnels_close();
     salvage_done();
@@ -200,7 +205,7 @@ void supervisor_done(void) {
 
 static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
     if (save_pause_is_stored())
-        lifecycle_end(outcome_paused(sandbox_name()));
+        lifecycle_end(save_outcome_of_pause());
     else
         lifecycle_end(outcome_vanished(
             "stopped", "it was stopped by its owner, by an admin or by a shutdown of the host"));

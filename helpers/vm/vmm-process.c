@@ -126,6 +126,10 @@ void vmm_process_restore_guest(void) {
         blocking_work_start(load_guest, on_guest_loaded);
 }
 
+int vmm_process_stop(Error *error) {
+    return vmm.operations->stop(&vmm.handle, error);
+}
+
 int vmm_process_save(int to_state, int to_memory, Error *error) {
     return vmm.operations->save(&vmm.handle, sandbox_machine()->memory, to_state, to_memory, error);
 }

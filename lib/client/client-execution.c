@@ -5,6 +5,7 @@
 
 #include "client-launch.h"
 #include "client-link.h"
+#include "client-rollback.h"
 #include "ring.h"
 
 /* Ctrl-D. */
@@ -267,6 +268,7 @@ static int finish_without_supervisor(Connection *connection, uint32_t id, Follow
         return r;
     if (outcome_from_json(record).status == STATUS_RUNNING)
         return client_gone(error);
+    client_await_rollback(connection, id, &record);
     *ret = TAKE(record);
     return 0;
 }
@@ -292,5 +294,6 @@ int client_follow(Connection *connection, uint32_t id, Follower *follower, json_
             return r;
     }
     *ret = json_incref(record);
+    client_await_rollback(connection, id, ret);
     return 0;
 }

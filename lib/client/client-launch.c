@@ -92,7 +92,8 @@ static void correct_for_pause(Connection *connection, json_t **sandbox) {
     /* A sandbox that has been resumed has lost nothing, so it must not be called gone. */
     if (recorded_as_paused && !connection->paused && !has_later_run(connection))
         outcome = outcome_vanished("stopped", "it was paused, and has since been stopped or resumed");
-    else if (connection->paused && !connection->started_it && outcome.status != STATUS_RUNNING)
+    else if (!recorded_as_paused && connection->paused && !connection->started_it &&
+             outcome.status != STATUS_RUNNING)
         outcome = outcome_paused(connection->name);
     *sandbox = outcome_to_json(&outcome, *sandbox);
 }

@@ -18,9 +18,18 @@
 /* The supervisor writes the files, and then sbx-launch takes them into the snapshot store. */
 static int save_and_keep(Connection *connection, const SaveRequest *save, json_t *arguments, int *ret_hold,
                          Error *error) {
-    int r = client_call(connection, "save", json_incref(arguments), SAVE_TIMEOUT, NULL, error);
+    auto_json json_t *reply = NULL;
+
+    int r = client_call(connection, "save", json_incref(arguments), SAVE_TIMEOUT, &reply, error);
     if (r < 0)
         return r;
+    /* A supervisor of release 0.1.0 ignores the flag. Its guest goes on, because the files are not kept. */
+    if (save->disks_only && !json_get_flag(reply, "disks_only")) {
+        error_set(error, EREMOTE,
+                  "the sandbox was started by an older version of sbx, which cannot save its disks "
+                  "alone; pause and resume it first");
+        return error_reason(error, EREMOTE, "old_agent");
+    }
     if (save->before_keep) {
         r = save->before_keep(save->userdata, arguments, error);
         if (r < 0)
@@ -32,14 +41,22 @@ static int save_and_keep(Connection *connection, const SaveRequest *save, json_t
 }
 
 int client_save(Connection *connection, const SaveRequest *save, int *ret_hold, Error *error) {
-    auto_json json_t *arguments =
-        json_pack("{s:s,s:s*,s:b,s:b,s:I}", "kind", snapshot_kind_name(save->kind), "snapshot", save->name,
-                  "once", save->once, "copy_secrets", save->copy_secrets, "count", (json_int_t)save->count);
+    auto_json json_t *arguments = json_pack(
+        "{s:s,s:s*,s:b,s:b,s:I,s:b,s:b}", "kind", snapshot_kind_name(save->kind), "snapshot", save->name,
+        "once", save->once, "copy_secrets", save->copy_secrets, "count", (json_int_t)save->count,
+        "disks_only", save->disks_only, "for_rollback", save->for_rollback);
 
     int r = save_and_keep(connection, save, arguments, ret_hold, error);
     /* Until the link closes, the supervisor keeps the files, and for a pause it keeps the guest stopped. */
     link_done(&connection->link);
     return r;
+}
+
+int client_save_with(Saver saver, Connection *connection, const SaveRequest *save, int *ret_hold,
+                     Error *error) {
+    if (saver.save)
+        return saver.save(saver.userdata, save, ret_hold, error);
+    return client_save(connection, save, ret_hold, error);
 }
 
 void client_release_fork(int *hold) {

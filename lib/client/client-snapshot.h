@@ -8,6 +8,8 @@ typedef struct SaveRequest {
     const char *name;  /* It is NULL for a pause. */
     bool once;         /* The snapshot may be started only once. */
     bool copy_secrets; /* Allow clones of a sandbox that was given a secret. */
+    bool disks_only;   /* Leave the memory out, so that the guest boots when it is started again. */
+    bool for_rollback; /* It is the pause with which a rollback begins. */
     uint64_t count;    /* How many clones a fork will make. */
 
     /* It is called, if it is set, once the supervisor has written the files. It may add members to the
@@ -19,6 +21,16 @@ typedef struct SaveRequest {
 /* Saves the sandbox, and closes the link to its supervisor. The saved state of a fork exists for as long as
  * the descriptor *ret_hold is open. For the other kinds, ret_hold may be NULL. */
 int client_save(Connection *connection, const SaveRequest *save, int *ret_hold, Error *error);
+
+/* A front with tenants has a save of its own, which wraps client_save() to apply their quota. An operation
+ * that saves as one of its steps takes that as a Saver. All zeroes stand for client_save() itself. */
+typedef struct Saver {
+    int (*save)(void *userdata, const SaveRequest *save, int *ret_hold, Error *error);
+    void *userdata;
+} Saver;
+
+int client_save_with(Saver saver, Connection *connection, const SaveRequest *save, int *ret_hold,
+                     Error *error);
 /* Closes that descriptor, and waits until sbx-launch has deleted the fork's saved state. */
 void client_release_fork(int *hold);
 

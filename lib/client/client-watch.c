@@ -3,6 +3,7 @@
 
 #include "client-launch.h"
 #include "client-link.h"
+#include "client-rollback.h"
 #include "ring.h"
 
 /* Reads the record of an execution that has ended from the run's folder. Returns 1, as watch_wait() does. */
@@ -26,6 +27,7 @@ static int load_record(Watch *watch, bool sandbox_ended, Error *error) {
         error_set(error, EAGAIN, "the sandbox cannot be reached just now; try again in a moment");
         return error_reason(error, EAGAIN, "not_ready");
     }
+    client_await_rollback(connection, watch->id, &record);
     watch->record = TAKE(record);
     return 1;
 }
@@ -64,6 +66,7 @@ static int take_record(Watch *watch, const Frame *message, Error *error) {
     watch->record = json_incref(json_object_get(reply, "outcome"));
     if (!watch->record)
         return error_set(error, EBADMSG, "the supervisor's reply is malformed");
+    client_await_rollback(watch->connection, watch->id, &watch->record);
     return 1;
 }
 

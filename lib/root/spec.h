@@ -23,6 +23,7 @@ typedef struct Spec {
     bool has_job_file;
     bool has_secrets;
     bool has_unmasked_cpu; /* See Machine. */
+    bool disks_only;       /* Its snapshot holds no memory. `image` then only lends its kernel. */
     StartKind start_kind;
     char parent[NAME_LENGTH_MAX + 1]; /* the snapshot, or the sandbox that was forked */
     uint64_t ordinal;                 /* among the parent's descendants, from 1 */
@@ -33,6 +34,16 @@ const char *start_kind_name(StartKind kind);
 /* Whether the guest was saved after it had run a workload, so that it brings its own disks and processes. */
 static inline bool start_is_from_used_guest(StartKind kind) {
     return kind == START_SNAPSHOT || kind == START_FORK || kind == START_PAUSED;
+}
+
+/* Whether the VMM boots a kernel. Otherwise it restores a guest's memory. */
+static inline bool spec_boots(const Spec *spec) {
+    return spec->start_kind == START_COLD || spec->disks_only;
+}
+
+/* A rollback resumes a paused sandbox with the guest of the snapshot that From= names. */
+static inline bool spec_is_rollback(const Spec *spec) {
+    return spec->start_kind == START_PAUSED && spec->settings.of[KEY_FROM].text;
 }
 
 void spec_done(Spec *spec);

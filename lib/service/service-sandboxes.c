@@ -1,10 +1,11 @@
-/* Creating, describing, stopping, extending, pausing, resuming and forking a tenant's sandboxes. */
+/* Creating, describing, stopping, extending, pausing, resuming, rolling back and forking a tenant's
+ * sandboxes. */
 #include "service-sandboxes.h"
 
 #include "client-claim.h"
+#include "client-fork.h"
 #include "client-launch.h"
-#include "client-parallel.h"
-#include "client-snapshot.h"
+#include "client-rollback.h"
 #include "named-lock.h"
 #include "order.h"
 #include "registry.h"
@@ -111,8 +112,7 @@ int sandbox_list(Request *request, const Page *page, json_t **ret, Error *error)
 }
 
 /* The host would let any tenant start from any tenant's snapshot, since sbx-api owns them all. */
-static int check_snapshot_owner(Request *request, const json_t *order, Error *error) {
-    const char *id = json_get_text(order, "snapshot", NULL);
+static int check_snapshot_owner(Request *request, const char *id, Error *error) {
     auto_json json_t *row = NULL;
 
     if (!id)
@@ -158,7 +158,7 @@ int sandbox_create(Request *request, json_t *order, json_t **ret, Error *error) 
     int r = rights_apply_to_sandbox(request, order, error);
     if (r < 0)
         return r;
-    r = check_snapshot_owner(request, order, error);
+    r = check_snapshot_owner(request, json_get_text(order, "snapshot", NULL), error);
     if (r < 0)
         return r;
     r = order_environment(order, &environment, error);
@@ -234,14 +234,15 @@ int sandbox_extend(Request *request, const char *id, usec_t ttl, json_t **ret, E
     return inspect(request->target.row, ret, error);
 }
 
-static int save_as_paused(Request *request, Error *error) {
+static int save_as_paused(Request *request, bool disks_only, Error *error) {
     int r = client_connect(&request->target.connection, error);
     if (r < 0)
         return r;
-    return storage_save(request, &(SaveRequest){.kind = SNAPSHOT_PAUSED}, NULL, error);
+    return storage_save(request, &(SaveRequest){.kind = SNAPSHOT_PAUSED, .disks_only = disks_only}, NULL,
+                        error);
 }
 
-int sandbox_pause(Request *request, const char *id, json_t **ret, Error *error) {
+int sandbox_pause(Request *request, const char *id, bool disks_only, json_t **ret, Error *error) {
     Connection *connection = &request->target.connection;
 
     int r = target_find(request, id, error);
@@ -252,7 +253,7 @@ int sandbox_pause(Request *request, const char *id, json_t **ret, Error *error) 
     if (r < 0)
         return r;
 
-    r = save_as_paused(request, error);
+    r = save_as_paused(request, disks_only, error);
     if (r == -ESHUTDOWN) {
         Outcome outcome = client_explain(connection, r, error);
         bool was_paused_already = outcome.status == STATUS_VANISHED && connection->paused;
@@ -287,59 +288,54 @@ int sandbox_resume(Request *request, const char *id, json_t **ret, Error *error)
     return inspect(target->row, ret, error);
 }
 
-typedef struct Cloning {
-    const Request *request;
-    Settings settings;
-    int hold; /* The saved state exists for as long as this is open. */
-} Cloning;
+int sandbox_rollback(Request *request, const char *id, const char *snapshot, json_t **ret, Error *error) {
+    Rollback rollback = {.snapshot = snapshot, .saver = storage_saver(request)};
+    Target *target = &request->target;
 
-static void cloning_done(Cloning *cloning) {
-    client_release_fork(&cloning->hold);
-    settings_done(&cloning->settings);
-}
-
-/* This runs in a child process, and so must not use the service's databases. */
-static json_t *start_clone(uint64_t index, void *userdata) {
-    const Cloning *cloning = userdata;
-    ResourceId id = resource_id(cloning->request, RESOURCE_SANDBOX, index);
-    auto_connection Connection clone = CONNECTION_NONE;
-    Error error = {0};
-
-    int r = client_launch(&clone, id.text, &cloning->settings, true, &error);
+    int r = target_find(request, id, error);
     if (r < 0)
-        return parallel_failure(&clone, r, &error);
-    r = client_claim(&clone, &(Claim){.settings = &cloning->settings}, NULL, &error);
+        return r;
+    r = check_snapshot_owner(request, snapshot, error);
     if (r < 0)
-        return parallel_failure(&clone, r, &error);
-    return json_object();
+        return r;
+    /* A rollback that is cut short leaves a paused sandbox, whose row must survive a power cut. */
+    r = registry_sync(request->service, error);
+    if (r < 0)
+        return r;
+    r = client_rollback(&target->connection, &rollback, NULL, error);
+    if (r < 0)
+        return r;
+
+    /* As with a resume, the lifetime of a sandbox that was running is not renewed. */
+    if (!rollback.was_running) {
+        r = resource_mark_resumed(request, target->row, error);
+        if (r < 0)
+            return r;
+    }
+    return inspect(target->row, ret, error);
 }
 
 static int start_clones(Request *request, const ForkOptions *options, Creation *creation, Error *error) {
-    ON_EXIT(cloning_done) Cloning cloning = {.request = request, .hold = -1};
-    auto_json json_t *results = json_array();
-    ForkName name = storage_fork_name(request);
-    SaveRequest save = {
-        .kind = SNAPSHOT_FORK,
-        .name = name.text,
-        .copy_secrets = options->copy_secrets,
+    auto_json json_t *clones = json_array();
+    ForkName state_name = storage_fork_name(request);
+    auto_strv char **names = NULL;
+
+    for (uint64_t i = 0; i < options->count; i++)
+        if (strv_add(&names, resource_id(request, RESOURCE_SANDBOX, i).text) < 0)
+            return error_oom(error);
+    ForkRequest fork = {
         .count = options->count,
+        .copy_secrets = options->copy_secrets,
+        .rewrite = options->identical ? "names" : NULL,
+        .names = names,
+        .state_name = state_name.text,
+        .saver = storage_saver(request),
     };
 
     int r = target_connect(request, error);
     if (r < 0)
         return r;
-    r = storage_save(request, &save, &cloning.hold, error);
-    if (r < 0)
-        return r;
-    r = settings_set(&cloning.settings, KEY_FROM, save.name, "the request", error);
-    if (r < 0)
-        return r;
-    if (options->identical) {
-        r = settings_set(&cloning.settings, KEY_REWRITE, "names", "the request", error);
-        if (r < 0)
-            return r;
-    }
-    r = parallel_run(options->count, start_clone, &cloning, results, error);
+    r = client_fork(&request->target.connection, &fork, clones, error);
     if (r < 0)
         return r;
     return creation_commit(creation, error);

@@ -13,10 +13,13 @@ int sandbox_list(Request *request, const Page *page, json_t **ret, Error *error)
 
 /* Each of these four also succeeds if the sandbox is already in the state that is asked for. */
 int sandbox_stop(Request *request, const char *id, json_t **ret, Error *error);
-int sandbox_pause(Request *request, const char *id, json_t **ret, Error *error);
+int sandbox_pause(Request *request, const char *id, bool disks_only, json_t **ret, Error *error);
 int sandbox_resume(Request *request, const char *id, json_t **ret, Error *error);
 /* Makes the sandbox live for at least `ttl` from now on. */
 int sandbox_extend(Request *request, const char *id, usec_t ttl, json_t **ret, Error *error);
+
+/* Takes a running or paused sandbox back to one of the caller's snapshots. It then runs. */
+int sandbox_rollback(Request *request, const char *id, const char *snapshot, json_t **ret, Error *error);
 
 typedef struct ForkOptions {
     uint64_t count;

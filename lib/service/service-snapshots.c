@@ -27,10 +27,11 @@ static int inspect(const json_t *row, json_t **ret, Error *error) {
     const json_t *settings = json_object_get(json_object_get(info, "machine"), "settings");
     bool is_once = json_object_get(info, "uses_max") != NULL;
     json_t *description =
-        json_pack("{s:s,s:s,s:o,s:o,s:s,s:I,s:I,s:b}", "id", id, "object", "snapshot", "created",
+        json_pack("{s:s,s:s,s:o,s:o,s:s,s:I,s:I,s:b,s:b}", "id", id, "object", "snapshot", "created",
                   describe_seconds(row, "created"), "metadata", sql_json(row, "metadata"), "image",
                   json_get_text(settings, "Image", ""), "size_bytes", (json_int_t)snapshot_size(snapshot),
-                  "uses", (json_int_t)json_get_number(info, "uses", 0), "once", is_once);
+                  "uses", (json_int_t)json_get_number(info, "uses", 0), "once", is_once, "disks_only",
+                  snapshot_is_disks_only(snapshot));
     return description_return(description, ret, error);
 }
 
@@ -49,6 +50,7 @@ static int save(Request *request, const char *id, const SnapshotOptions *options
         .kind = SNAPSHOT_NAMED,
         .name = id,
         .once = options->once,
+        .disks_only = options->disks_only,
         .copy_secrets = options->copy_secrets,
     };
 

@@ -6,6 +6,7 @@
 
 typedef struct SnapshotOptions {
     bool once;              /* Only one sandbox may start from it. */
+    bool disks_only;        /* Leave the memory out. */
     bool copy_secrets;      /* Go ahead although the guest has seen a secret. */
     const json_t *metadata; /* It may be NULL. */
 } SnapshotOptions;

@@ -344,3 +344,11 @@ int storage_save(Request *request, const SaveRequest *save, int *ret_hold, Error
     within_quota.userdata = &turn;
     return client_save(connection, &within_quota, ret_hold, error);
 }
+
+static int save_for_request(void *request, const SaveRequest *save, int *ret_hold, Error *error) {
+    return storage_save(request, save, ret_hold, error);
+}
+
+Saver storage_saver(Request *request) {
+    return (Saver){save_for_request, request};
+}

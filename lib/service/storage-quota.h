@@ -39,6 +39,8 @@ void accounts_note_expiry(Service *service);
 
 /* Saves the request's target with client_save(), within the caller's quota. */
 int storage_save(Request *request, const SaveRequest *save, int *ret_hold, Error *error);
+/* The same, for an operation of lib/client that saves as one of its steps. */
+Saver storage_saver(Request *request);
 
 typedef struct ForkName {
     char text[NAME_LENGTH_MAX + 1];

@@ -8,6 +8,7 @@ layer_sources = files(
     'journal.c',
     'network-plan.c',
     'ring.c',
+    'rollback-fit.c',
     'run-read.c',
     'run-write.c',
     'schedule.c',

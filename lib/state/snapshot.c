@@ -74,6 +74,12 @@ int snapshot_read(int snapshot, json_t **ret, Error *error) {
     return 0;
 }
 
+bool snapshot_is_disks_only(int snapshot) {
+    struct stat state;
+
+    return fstatat(snapshot, part_names[PART_STATE], &state, 0) == 0 && state.st_size == 0;
+}
+
 bool snapshot_has_uses_left(const json_t *info) {
     return json_get_number(info, "uses", 0) < json_get_number(info, "uses_max", UINT64_MAX);
 }

@@ -8,7 +8,10 @@
 
 #include "slot.h"
 
-#define SNAPSHOT_FORMAT 1
+/* A snapshot has the oldest format that can hold it, so that as many releases as possible can use it. */
+#define SNAPSHOT_FORMAT_WITH_MEMORY 1
+#define SNAPSHOT_FORMAT_DISKS_ONLY 2
+#define SNAPSHOT_FORMAT SNAPSHOT_FORMAT_DISKS_ONLY /* the newest */
 
 #define SNAPSHOT_INFO "snapshot.json"
 #define SNAPSHOT_USES "uses" /* Its length counts the sandboxes that started from the snapshot. */
@@ -78,6 +81,8 @@ JobPath saves_path(const char *job, const char *file);
 
 /* Reads SNAPSHOT_INFO, and adds the member "uses". */
 int snapshot_read(int snapshot, json_t **ret, Error *error);
+/* A save of the disks alone has every part, but its PARTS_OF_MACHINE are empty. */
+bool snapshot_is_disks_only(int snapshot);
 /* Whether a sandbox can still start from it. */
 bool snapshot_has_uses_left(const json_t *info);
 /* The bytes that it takes on disk. The base is left out, because it is usually a hard link to the image's. */

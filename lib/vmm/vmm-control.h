@@ -13,9 +13,11 @@ typedef struct VmmHandle {
 typedef struct VmmControl {
     /* Restores the saved guest. This is NULL for a VMM that does so by itself when it starts. */
     int (*load)(const VmmHandle *vmm, Error *error);
+    /* Stops the guest, and saves nothing. */
+    int (*stop)(const VmmHandle *vmm, Error *error);
     /* Stops the guest, and writes its state and its memory to two empty files. */
     int (*save)(const VmmHandle *vmm, uint64_t memory, int to_state, int to_memory, Error *error);
-    /* Lets the guest run again. `saved` is false if the save was cut short at any point, or never began. */
+    /* Lets the guest run again. `saved` is false after stop(), and if a save was cut short or never began. */
     int (*resume)(const VmmHandle *vmm, bool saved, Error *error);
 } VmmControl;
 

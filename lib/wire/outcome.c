@@ -53,7 +53,7 @@ Outcome outcome_dropped_by_pause(const char *name) {
     return outcome_new(
         STATUS_VANISHED, "paused",
         "The sandbox is paused, so this request was dropped, and will not go on after a resume. "
-        "The sandbox's processes and files are kept; sbxctl resume %s brings them back. Then "
+        "The sandbox's files and saved processes are kept; sbxctl resume %s brings them back. Then "
         "make the request again.",
         name);
 }

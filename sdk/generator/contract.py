@@ -16,6 +16,7 @@ RENAMED = {"Sandbox": "SandboxInfo", "Execution": "ExecutionInfo", "Task": "Task
 # A method's options are a request, less the members that the method sets by itself.
 OPTIONS = {
     "SandboxOptions": ("SandboxRequest", ()),
+    "PauseOptions": ("PauseRequest", ()),
     "ForkOptions": ("ForkRequest", ()),
     "SnapshotOptions": ("SnapshotRequest", ("sandbox",)),
     "ExecutionOptions": ("ExecutionRequest", ("command",)),

@@ -63,8 +63,19 @@ func (s *Sandbox) Extend(ctx context.Context, ttl time.Duration) error {
 // Pause saves the sandbox to disk and frees its memory.
 func (s *Sandbox) Pause(ctx context.Context) error { return s.update(ctx, http.MethodPost, "/pause") }
 
+// PauseWith is like Pause, and takes options.
+func (s *Sandbox) PauseWith(ctx context.Context, options *PauseOptions) error {
+	return s.keep(post[SandboxInfo](ctx, s.connection, request{path: s.path + "/pause"}, orZero(options)))
+}
+
 // Resume restores a paused sandbox.
 func (s *Sandbox) Resume(ctx context.Context) error { return s.update(ctx, http.MethodPost, "/resume") }
+
+// Rollback goes back to the snapshot with this id. A rollback that fails loses nothing.
+func (s *Sandbox) Rollback(ctx context.Context, snapshot string) error {
+	members := map[string]string{"snapshot": snapshot}
+	return s.keep(create[SandboxInfo](ctx, s.connection, s.path+"/rollback", members))
+}
 
 // Fork clones the sandbox. If one clone fails, none is kept. The caller must close each.
 func (s *Sandbox) Fork(ctx context.Context, options *ForkOptions) (clones []*Sandbox, err error) {

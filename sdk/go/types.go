@@ -62,6 +62,12 @@ type SandboxOptions struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
+// PauseOptions is sent to the API.
+type PauseOptions struct {
+	// Save the files and not the processes. The guest then boots, on any CPU or VMM.
+	DisksOnly bool `json:"disks_only,omitempty"`
+}
+
 // ForkOptions is sent to the API.
 type ForkOptions struct {
 	// 1 by default.
@@ -76,6 +82,8 @@ type ForkOptions struct {
 type SnapshotOptions struct {
 	// Let only one sandbox start from it.
 	Once bool `json:"once,omitempty"`
+	// Save the files and not the processes. The guest then boots, on any CPU or VMM.
+	DisksOnly bool `json:"disks_only,omitempty"`
 	// Go ahead although the guest has seen a secret.
 	CopySecrets bool `json:"copy_secrets,omitempty"`
 	// Your own labels.
@@ -336,6 +344,8 @@ type Snapshot struct {
 	// How many sandboxes have started from it.
 	Uses int64 `json:"uses"`
 	Once bool  `json:"once"`
+	// Whether it holds the files and not the processes.
+	DisksOnly bool `json:"disks_only,omitempty"`
 }
 
 // TaskInfo is received from the API.

@@ -47,6 +47,7 @@ def test_a_key_sees_only_its_own():
     ids = {"sandbox": box.id, "execution": "exe_1", "snapshot": snapshot, "task": task}
     bodies = {
         "extendSandbox": {"ttl_seconds": 1},
+        "rollbackSandbox": {"snapshot": snapshot},
         "createExecution": {"command": ["true"]},
         "createEval": {"code": "1"},
         "resizeExecution": {"rows": 1, "columns": 1},

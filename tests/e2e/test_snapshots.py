@@ -118,7 +118,7 @@ def test_a_resume_that_fails_loses_nothing(create, configure):
 
 
 @pytest.mark.quick
-def test_a_snapshot_starts_many_and_is_how_to_roll_back(create, name, job):
+def test_a_snapshot_starts_many(create, name, job):
     box = create()
     box.output("echo good >file")
     snapshot = box.snapshot()

@@ -11,6 +11,7 @@
 #include "broker.h"
 #include "channel-table.h"
 #include "control-requests.h"
+#include "file.h"
 #include "format.h"
 #include "fuzz.h"
 #include "lifecycle.h"
@@ -19,6 +20,7 @@
 #include "refusals.h"
 #include "reporting.h"
 #include "sandbox-spec.h"
+#include "snapshot.h"
 #include "supervisor.h"
 #include "tunnel.h"
 #include "unix-socket.h"
@@ -36,6 +38,8 @@ enum {
     FROM_PAUSED = 2,
     RESETS_LINK = 4,
     HAS_NETWORK = 8,
+    DISKS_ONLY = 16, /* These two count only with FROM_PAUSED. */
+    ROLLS_BACK = 32,
 };
 
 /* Everything around the supervisor. */
@@ -324,7 +328,19 @@ static Spec make_spec(uint8_t options) {
     REQUIRE(settings_set(&spec.settings, KEY_BOOT_TIMEOUT, "1min", NULL, &error) >= 0);
     if (spec.has_job_file)
         REQUIRE(settings_set(&spec.settings, KEY_EXEC, "true", NULL, &error) >= 0);
+    spec.disks_only = (options & FROM_PAUSED) && (options & DISKS_ONLY);
+    if ((options & FROM_PAUSED) && (options & ROLLS_BACK))
+        REQUIRE(settings_set(&spec.settings, KEY_FROM, "snapshot", NULL, &error) >= 0);
     return spec;
+}
+
+/* The sandbox's pause gets the same saved state as the snapshot that it goes back to. */
+static int make_pause(Input saved_sandbox, Input saved_executions) {
+    REQUIRE(file_replace(fuzz_folder, part_names[PART_SANDBOX], 0644, saved_sandbox.at, saved_sandbox.left) >=
+            0);
+    REQUIRE(file_replace(fuzz_folder, part_names[PART_EXECUTIONS], 0644, saved_executions.at,
+                         saved_executions.left) >= 0);
+    return dup(fuzz_folder);
 }
 
 /* Makes what root would hand over. */
@@ -333,15 +349,17 @@ static Handover make_handover(uint8_t options, Input saved_sandbox, Input saved_
     Handover handover = HANDOVER_EMPTY;
 
     handover.spec = make_spec(options);
-    handover.machine =
-        (Machine){.memory = MIB, .restored = options & FROM_PAUSED, .has_network = options & HAS_NETWORK};
+    handover.machine = (Machine){
+        .memory = MIB, .restored = !spec_boots(&handover.spec), .has_network = options & HAS_NETWORK};
     handover.started = world.clock;
     handover.files.run_data = dup(fuzz_folder);
     handover.files.saves = dup(fuzz_folder);
     handover.files.scratch = memory_file(nothing);
     handover.files.workspace = memory_file(nothing);
     REQUIRE(ftruncate(handover.files.workspace, DISK_SIZE) == 0);
-    if (handover.machine.restored) {
+    if (spec_is_rollback(&handover.spec))
+        handover.pause = make_pause(saved_sandbox, saved_executions);
+    if (options & FROM_PAUSED) {
         handover.saved_sandbox = memory_file(saved_sandbox);
         handover.saved_executions = memory_file(saved_executions);
     } else

@@ -44,6 +44,10 @@ def test_nothing_is_made_twice_when_every_first_reply_is_lost(play, new_key, sce
     assert link.counts["lost"] >= 10
 
 
+def test_the_disks_alone_are_saved(play, new_key):
+    play("saved_disks", SBX_API_KEY=new_key())
+
+
 def test_a_later_server_is_understood(play, shared):
     rewrites = {b'"timed_out"': b'"melted"', b'"no_sandbox"': b'"mislaid"'}
     with proxy(rewrites=rewrites) as link:

@@ -214,7 +214,7 @@ static void a_tenant_reaches_only_its_own_resources(void **state) {
 
     assert_reason(sandbox_get(&other, sandbox.text, &none, &error), "no_sandbox");
     assert_reason(sandbox_stop(&other, sandbox.text, &none, &error), "no_sandbox");
-    assert_reason(sandbox_pause(&other, sandbox.text, &none, &error), "no_sandbox");
+    assert_reason(sandbox_pause(&other, sandbox.text, false, &none, &error), "no_sandbox");
     assert_reason(sandbox_resume(&other, sandbox.text, &none, &error), "no_sandbox");
     assert_reason(sandbox_fork(&other, sandbox.text, &(ForkOptions){.count = 1}, &none, &error),
                   "no_sandbox");

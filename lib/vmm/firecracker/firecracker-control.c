@@ -64,6 +64,13 @@ static int firecracker_load(const VmmHandle *vmm, Error *error) {
     return call(api, "PUT /snapshot/load", body, error);
 }
 
+static int firecracker_stop(const VmmHandle *vmm, Error *error) {
+    auto_close int api = vmm_connect(vmm, error);
+    if (api < 0)
+        return api;
+    return set_state(api, "Paused", error);
+}
+
 static int firecracker_save(const VmmHandle *vmm, uint64_t memory, int to_state, int to_memory,
                             Error *error) {
     auto_close int api = vmm_connect(vmm, error);
@@ -102,6 +109,7 @@ static int firecracker_resume(const VmmHandle *vmm, bool saved, Error *error) {
 
 const VmmControl firecracker_control = {
     .load = firecracker_load,
+    .stop = firecracker_stop,
     .save = firecracker_save,
     .resume = firecracker_resume,
 };

@@ -101,6 +101,13 @@ static int save_memory(int monitor, int pipe, uint64_t memory, int to, Error *er
     return save_range(monitor, pipe, ARCH_QEMU_HIGH_MEMORY, memory - low, to, low, error);
 }
 
+static int qemu_stop(const VmmHandle *vmm, Error *error) {
+    auto_close int monitor = open_monitor(vmm, error);
+    if (monitor < 0)
+        return monitor;
+    return call(monitor, "stop", NULL, error);
+}
+
 static int qemu_save(const VmmHandle *vmm, uint64_t memory, int to_state, int to_memory, Error *error) {
     auto_close int monitor = open_monitor(vmm, error);
     if (monitor < 0)
@@ -153,6 +160,7 @@ static int qemu_resume(const VmmHandle *vmm, bool saved, Error *error) {
 }
 
 const VmmControl qemu_control = {
+    .stop = qemu_stop,
     .save = qemu_save,
     .resume = qemu_resume,
 };

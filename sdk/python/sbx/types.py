@@ -53,6 +53,11 @@ class SandboxOptions(TypedDict, total=False):
     """Your own labels."""
 
 
+class PauseOptions(TypedDict, total=False):
+    disks_only: bool
+    """Save the files and not the processes. The guest then boots, on any CPU or VMM."""
+
+
 class ForkOptions(TypedDict, total=False):
     count: int
     """1 by default."""
@@ -65,6 +70,8 @@ class ForkOptions(TypedDict, total=False):
 class SnapshotOptions(TypedDict, total=False):
     once: bool
     """Let only one sandbox start from it."""
+    disks_only: bool
+    """Save the files and not the processes. The guest then boots, on any CPU or VMM."""
     copy_secrets: bool
     """Go ahead although the guest has seen a secret."""
     metadata: Mapping[str, str]
@@ -313,6 +320,8 @@ class Snapshot(TypedDict):
     uses: int
     """How many sandboxes have started from it."""
     once: bool
+    disks_only: NotRequired[bool]
+    """Whether it holds the files and not the processes."""
 
 
 class TaskInfo(TypedDict):

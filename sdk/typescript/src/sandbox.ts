@@ -52,12 +52,17 @@ export class Sandbox implements AsyncDisposable {
     this.info = await this.#connection.post(`${this.#path}/extend`, { ttl_seconds: ttlSeconds });
   }
 
-  async pause(): Promise<void> {
-    this.info = await this.#connection.call("POST", `${this.#path}/pause`);
+  async pause(options: types.PauseOptions & Abortable = {}): Promise<void> {
+    this.info = await this.#connection.post(`${this.#path}/pause`, options);
   }
 
   async resume(): Promise<void> {
     this.info = await this.#connection.call("POST", `${this.#path}/resume`);
+  }
+
+  /** Goes back to the snapshot with this id. A rollback that fails loses nothing. */
+  async rollback(snapshot: string, options: Abortable = {}): Promise<void> {
+    this.info = await this.#connection.create(`${this.#path}/rollback`, { ...options, snapshot });
   }
 
   /** Clones the sandbox. If one clone fails, none is kept. The caller must stop each. */

@@ -42,6 +42,11 @@ export interface SandboxOptions {
   metadata?: Record<string, string>;
 }
 
+export interface PauseOptions {
+  /** Save the files and not the processes. The guest then boots, on any CPU or VMM. */
+  disks_only?: boolean;
+}
+
 export interface ForkOptions {
   /** 1 by default. */
   count?: number;
@@ -54,6 +59,8 @@ export interface ForkOptions {
 export interface SnapshotOptions {
   /** Let only one sandbox start from it. */
   once?: boolean;
+  /** Save the files and not the processes. The guest then boots, on any CPU or VMM. */
+  disks_only?: boolean;
   /** Go ahead although the guest has seen a secret. */
   copy_secrets?: boolean;
   /** Your own labels. */
@@ -296,6 +303,8 @@ export interface Snapshot {
   /** How many sandboxes have started from it. */
   uses: number;
   once: boolean;
+  /** Whether it holds the files and not the processes. */
+  disks_only?: boolean;
 }
 
 export interface TaskInfo {

@@ -206,6 +206,9 @@ async def lifecycle(client):
         snapshot = await box.snapshot()
         assert [each["id"] async for each in client.list_snapshots()] == [snapshot["id"]]
         assert (await client.get_snapshot(snapshot["id"]))["image"] == "base"
+        await box.write_file("log", "spoilt")
+        await box.rollback(snapshot["id"])
+        assert await box.read_file("log") == b"once\n"
         await client.delete_snapshot(snapshot["id"])
         assert [each async for each in client.list_snapshots()] == []
 
@@ -219,6 +222,14 @@ async def lifecycle(client):
     with raises(sbx.ApiError) as caught:
         await box.read_file("log")
     assert (caught.error.code, caught.error.outcome["reason"]) == ("sandbox_ended", "stopped")
+
+
+async def saved_disks(client):
+    async with await client.create_sandbox() as box:
+        assert (await box.snapshot(disks_only=True))["disks_only"]
+        execution = await box.start(["sleep", "infinity"])
+        await box.pause(disks_only=True)
+        assert (await execution.wait()).reason == "rebooted"
 
 
 async def tasks(client):

@@ -187,6 +187,9 @@ const scenarios: Record<string, () => Promise<void>> = {
     const snapshot = await box.snapshot();
     assert.deepEqual(await ids(client.listSnapshots()), [snapshot.id]);
     assert.equal((await client.getSnapshot(snapshot.id)).image, "base");
+    await box.writeFile("log", "spoilt");
+    await box.rollback(snapshot.id);
+    assert.equal(String(await box.readFile("log")), "once\n");
     await client.deleteSnapshot(snapshot.id);
     assert.deepEqual(await ids(client.listSnapshots()), []);
 
@@ -201,6 +204,14 @@ const scenarios: Record<string, () => Promise<void>> = {
       assert.equal(result.reason, "stopped");
     }
     await assert.rejects(box.readFile("log"), { code: "sandbox_ended" });
+  },
+
+  async saved_disks() {
+    await using box = await client.createSandbox();
+    assert((await box.snapshot({ disks_only: true })).disks_only);
+    const execution = await box.start(FOREVER);
+    await box.pause({ disks_only: true });
+    assert.equal((await execution.wait()).reason, "rebooted");
   },
 
   async tasks() {

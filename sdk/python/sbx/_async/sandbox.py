@@ -44,11 +44,16 @@ class AsyncSandbox:
         members = {"ttl_seconds": ttl_seconds}
         self.info = await self._connection.post(f"{self._path}/extend", members)
 
-    async def pause(self) -> None:
-        self.info = await self._connection.call("POST", f"{self._path}/pause")
+    async def pause(self, **options: Unpack[types.PauseOptions]) -> None:
+        self.info = await self._connection.post(f"{self._path}/pause", options)
 
     async def resume(self) -> None:
         self.info = await self._connection.call("POST", f"{self._path}/resume")
+
+    async def rollback(self, snapshot: str) -> None:
+        """Goes back to the snapshot with this id. A rollback that fails loses nothing."""
+        path = f"{self._path}/rollback"
+        self.info = await self._connection.post(path, {"snapshot": snapshot}, creates=True)
 
     async def fork(self, **options: Unpack[types.ForkOptions]) -> list["AsyncSandbox"]:
         """Clones the sandbox. If one clone fails, none is kept. The caller must stop each."""

@@ -47,11 +47,16 @@ class Sandbox:
         members = {"ttl_seconds": ttl_seconds}
         self.info = self._connection.post(f"{self._path}/extend", members)
 
-    def pause(self) -> None:
-        self.info = self._connection.call("POST", f"{self._path}/pause")
+    def pause(self, **options: Unpack[types.PauseOptions]) -> None:
+        self.info = self._connection.post(f"{self._path}/pause", options)
 
     def resume(self) -> None:
         self.info = self._connection.call("POST", f"{self._path}/resume")
+
+    def rollback(self, snapshot: str) -> None:
+        """Goes back to the snapshot with this id. A rollback that fails loses nothing."""
+        path = f"{self._path}/rollback"
+        self.info = self._connection.post(path, {"snapshot": snapshot}, creates=True)
 
     def fork(self, **options: Unpack[types.ForkOptions]) -> list["Sandbox"]:
         """Clones the sandbox. If one clone fails, none is kept. The caller must stop each."""

@@ -20,7 +20,7 @@ func main() {
 	map[string]func(){
 		"hello": hello, "statuses": statuses, "refusals": refusals, "files": files,
 		"terminal": terminal, "large": large, "restart": restart, "interrupt": interrupt,
-		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "tasks": tasks,
+		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "saved_disks": savedDisks, "tasks": tasks,
 		"novelties": novelties, "rate_limit": rateLimit, "untrusted": untrusted,
 	}[os.Args[1]]()
 	fmt.Println(os.Args[1], "passed")

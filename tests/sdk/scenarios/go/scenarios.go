@@ -185,6 +185,9 @@ func lifecycle() {
 	snapshot := must(box.Snapshot(ctx, nil))
 	equal(ids(client.ListSnapshots(ctx)), []string{snapshot.ID})
 	equal(must(client.GetSnapshot(ctx, snapshot.ID)).Image, "base")
+	run(box, "rm", "log")
+	succeed(box.Rollback(ctx, snapshot.ID))
+	equal(string(must(box.ReadFile(ctx, "log", nil))), "once\n")
 	succeed(client.DeleteSnapshot(ctx, snapshot.ID))
 	equal(ids(client.ListSnapshots(ctx)), nil)
 
@@ -199,6 +202,15 @@ func lifecycle() {
 		equal(result.Reason, "stopped")
 	}
 	equal(as[*sbx.APIError](errorOf(box.ReadFile(ctx, "log", nil))).Code, "sandbox_ended")
+}
+
+func savedDisks() {
+	box := must(client.CreateSandbox(ctx, nil))
+	equal(must(box.Snapshot(ctx, &sbx.SnapshotOptions{DisksOnly: true})).DisksOnly, true)
+	execution := must(box.Start(ctx, forever, nil))
+	succeed(box.PauseWith(ctx, &sbx.PauseOptions{DisksOnly: true}))
+	equal(must(execution.Wait(ctx)).Reason, "rebooted")
+	succeed(box.Close())
 }
 
 func tasks() {
