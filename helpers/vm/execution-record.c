@@ -67,6 +67,10 @@ bool execution_is_main(const Execution *execution) {
     return execution->is_main;
 }
 
+void execution_make_main(Execution *execution) {
+    execution->is_main = true;
+}
+
 json_t *execution_record(const Execution *execution) {
     return execution->record;
 }

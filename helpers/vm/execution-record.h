@@ -13,6 +13,7 @@ void execution_free(Execution **pointer);
 /* The id that users see. It is not the channel's. */
 uint32_t execution_id(const Execution *execution);
 bool execution_is_main(const Execution *execution);
+void execution_make_main(Execution *execution);
 /* The execution keeps the reference. It is NULL if memory has run out. */
 json_t *execution_record(const Execution *execution);
 /* `stream` is STREAM_OUT or STREAM_ERR. */
