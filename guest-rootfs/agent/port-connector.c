@@ -71,7 +71,8 @@ int ports_handle_frame(const Frame *frame) {
 }
 
 static int begin_connecting(int family, uint16_t number) {
-    Address address = {.ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(number), .sin6_addr = in6addr_loopback}};
+    Address address = {
+        .ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(number), .sin6_addr = in6addr_loopback}};
 
     if (family == AF_INET)
         address.ipv4 = (struct sockaddr_in){

@@ -1,7 +1,7 @@
 /* Relays connections to the guest's ports. The supervisor copies their bytes and never parses them.
  *
- * A client gets one end of a socket pair. Its control connection moves into this file's table, so ports use up
- * neither the control server's clients nor the channels that commands need.
+ * A client gets one end of a socket pair. Its control connection moves into this file's table, so ports use
+ * up neither the control server's clients nor the channels that commands need.
  *
  * A client can send a lingering socket over either connection. So they are read and closed between
  * process_guard_begin() and process_guard_end(), as in control-server.c. */
@@ -145,7 +145,8 @@ static int wait_or_refuse(Error *error) {
 
     if (one_is_closing && control_client_count() < WAITING_CLIENTS_MAX)
         return REQUEST_NOT_YET;
-    error_set(error, EBUSY, "the sandbox has its limit of %d connections to its ports; close one, and try again",
+    error_set(error, EBUSY,
+              "the sandbox has its limit of %d connections to its ports; close one, and try again",
               PORT_CONNECTIONS_MAX);
     return error_reason(error, EBUSY, "no_resources");
 }

@@ -8,7 +8,8 @@
 #include "client-link.h"
 #include "packet.h"
 
-/* The guest's kernel waits half a minute for a listener whose backlog is full, and a save may come between. */
+/* The guest's kernel waits half a minute for a listener whose backlog is full, and a save may come between.
+ */
 #define OPEN_TIMEOUT (2 * MINUTE)
 #define REPLY_READ_SIZE (2 * KIB)
 #define RELAY_BLOCK (256 * KIB)
@@ -166,7 +167,8 @@ static int relay_until_over(PortConnection *port, int fd) {
     ON_EXIT(flow_done) Flow up = {.from = fd, .to = port->stream}, down = {.from = port->stream, .to = fd};
 
     while (!flow_is_over(&up) || !flow_is_over(&down)) {
-        struct pollfd fds[] = {poll_entry(&up, &down), poll_entry(&down, &up), {client_interrupt_fd(), POLLIN, 0}};
+        struct pollfd fds[] = {
+            poll_entry(&up, &down), poll_entry(&down, &up), {client_interrupt_fd(), POLLIN, 0}};
 
         if (poll(fds, COUNT_OF(fds), -1) < 0 && errno != EINTR)
             return -errno;
@@ -187,19 +189,24 @@ static int relay_until_over(PortConnection *port, int fd) {
     return 0;
 }
 
-void socket_reset_on_close(int fd) {
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+void socket_reset_on_close(int fd, bool reset) {
+    struct linger linger = {.l_onoff = reset, .l_linger = 0};
+
+    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
 }
 
 int port_relay(PortConnection *port, int fd, Error *error) {
     if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
         return error_system(error, errno, "cannot relay the connection");
-    int r = relay_until_over(port, fd);
-    if (r >= 0)
-        return 0;
 
+    /* The peer then sees a reset even if this process is killed. */
+    socket_reset_on_close(fd, true);
+    int r = relay_until_over(port, fd);
+    if (r >= 0) {
+        socket_reset_on_close(fd, false);
+        return 0;
+    }
     port_reset(port);
-    socket_reset_on_close(fd);
     if (r == -EINTR)
         return client_interrupted(error);
     return error_set(error, ECONNRESET, "the connection was reset");

@@ -33,5 +33,5 @@ void port_reset(PortConnection *port);
  * once both have ended, -EINTR at an interrupt, and -ECONNRESET if a side broke off. After a failure the port
  * has been reset, and closing `fd` resets its peer too. The caller must ignore SIGPIPE. */
 int port_relay(PortConnection *port, int fd, Error *error);
-/* Makes close() send a TCP reset, so that the peer does not take the end for an orderly one. */
-void socket_reset_on_close(int fd);
+/* Sets whether close() sends a TCP reset, so that the peer does not take the end for an orderly one. */
+void socket_reset_on_close(int fd, bool reset);

@@ -95,8 +95,8 @@ void port_stream_write(PortStream *stream, Link *link) {
     if (stream->closed)
         return;
 
-    /* A failed write ends nothing yet, because a server that refuses an upload has left its reply to read. The
-     * kernel reports a reset only once, so the read will not see it again. */
+    /* A failed write ends nothing yet, because a server that refuses an upload has left its reply to read.
+     * The kernel reports a reset only once, so the read will not see it again. */
     ssize_t n = buffer_write(&stream->pending, stream->fd);
     if (n == -ECONNRESET)
         stream->broken = true;

@@ -38,8 +38,8 @@ bool port_link_has_room(const Link *link);
 /* The events to poll `fd` for, or -1 if it must not be polled. With 0, only a hang-up is of interest. */
 int port_stream_events(const PortStream *stream, const Link *link);
 
-/* Reads once, if there is room, and sends the bytes. Returns whether there were any. Once `read_ended` is set,
- * the caller must call port_stream_pass_end_on(). */
+/* Reads once, if there is room, and sends the bytes. Returns whether there were any. Once `read_ended` is
+ * set, the caller must call port_stream_pass_end_on(). */
 bool port_stream_read(PortStream *stream, Link *link);
 /* Sends EOF, or CLOSE if the stream is `broken`. */
 void port_stream_pass_end_on(PortStream *stream, Link *link);

@@ -1,0 +1,6 @@
+/* The verb forward. */
+#pragma once
+
+#include "verb-table.h"
+
+VerbFunction verb_forward;

@@ -1,0 +1,17 @@
+/* Reads which sandbox has a name, from the public files in its job's folder. */
+#include "first-run.h"
+
+#include "paths.h"
+
+bool first_run_matches(const FirstRun *first, const json_t *machine) {
+    return str_equal(first->invocation, json_get_text(machine, MACHINE_FIRST_INVOCATION, ""));
+}
+
+NameHolder first_run_find_holder(const FirstRun *first) {
+    auto_json json_t *machine = NULL;
+    Slot slot;
+
+    if (job_read_file(first->name, JOB_MACHINE, &machine) >= 0)
+        return first_run_matches(first, machine) ? HOLDER_SAME : HOLDER_OTHER;
+    return slot_read(first->name, &slot) == -ENOENT ? HOLDER_NONE : HOLDER_UNKNOWN;
+}
