@@ -23,6 +23,7 @@ guest_agent = executable(
         'agent/interpreter.c',
         'agent/main.c',
         'agent/network-device.c',
+        'agent/port-connector.c',
         'agent/port-steering.c',
         'agent/process-channel.c',
         'agent/python-install.c',

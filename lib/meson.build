@@ -29,6 +29,7 @@ guest_library_sources = tree_sources + files(
     'wire/fields.c',
     'wire/link-features.c',
     'wire/link.c',
+    'wire/port-stream.c',
     'wire/tunnel.c',
 )
 guest_library_headers = include_directories('base', 'wire')

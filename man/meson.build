@@ -16,6 +16,7 @@ pages = {
     'sbx.broker.7': [],
     'sbx.clone.7': [],
     'sbx.network.7': [],
+    'sbx.port.7': [],
     'sbx.storage.7': [],
     'sbx.task.7': [],
     'sbx-api.8': ['sbx-api.service.8', 'sbx-api.socket.8', 'sbx-api-local.socket.8'],

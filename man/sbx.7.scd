@@ -285,6 +285,12 @@ A request could not be served (*sbx-api*(8) has more of these):
 *save_failed*
 	The sandbox could not be saved, and keeps running as before.
 
+*port_closed*
+	Nothing in the sandbox accepts connections on that port; see *sbx.port*(7).
+
+*port_in_use*
+	Something else has the port of the host that was to be forwarded or published.
+
 *old_agent*
 	The operation needs a feature that the sandbox's agent or supervisor is too old to have,
 	because an earlier version of sbx saved or started the sandbox. The sandbox keeps running.

@@ -92,6 +92,9 @@ option. sbxctl's own messages go to standard error.
 *cp* _SRC_ _DST_
 	Copies a file or a tree into or out of a sandbox; see *COPYING*.
 
+*forward* _NAME_ [_LOCAL_:]_PORT_
+	Leads a local port to a port in the sandbox, until it is interrupted; see *sbx.port*(7).
+
 *list*
 	Lists the caller's running and paused sandboxes. Root sees everybody's.
 
@@ -482,6 +485,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 *cp*, *snapshot extract*
 	A report: *complete* and *salvaged*, which are booleans; the counts *files*, *bytes* and
 	*skipped*; and a *message*.
+
+*forward*
+	*name*, *address*, *host_port* and *guest_port*, as soon as it listens.
 
 *list*
 	An array of objects with *name*, *invocation*, *owner* (a uid) and *state*. The state is

@@ -14,6 +14,7 @@
 #include "host-transport.h"
 #include "identity-rewrite.h"
 #include "link-features.h"
+#include "port-connector.h"
 #include "process-channel.h"
 #include "save-preparation.h"
 #include "tunnel-listener.h"
@@ -43,6 +44,7 @@ static int identify(const Frame *order, Fields *reply, Error *error) {
      * none of its tunnels. It also learns from this reply what the agent can do. */
     channels_reset_windows();
     tunnels_reset();
+    ports_reset();
     fields_add_features(reply, &features);
     return identity_rewrite(order, reply, error);
 }
@@ -126,6 +128,8 @@ static int handle_frame(Link *link, const Frame *frame) {
     case FRAME_THAW:
         return thaw(frame);
     default:
+        if (frame_is_for_port(frame))
+            return ports_handle_frame(frame);
         if (frame->channel & TUNNEL_BIT)
             return tunnels_handle_frame(frame);
         return channels_handle_frame(link, frame);
@@ -150,8 +154,10 @@ static int receive_frames(Link *link) {
 }
 
 static int run_loop_once(Link *link) {
-    static struct pollfd fds[1 + CHANNELS_POLL_MAX + DISCARD_POLL_MAX + TUNNELS_POLL_MAX];
+    static struct pollfd fds[1 + CHANNELS_POLL_MAX + DISCARD_POLL_MAX + TUNNELS_POLL_MAX + PORTS_POLL_MAX];
 
+    if (!suspended)
+        ports_settle(link);
     int r = link_flush(link);
     if (r < 0)
         return r;
@@ -164,14 +170,17 @@ static int run_loop_once(Link *link) {
     size_t discard_count = discard_prepare_poll(discard_fds);
     struct pollfd *tunnel_fds = discard_fds + discard_count;
     size_t tunnel_count = suspended ? 0 : tunnels_prepare_poll(tunnel_fds);
+    struct pollfd *port_fds = tunnel_fds + tunnel_count;
+    size_t port_count = suspended ? 0 : ports_prepare_poll(link, port_fds);
 
     /* The workload may have used up the kernel's memory for a moment, which must not end the agent. */
-    r = posix_result(poll(fds, 1 + channel_count + discard_count + tunnel_count, -1));
+    r = posix_result(poll(fds, 1 + channel_count + discard_count + tunnel_count + port_count, -1));
     if (r < 0 && r != -EINTR && r != -ENOMEM)
         return r;
 
     /* Each dispatch finds its entries by position. So the channels, which add pipes to discard, come after
      * those pipes. Frames add channels, and come last. */
+    ports_dispatch(link, port_fds, port_count);
     tunnels_dispatch(link, tunnel_fds, tunnel_count);
     discard_dispatch(discard_fds, discard_count);
     channels_dispatch(link, channel_fds, channel_count);

@@ -25,6 +25,7 @@ ctl = static_library(
         'verbs-command.c',
         'verbs-execution.c',
         'verbs-extract.c',
+        'verbs-port.c',
         'verbs-sandbox.c',
         'verbs-snapshot.c',
         'verbs-status.c',

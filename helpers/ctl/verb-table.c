@@ -9,6 +9,7 @@
 #include "verbs-execution.h"
 #include "verbs-extract.h"
 #include "verbs-key.h"
+#include "verbs-port.h"
 #include "verbs-sandbox.h"
 #include "verbs-snapshot.h"
 #include "verbs-status.h"
@@ -105,6 +106,16 @@ const Verb verbs[] = {
         .operands_min = 2,
         .operands_max = 2,
         .operands = {OPERAND_FILE, OPERAND_FILE},
+    },
+    {
+        .name = "forward",
+        .run = verb_forward,
+        .usage = "NAME [LOCAL:]PORT",
+        .summary = "Lead a local port to a port in a sandbox, until interrupted",
+        .example = "sbxctl forward \"$box\" 8080:3000",
+        .operands_min = 2,
+        .operands_max = 2,
+        .operands = {OPERAND_ANY_SANDBOX},
     },
     {
         .name = "list",

@@ -2,6 +2,7 @@
 
 #include "confine.h"
 #include "file.h"
+#include "first-run.h"
 #include "grants-file.h"
 #include "grants.h"
 #include "network.h"
@@ -173,6 +174,16 @@ static int plan_settings(Planner *planner, bool kvm_opens, json_t *answer, Error
     return plan_workload(spec, answer, error);
 }
 
+/* A sandbox that an earlier release has paused has none, and counts as new. */
+static const char *first_invocation(const Planner *planner) {
+    const Slot *slot = &planner->spec->slot;
+
+    if (planner->spec->start_kind != START_PAUSED)
+        return slot->invocation;
+    return json_get_text(json_object_get(planner->snapshot, "machine"), MACHINE_FIRST_INVOCATION,
+                         slot->invocation);
+}
+
 static int plan_machine(const Planner *planner, json_t *answer, Error *error) {
     const Spec *spec = planner->spec;
     const char *grants = spec->settings.of[KEY_GRANT].text;
@@ -192,6 +203,8 @@ static int plan_machine(const Planner *planner, json_t *answer, Error *error) {
 
     /* The grants are added last, because they are no part of a template's key. */
     if (grants && json_object_set_new(machine, "grants", json_string(grants)) < 0)
+        return error_oom(error);
+    if (json_object_set_new(machine, MACHINE_FIRST_INVOCATION, json_string(first_invocation(planner))) < 0)
         return error_oom(error);
     if (json_object_set(answer, "machine", machine) < 0)
         return error_oom(error);

@@ -54,12 +54,14 @@ bool agent_accepts_frame(FrameType type) {
     case FRAME_WARM:
         return true;
 
+    case FRAME_OPEN:
+        return agent.features.has[LINK_FEATURE_PORTS];
+
     /* No agent takes these from the host. */
     case FRAME_DONE:
     case FRAME_EXIT:
     case FRAME_HELLO:
     case FRAME_MESSAGE:
-    case FRAME_OPEN:
     case FRAME_PONG:
     case FRAME_TYPE_END:
         return false;
@@ -88,6 +90,10 @@ static int require_feature(const char *name, Error *error) {
         return error_reason(error, EOPNOTSUPP, "old_agent");
     }
     return 0;
+}
+
+int agent_check_feature(LinkFeature feature, Error *error) {
+    return require_feature(link_feature_name(feature), error);
 }
 
 int agent_check_channel(ChannelKind kind, Error *error) {

@@ -13,8 +13,10 @@
 #include "channel-table.h"
 #include "guest-console.h"
 #include "guest-identity.h"
+#include "guest-ports.h"
 #include "journal.h"
 #include "lifecycle.h"
+#include "port-stream.h"
 #include "sandbox-spec.h"
 #include "save.h"
 #include "tunnel.h"
@@ -153,6 +155,8 @@ static int handle_frame(const Frame *frame) {
         on_pong();
         return 0;
     default:
+        if (frame_is_for_port(frame))
+            return guest_ports_on_frame(frame);
         if (frame->channel & TUNNEL_BIT)
             return broker_tunnels_on_frame(frame);
         return channels_on_frame(frame);

@@ -13,7 +13,7 @@ int agent_link_watch(void);
 void agent_send(FrameType type, uint32_t channel, Stream stream, const void *payload, size_t size);
 void agent_send_fields(FrameType type, uint32_t channel, Fields *fields);
 void agent_send_credit(uint32_t channel, Stream stream, uint32_t bytes);
-/* For the functions of tunnel.h alone, which queue DATA, CREDIT and CLOSE themselves. */
+/* For the functions of tunnel.h and port-stream.h alone, which queue their frames themselves. */
 Link *agent_link_for_tunnels(void);
 /* Sends what is queued without waiting for the loop to settle. A failure shows again when it does. */
 void agent_link_flush(void);

@@ -9,6 +9,7 @@
 #include "execution-start.h"
 #include "execution-token.h"
 #include "expiry.h"
+#include "guest-ports.h"
 #include "guest-query.h"
 #include "input-request.h"
 #include "lifecycle.h"
@@ -225,6 +226,7 @@ static const Verb verbs[] = {
     {"query", query_handle_request, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
     {"observe", query_handle_observation, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true,
      .leaves_idle = true},
+    {"port", guest_ports_open, IN(STATE_RUNNING), .waits_for_save = true},
     {"save", handle_save, IN(STATE_RUNNING)},
     {"extend", handle_extend, IN(STATE_RUNNING)},
     {"attach", handle_attach, IN_ANY_STATE},

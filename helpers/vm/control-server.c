@@ -86,6 +86,15 @@ void control_credit_input(Client *client, uint32_t bytes) {
     link_send_credit(&client->link, 0, STREAM_IN, bytes);
 }
 
+Link control_take_link(Client *client) {
+    Link link = client->link;
+
+    client->source = sd_event_source_disable_unref(client->source);
+    client->link = (Link){.fd = -1};
+    client->gone = true;
+    return link;
+}
+
 static void serve_request(Client *client, json_t *request) {
     Error error = {0};
 

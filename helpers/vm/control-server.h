@@ -55,6 +55,8 @@ unsigned control_client_count(void);
 int control_watch(int listener);
 /* Takes the descriptor, on failure too. */
 int control_add_client(int fd, Client **ret);
+/* Gives the client's connection to the caller. To the control server, the client is gone. */
+Link control_take_link(Client *client);
 
 /* These end the client's task. The first takes the message. */
 void control_reply(Client *client, json_t *message);

@@ -4,6 +4,7 @@
 #include "channel-table.h"
 #include "execution-token.h"
 #include "format.h"
+#include "guest-ports.h"
 #include "journal.h"
 #include "lifecycle.h"
 #include "owning-client.h"
@@ -101,7 +102,7 @@ static bool ttl_is_suspended(void) {
 static bool is_idle(void) {
     if (lifecycle_state() != STATE_RUNNING || channels_are_active())
         return false;
-    if (save_is_in_progress() || execution_token_is_pending())
+    if (save_is_in_progress() || execution_token_is_pending() || guest_ports_are_opening())
         return false;
     /* The client that started the sandbox for one command is about to send that, or to fetch its results. */
     if (sandbox_is_for_one_command() && owning_client())

@@ -17,6 +17,7 @@
 #include "format.h"
 #include "guest-console.h"
 #include "guest-identity.h"
+#include "guest-ports.h"
 #include "journal.h"
 #include "lost-executions.h"
 #include "main-command.h"
@@ -300,6 +301,7 @@ static void finish_after_vmm(const char *cause) {
     life.at.ended = now(CLOCK_MONOTONIC);
     enter(STATE_ENDED, life.at.ended + GRACE);
     broker_tunnels_close();
+    guest_ports_close();
     channels_finish_all(&life.ending);
     fail_waiting_clients();
 }

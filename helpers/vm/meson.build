@@ -23,6 +23,7 @@ supervisor = static_library(
         'guest-identity.c',
         'guest-network.c',
         'guest-query.c',
+        'guest-ports.c',
         'input-request.c',
         'lifecycle.c',
         'lost-executions.c',

@@ -10,6 +10,7 @@
 #include "grants.h"
 #include "guest-identity.h"
 #include "guest-network.h"
+#include "guest-ports.h"
 #include "journal.h"
 #include "lifecycle.h"
 #include "main-command.h"
@@ -198,6 +199,7 @@ json_t *report_status(void) {
         "agent_features", agent_features_to_json());
     /* clang-format on */
     json_object_update_new(status, live);
+    json_object_set_new(status, "port_connections", json_integer(guest_ports_count()));
     return status;
 }
 

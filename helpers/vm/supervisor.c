@@ -25,6 +25,7 @@
 #include "guest-console.h"
 #include "guest-identity.h"
 #include "guest-network.h"
+#include "guest-ports.h"
 #include "lifecycle.h"
 #include "lost-executions.h"
 #include "main-command.h"
@@ -159,6 +160,7 @@ static usec_t settle_once(usec_t current) {
     salvage_settle();
     next = earlier(next, lifecycle_settle(current));
     next = earlier(next, agent_link_settle(current));
+    guest_ports_settle();
     next = earlier(next, execution_token_settle(current));
     control_settle();
     return next;
@@ -185,6 +187,7 @@ void supervisor_done(void) {
     lost_executions_done();
     execution_token_done();
     broker_tunnels_close();
+    guest_ports_close();
     salvage_done();
     save_done();
     main_command_done();

@@ -14,6 +14,8 @@
 #define SBX_RUNS_DIR SBX_STATE_DIR "/runs"
 #define SBX_SNAPSHOTS_DIR SBX_STATE_DIR "/snapshots"
 #define SBX_TEMPLATES_DIR SBX_STATE_DIR "/templates"
+/* NAME.job in here links to the paused sandbox of that name. All owners share one set of sandbox names. */
+#define PAUSED_NAMES SBX_SNAPSHOTS_DIR "/.paused"
 
 #define SBX_GUEST_PROGRAMS SBX_LIBEXEC_DIR "/guest.cpio"
 #define SBX_FRONT SBX_LIBEXEC_DIR "/sbx-front"

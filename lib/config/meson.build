@@ -7,6 +7,7 @@ layer_sources = files(
     'grants.c',
     'key-table.c',
     'network.c',
+    'port-mapping.c',
     'settings-load.c',
     'settings-parse.c',
     'settings.c',

@@ -7,8 +7,6 @@
 #include "file.h"
 #include "paths.h"
 
-/* NAME.job in here links to the paused sandbox of that name. All owners share one set of sandbox names. */
-#define PAUSED_NAMES SBX_SNAPSHOTS_DIR "/.paused"
 #define DRAFT_NAME_SIZE 17
 
 JobPath snapshot_path(uid_t owner, const char *name, SnapshotKind kind) {

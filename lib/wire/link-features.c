@@ -5,6 +5,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_ERRNO] = "errno",
     [LINK_FEATURE_EXTENDED_TREE] = "extended_tree",
     [LINK_FEATURE_QUERY] = "query",
+    [LINK_FEATURE_PORTS] = "ports",
 };
 
 const char *link_feature_name(LinkFeature feature) {

@@ -17,6 +17,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_EXTENDED_TREE,
     /* START may have query=, which puts a question to a child of the agent. */
     LINK_FEATURE_QUERY,
+    /* The agent takes OPEN, and connects to a port on the guest's loopback (port-stream.h). */
+    LINK_FEATURE_PORTS,
     LINK_FEATURE_COUNT,
 } LinkFeature;
 

@@ -42,7 +42,7 @@ typedef enum FrameType {
     FRAME_WARM = 17,     /* Load what a template should already have in memory. */
     FRAME_FREEZE = 18,   /* Stop the workload for a snapshot. */
     FRAME_THAW = 19,     /* Let the workload run. */
-    FRAME_OPEN = 20,     /* The guest has opened a tunnel (tunnel.h). */
+    FRAME_OPEN = 20,     /* Begins a tunnel (tunnel.h) or a connection to a port (port-stream.h). */
     FRAME_TYPE_END,      /* The first number that is not in use. */
 } FrameType;
 

@@ -22,6 +22,7 @@ layer_sources = tree_sources + files(
     'outcome.c',
     'output.c',
     'packet.c',
+    'port-stream.c',
     'tunnel.c',
 )
 layer_uses = [lib_base]
