@@ -1,0 +1,7 @@
+executable(
+    'sbx-sleep',
+    files('main.c', 'remove-expired.c', 'store-sleeper.c'),
+    dependencies: lib_service,
+    install: true,
+    install_dir: libexec_dir,
+)
