@@ -89,7 +89,7 @@ A key's rights are set by these options of *sbxctl key create*, and cannot be ch
 :  each command
 |  --max-ttl
 :  1d
-:  a sandbox's lifetime since its start or resume; a running command may finish
+:  a sandbox's lifetime since its start, resume or wake; a running command may finish
 |  --max-sandboxes, --max-snapshots
 :  32, 32
 :  how many the tenant has; paused sandboxes count
@@ -169,6 +169,9 @@ A request that arrives while its sandbox is being saved waits for the save. Afte
 fork it is then carried out. After a pause it gets *sandbox_paused*, and is dropped: send it again
 after the resume. That also holds for a copy that was under way, and for an eval whose code had not
 all arrived. Only an execution that had started goes on after the resume.
+
+A sandbox that has paused itself is different: the request wakes it, and is served. See
+*sbx.sleep*(7).
 
 A resume answers when the sandbox takes commands. If another request is resuming it, the resume
 waits up to 5 minutes for that one.

@@ -31,6 +31,8 @@ For a caller, the launcher:
 - stores, opens, imports and removes snapshots, *sbx.snapshot*(5);
 - reports what a user stores, *sbx.storage*(7).
 
+For *sbx-sleep*(8), it stores a sandbox that is pausing itself, and removes one whose time is up.
+
 It identifies a caller by the uid that the kernel reports for the connection. A caller other than
 root can act only on what it owns. If a caller disconnects while its sandbox is starting, the
 launcher stops the unit. If a caller disconnects before its snapshot is stored, the snapshot is

@@ -39,8 +39,8 @@ Of the host's file system, sbx-vm and its children see only these, all read-only
 	The shared libraries, which those two programs need.
 
 /run/sbx/broker/jobs/, /run/systemd/journal/, /run/systemd/notify
-	The sockets of the broker, the journal and systemd. Each of these can be restarted while a
-	sandbox runs.
+	The sockets of the broker, *sbx-sleep*(8), the journal and systemd. Each of these can be
+	restarted while a sandbox runs.
 
 /run/sbx/jobs/_NAME_.job/
 	The sandbox's own description.

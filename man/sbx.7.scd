@@ -36,6 +36,8 @@ jailer.
 :  *sbx.source*(5), *sbx.broker*(7)
 |  pause, snapshot or fork a sandbox
 :  *sbx.clone*(7)
+|  have an idle sandbox sleep instead of ending
+:  *sbx.sleep*(7)
 |  limit what users and tenants store
 :  *sbx.storage*(7)
 |  queue work for one host or several
@@ -149,6 +151,13 @@ has the same ending as that command.
 
 	*rolled_back*
 		The sandbox was taken back to a snapshot while the command ran.
+
+	*sleep_ttl*
+		It had paused itself, and nothing woke it within *SleepTTL=*.
+
+	*pause_failed*
+		It was due to pause itself, and could not be stored within *MaxPauseDelay=*. The
+		message has the cause.
 
 	*vm_died*
 		The guest panicked, rebooted, powered off, stopped answering or broke the protocol;
@@ -533,6 +542,12 @@ These are the values of *SBX_EVENT*, each with its *MESSAGE_ID*:
 	The sandbox was saved. Has *SBX_KIND* (snapshot, paused or fork) and *SBX_DURATION_USEC*,
 	which is how long its workload was frozen.
 
+*sleep* (5e7c09a3b1d84f62a94c3e80d6f1b725)
+	The sandbox is pausing itself. *SBX_REASON* is idle or ttl.
+
+*sleep_failed* (a03f8d52c7e1496bb58a21f4097c6de3)
+	The sandbox could not pause itself, and runs on; see *sbx.sleep*(7).
+
 *template* (9a4be1d25c6f4e83a07d1f3b86c2e594)
 	A template was built, or its Python interpreter could not be started. Has *SBX_TEMPLATE* in
 	place of *SBX_JOB*.
@@ -614,4 +629,4 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 *sbx-launch*(8), *sbx-disk*(8), *sbx-vm*(8), *sbx-salvage*(8), *sbx-generator*(8), *sbx.clone*(7),
 *sbx.snapshot*(5), *sbx.storage*(7), *sbx-template@.service*(8), *sbx-pool.service*(8), *sbx.network*(7),
 *sbx-net*(8), *sbx-proxy*(8), *sbx.broker*(7), *sbx.source*(5), *sbx-broker*(8), *sbx-doctor*(8),
-*sbx-api*(8), *sbx.task*(7), *sbx-worker*(8)
+*sbx-api*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8)

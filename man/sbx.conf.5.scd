@@ -100,6 +100,9 @@ Each may be *infinity*.
 |  *MaxTTL=*
 :  TTL=
 :  infinity
+|  *MaxSleepTTL=*
+:  SleepTTL=
+:  30d
 
 *MaxTTL=* is also an absolute limit on a sandbox's lifetime, counted from before its boot. Neither
 *sbxctl extend* nor a long timeout can exceed it.
@@ -190,6 +193,10 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 *Pool=*_N_
 	How many restored sandboxes are kept ready for requests that give no name; up to 1024. The
 	default is 0. See *sbx-pool.service*(8).
+
+*MaxPauseDelay=*_TIME_
+	How long a sandbox that is due to pause itself may run on unused while it cannot be stored;
+	at least 1s. It then ends. The default is 1d. See *sbx.sleep*(7).
 
 *MaxForks=*_N_
 	How many clones may be forked from one sandbox, and how many sandboxes may start from one

@@ -159,6 +159,19 @@ The host enforces these, whatever the guest does.
 	not. A process that a finished command left in the background does not keep the sandbox
 	alive.
 
+*OnTTL=*stop|pause|pause-disks, *OnIdle=*stop|pause|pause-disks
+	What happens when *TTL=* or *Idle=* runs out. The default, stop, ends the sandbox. With pause
+	it is stored, and sleeps until it is used again; see *sbx.sleep*(7). With pause-disks only its
+	files are stored, and a wake boots it.
+
+*Wake=*auto|manual
+	With auto, the default, any command, file call or connection to a port wakes a sandbox that
+	has paused itself. With manual, only a resume does.
+
+*SleepTTL=*_TIME_
+	A sandbox that has paused itself is removed after this long, unless it is woken; 1s to 3650d.
+	The default is 7d.
+
 ## The command
 
 *Exec=*_WORDS_

@@ -70,6 +70,7 @@ reported, so trust them no more than the guest.
 	- *image*, *vmm*, *emulated*, *vcpus*, *memory_bytes* and *disk_bytes*;
 	- *network*, which is none, public or listed, and *traffic*;
 	- *grants*, an array of the names of its data sources;
+	- *on_idle*, *on_ttl*, *wake* and *sleep_ttl_usec*, as in *sbx.sleep*(7);
 	- *source*, *parent*, *ordinal*, *identical* and *has_secrets*, as in *sbx.clone*(7);
 	- *not_reseeded*, an array of *pid* and *name*, and *not_reseeded_count*.
 

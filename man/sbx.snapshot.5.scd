@@ -44,7 +44,8 @@ in use, and one that is not locked is removed by the next sweep.
 	Has *format*, *kind*, *name*, *owner* (a uid) and *created_usec*. *sandbox* and *invocation*
 	name the run that was saved. *imported* is present if the snapshot was imported, and
 	*uses_max* if its uses are limited. *earlier_clones* is the number of clones that had been
-	forked from the sandbox before. *disks_only* is true in format 2. *machine* has these members:
+	forked from the sandbox before. *disks_only* is true in format 2. A sandbox that paused itself
+	has *sleep*, with *wakes* and *until_usec*; see *sbx.sleep*(7). *machine* has these members:
 
 	*settings*
 		Image=, VCPUs=, Memory=, Disk=, DiskBandwidth=, DiskIOPS= and Network=, as text.
@@ -84,6 +85,7 @@ in use, and one that is not locked is removed by the next sweep.
 	- *settings*, *environment* with its values, and *has_secrets*;
 	- *last_channel* and *last_execution*, the last numbers that were used;
 	- *ttl_left_usec* and *age_usec*;
+	- *main_execution*, the number of a job file's command, or 0;
 	- *channels*, the commands and copies that were open. An entry may have *errno*, which
 	  version 0.1.0 ignores;
 	- *finished*, the executions that had ended;

@@ -33,7 +33,8 @@ records.
 salvaged from its disk.
 
 The unit's main process is *sbx-vm*(8), and *sbx-disk*(8) and *sbx-net*(8) run before and after it.
-The unit also starts the socket of *sbx-broker*(8).
+The unit also starts the sockets of *sbx-broker*(8) and *sbx-sleep*(8). While a sandbox sleeps, its
+unit is inactive; see *sbx.sleep*(7).
 
 # SUCCESS AND FAILURE
 

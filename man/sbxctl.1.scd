@@ -244,6 +244,10 @@ Many options stand for a key of *sbx.job*(5), which gives their meaning, range a
 *--ttl* _TIME_, *--idle* _TIME_
 	End the sandbox after this long, or after this long with nothing to do: *TTL=* and *Idle=*.
 
+*--on-ttl* _ACTION_, *--on-idle* _ACTION_, *--wake* auto|manual, *--sleep-ttl* _TIME_
+	Have a held sandbox pause at those limits, and wake when it is used: *OnTTL=*, *OnIdle=*,
+	*Wake=* and *SleepTTL=*. _ACTION_ is stop, pause or pause-disks. See *sbx.sleep*(7).
+
 *--workspace* _DIR_
 	Gives the sandbox a copy of _DIR_ as /workspace.
 
@@ -494,7 +498,8 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	starting, running, stopping, unresponsive or paused.
 
 	A paused sandbox has no *invocation*. It has *image*, *memory_bytes*, *size_bytes* and
-	*paused_usec*, the time of the pause.
+	*paused_usec*, the time of the pause. If it paused itself it also has *sleep*, with *wakes* and
+	*until_usec*, the time of its removal.
 
 	If the sandbox's supervisor answered, the object also has the members that describe the
 	machine in *sbx.run*(5). Among those, *traffic* has the network's bytes and refusals so far,
@@ -510,6 +515,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	*ttl_left_usec*, *idle_usec*, *timeout_usec*
 		The time that is left of *TTL=*, and the values of *Idle=* and *Timeout=*. Each is
 		null for infinity.
+
+	*sleep_problem*
+		Why the sandbox could not pause itself when it last tried. It is absent otherwise.
 
 	*running*
 		How many executions are running.

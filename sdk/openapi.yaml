@@ -333,6 +333,7 @@ components:
     Metadata: {type: object, maxProperties: 20, propertyNames: {minLength: 1, maxLength: 40}, additionalProperties: {type: string, maxLength: 500}}
     Destinations: {type: array, maxItems: 256, items: {type: string, pattern: "^[A-Za-z0-9@*:/._-]+$", maxLength: 270}}
     Grants: {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Name"}}
+    LimitAction: {type: string, enum: [stop, pause, pause-disks], description: "pause-disks saves no memory, so a wake boots the sandbox."}
     Status: {type: string, enum: [running, exited, timed_out, out_of_memory, failed, aborted, vanished]}
     TaskState: {type: string, enum: [queued, running, finished]}
 
@@ -353,6 +354,10 @@ components:
         timeout_seconds: {$ref: "#/components/schemas/Seconds", description: The default timeout for the sandbox's commands.}
         ttl_seconds: {$ref: "#/components/schemas/Seconds", description: The sandbox ends after this long.}
         idle_seconds: {$ref: "#/components/schemas/Seconds", description: The sandbox ends after this long with no command.}
+        on_ttl: &on_ttl {$ref: "#/components/schemas/LimitAction", description: What happens when ttl_seconds have passed. The default is stop.}
+        on_idle: &on_idle {$ref: "#/components/schemas/LimitAction", description: What happens when idle_seconds have passed. The default is stop.}
+        wake: &wake {type: string, enum: [auto, manual], description: "With auto, the default, any command, file call or connection to a port wakes a sandbox that has paused itself. With manual, only a resume does."}
+        sleep_ttl_seconds: {$ref: "#/components/schemas/Seconds", description: A sandbox that has paused itself is removed after this long. The default is a week.}
         user: &user {$ref: "#/components/schemas/Name", description: The user in the guest.}
         cwd: &cwd {$ref: "#/components/schemas/Path", description: The working directory in the guest.}
         env: &env {$ref: "#/components/schemas/Environment", description: Environment variables. No reply ever holds their values.}
@@ -497,6 +502,13 @@ components:
         stdout_dropped: {type: integer, description: How many earlier bytes are no longer kept.}
         stderr_dropped: {type: integer}
         truncated: {type: boolean}
+    Sleep:
+      type: object
+      description: The terms on which a sandbox that has paused itself is kept.
+      required: [until, wakes]
+      properties:
+        until: {type: number, description: "When it is removed unless it has been woken, in seconds since the epoch."}
+        wakes: {type: boolean, description: Whether using the sandbox wakes it.}
     Sandbox:
       type: object
       required: [id, object, name, state, created, metadata, outcome]
@@ -505,6 +517,11 @@ components:
         object: {type: string, enum: [sandbox]}
         name: {type: string, description: "Its job's name on the host, as in journalctl SBX_JOB=NAME."}
         state: {type: string, enum: [starting, running, unresponsive, paused, stopping, ended]}
+        on_ttl: *on_ttl
+        on_idle: *on_idle
+        wake: *wake
+        sleep: {$ref: "#/components/schemas/Sleep", description: Only while the sandbox has paused itself.}
+        sleep_problem: {type: string, description: Why a running sandbox could not pause itself when it last tried.}
         created: &created {type: number, description: Seconds since the epoch.}
         metadata: {$ref: "#/components/schemas/Metadata"}
         outcome: {$ref: "#/components/schemas/Outcome"}

@@ -14,6 +14,7 @@ ctl = static_library(
         'output-folder.c',
         'shell-completion.c',
         'show-values.c',
+        'sleep-status.c',
         'start-sandbox.c',
         'verb-errors.c',
         'verb-options.c',

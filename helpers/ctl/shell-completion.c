@@ -5,6 +5,7 @@
 #include "destination.h"
 #include "file.h"
 #include "paths.h"
+#include "sleep-terms.h"
 #include "slot.h"
 #include "verb-options.h"
 
@@ -58,6 +59,19 @@ static void offer_snapshots(SnapshotKind kind) {
         offer_words(json_get_text(snapshot, "name", ""));
 }
 
+/* A sandbox that a request would wake can be used as a running one can. */
+static void offer_sleepers(void) {
+    auto_json json_t *list = json_array();
+    const json_t *snapshot;
+    SleepTerms terms;
+    size_t i;
+
+    (void)client_list_snapshots(SNAPSHOT_PAUSED, list, &(Error){0});
+    json_array_foreach (list, i, snapshot)
+        if (snapshot_has_uses_left(snapshot) && sleep_terms_of_snapshot(snapshot, &terms) && terms.wakes)
+            offer_words(json_get_text(snapshot, "name", ""));
+}
+
 static void offer_running_sandboxes(void) {
     auto_free Slot *slots = NULL;
     uid_t caller = geteuid();
@@ -93,6 +107,7 @@ static void offer_operand(Operand operand) {
         break;
     case OPERAND_RUNNING_SANDBOX:
         offer_running_sandboxes();
+        offer_sleepers();
         break;
     case OPERAND_PAUSED_SANDBOX:
         offer_snapshots(SNAPSHOT_PAUSED);

@@ -13,8 +13,9 @@ static void add_identity(json_t *state, const Connection *connection) {
     json_object_update_new(state, identity);
 }
 
+/* A sleeper is woken first. Otherwise chance would decide whether the pause has a time limit. */
 static int pause_sandbox(Connection *connection, bool disks_only, Error *error) {
-    int r = client_connect(connection, error);
+    int r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
     return client_save(connection, &(SaveRequest){.kind = SNAPSHOT_PAUSED, .disks_only = disks_only}, NULL,

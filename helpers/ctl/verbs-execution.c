@@ -4,6 +4,7 @@
 
 #include "caller-terminal.h"
 #include "client-launch.h"
+#include "client-wake.h"
 #include "execution-printer.h"
 #include "value.h"
 #include "verb-errors.h"
@@ -30,7 +31,7 @@ static int parse_execution(const Options *options, Connection *connection, uint3
 
 static int connect_and_call(Connection *connection, const char *request, uint32_t id, json_t **ret_reply,
                             Error *error) {
-    int r = client_connect(connection, error);
+    int r = client_connect_for_execution(connection, id, error);
     if (r < 0)
         return r;
     json_t *arguments = json_pack("{s:I}", "id", (json_int_t)id);

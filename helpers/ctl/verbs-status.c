@@ -4,6 +4,7 @@
 #include "client-launch.h"
 #include "client-snapshot.h"
 #include "show-values.h"
+#include "sleep-status.h"
 #include "verb-output.h"
 
 #define SANDBOX_ROW "%-*s  %-9s %-10s %-10s %-7s %-10s %-10s %s\n"
@@ -15,13 +16,14 @@ static json_t *describe_paused(const json_t *info) {
     json_int_t memory = strtoll(json_get_text(settings, "Memory", ""), NULL, 10);
 
     /* clang-format off */
-    return json_pack("{s:s,s:s,s:O*,s:s,s:I,s:O*,s:O*}",
+    return json_pack("{s:s,s:s,s:O*,s:s,s:I,s:O*,s:O*,s:O*}",
                      "name", json_get_text(info, "name", ""),
                      "state", "paused",
                      "owner", json_object_get(info, "owner"),
                      "image", json_get_text(settings, "Image", "-"),
                      "memory_bytes", memory,
                      "paused_usec", json_object_get(info, "created_usec"),
+                     "sleep", json_object_get(info, "sleep"),
                      "size_bytes", json_object_get(info, "size_bytes"));
     /* clang-format on */
 }
@@ -124,10 +126,9 @@ static void print_state(const json_t *sandbox) {
     if (outcome.status == STATUS_RUNNING) {
         printf("   State: %s, for %s\n", show(sandbox, "state").text,
                show_duration(sandbox, "uptime_usec").text);
-        printf("    Ends: in %s, or when idle for %s\n", show_duration(sandbox, "ttl_left_usec").text,
-               show_duration(sandbox, "idle_usec").text);
+        print_time_limits(sandbox);
     } else if (str_equal(outcome.why.reason, "paused"))
-        printf("   State: paused; sbxctl resume %s brings it back\n", show(sandbox, "name").text);
+        print_paused_state(sandbox);
     else {
         printf("   State: ended: %s\n", show_outcome(&outcome).text);
         printf("          %s\n", outcome.why.message);
@@ -269,6 +270,7 @@ int verb_status(const Options *options, Connection *connection, Error *error) {
     if (r < 0)
         return r;
     add_state(sandbox, live);
+    add_sleep_terms(connection, sandbox);
 
     if (options->json) {
         if (json_object_set(sandbox, "executions", executions) < 0)

@@ -20,7 +20,7 @@ sbx_disk = executable(
     ),
     # These run in a child, as the user sbx-reader.
     files('capacity.c', 'filter-kill.c', 'limits-in-force.c',
-          'planner-environment.c', 'planner-image.c', 'planner-snapshot.c',
+          'planner-environment.c', 'planner-image.c', 'planner-sleep.c', 'planner-snapshot.c',
           'planner-template.c', 'planner.c', 'surplus.c', 'template-report.c'),
     dependencies: [lib_root, disk_surplus_runs],
     install: true,

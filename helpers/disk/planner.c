@@ -9,6 +9,7 @@
 #include "paths.h"
 #include "planner-environment.h"
 #include "planner-image.h"
+#include "planner-sleep.h"
 #include "planner-snapshot.h"
 #include "planner-template.h"
 #include "shape.h"
@@ -99,7 +100,10 @@ static int plan_workload(Spec *spec, json_t *answer, Error *error) {
 
     if (job_is_template(spec->slot.name))
         return plan_template_workload(spec, error);
-    int r = plan_environment(spec, error);
+    int r = plan_check_sleep(&spec->settings, error);
+    if (r < 0)
+        return r;
+    r = plan_environment(spec, error);
     if (r < 0)
         return r;
     /* A caller names the user later, when it claims the sandbox. A used guest has its own accounts. */

@@ -3,6 +3,7 @@
 #include "file.h"
 #include "pool-questions.h"
 #include "shape.h"
+#include "sleep-questions.h"
 #include "snapshot-store.h"
 #include "storage-questions.h"
 
@@ -139,6 +140,10 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_import(&host, request, answer, error);
     if (str_equal(question, "publish") || str_equal(question, "storage"))
         return answer_about_storage(question, &host, request, answer, error);
+    if (str_equal(question, "sleep"))
+        return answer_sleep(request, answer, error);
+    if (str_equal(question, "expire"))
+        return answer_expire(request, answer, error);
     if (str_equal(question, "member"))
         return answer_member((uid_t)json_get_number(request, "caller", UINT32_MAX), answer, error);
     if (str_equal(question, "pool"))

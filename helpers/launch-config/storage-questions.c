@@ -11,7 +11,7 @@
 /* So many fit in one answer. */
 #define OWNERS_MAX 1400
 
-static bool is_api(uid_t uid) {
+bool uid_is_api(uid_t uid) {
     const struct passwd *api = getpwnam(API_USER);
 
     return api && api->pw_uid == uid;
@@ -96,7 +96,7 @@ int answer_publish(const Settings *host, const json_t *request, Error *error) {
     if (draft < 0)
         return error_system(error, draft, "cannot measure the saved sandbox");
     uint64_t size = storage_measure_snapshot(&count, draft);
-    if (is_api(owner))
+    if (uid_is_api(owner))
         return check_tenant(json_object_get(request, "tenant"), size, error);
     return storage_check(&count.storage, size, USER_LIMIT_NAME, error);
 }
@@ -125,7 +125,7 @@ static int list_owners(json_t *answer, Error *error) {
         char *end;
 
         uid_t owner = (uid_t)strtoul(entry->d_name, &end, 10);
-        if (*end != '\0' || is_api(owner))
+        if (*end != '\0' || uid_is_api(owner))
             continue;
         if (json_array_size(owners) == OWNERS_MAX)
             return error_set(error, E2BIG, "more than %d users have snapshots, which is too many to list",
@@ -144,7 +144,7 @@ int answer_storage(const Settings *host, const json_t *request, json_t *answer, 
     bool wants_owners = json_get_flag(request, "owners");
     ON_EXIT(storage_count_done) StorageCount count = {0};
 
-    bool may_see_others = caller == 0 || is_api(caller);
+    bool may_see_others = caller == 0 || uid_is_api(caller);
     if (!may_see_others && (owner != caller || wants_owners)) {
         error_set(error, EPERM, "only root may see what other users store");
         return error_reason(error, EPERM, "not_allowed");

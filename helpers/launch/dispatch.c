@@ -4,6 +4,7 @@
 
 #include "message.h"
 #include "pool.h"
+#include "sleep-requests.h"
 #include "snapshot-import.h"
 #include "snapshot-requests.h"
 #include "unit-requests.h"
@@ -17,7 +18,8 @@ static const struct {
     {"start", request_start},     {"resume", request_resume},   {"stop", request_stop},
     {"open", request_open_run},   {"keep", request_keep},       {"snapshots", request_snapshots},
     {"remove", request_remove},   {"import", request_import},   {"room", request_room},
-    {"storage", request_storage}, {"rollback", request_resume},
+    {"storage", request_storage}, {"rollback", request_resume}, {"sleep", request_sleep},
+    {"expire", request_expire},
 };
 
 static int choose_name(Request *request, Error *error) {

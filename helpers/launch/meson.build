@@ -7,6 +7,7 @@ sbx_launch = executable(
         'job-relay.c',
         'main.c',
         'pool.c',
+        'sleep-requests.c',
         'snapshot-import.c',
         'snapshot-requests.c',
         'unit-requests.c',

@@ -72,8 +72,8 @@ static json_t *describe_snapshot(const Request *request, SnapshotKind kind) {
 
     if (job_read_file(request->name, JOB_MACHINE, &machine) < 0)
         return NULL;
-    json_t *info = json_pack("{s:s,s:s,s:o}", "sandbox", request->name, "invocation", request->invocation,
-                             "machine", machine);
+    json_t *info = json_pack("{s:s,s:s,s:o,s:O*}", "sandbox", request->name, "invocation",
+                             request->invocation, "machine", machine, "sleep", request->answer);
     if (kind == SNAPSHOT_PAUSED || json_get_flag(request->body, "once"))
         json_object_set_new(info, "uses_max", json_integer(1));
     /* A pause does not reset the number of clones that a sandbox may have. */

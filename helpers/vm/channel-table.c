@@ -15,6 +15,7 @@
 #include "lost-executions.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "sleep.h"
 #include "tunnel.h"
 
 #define START_SIZE_MAX (LINK_PAYLOAD_MAX - 4 * KIB)
@@ -42,7 +43,7 @@ unsigned channel_count(void) {
 
 bool channels_are_active(void) {
     CHANNEL_EACH (channel)
-        if (channel->kind != CHANNEL_OBSERVATION)
+        if (channel->kind != CHANNEL_OBSERVATION && !sleep_overlooks(channel))
             return true;
     return false;
 }

@@ -19,6 +19,7 @@
 #include "reporting.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "sleep.h"
 #include "transfer.h"
 #include "workspace-upload.h"
 
@@ -31,6 +32,9 @@ int request_refuse(Error *error, const char *reason, const char *message) {
 static int apply_configuration(const json_t *request, uid_t *ret_uid, gid_t *ret_gid, Error *error) {
     int r = sandbox_apply_workload(json_object_get(request, "settings"),
                                    json_object_get(request, "environment"), error);
+    if (r < 0)
+        return r;
+    r = sleep_check_requested(json_object_get(request, "settings"), error);
     if (r < 0)
         return r;
     /* A used guest takes no workspace, and has no manifest to look the user up in. */
@@ -229,6 +233,7 @@ static const Verb verbs[] = {
     {"port", guest_ports_open, IN(STATE_RUNNING), .waits_for_save = true},
     {"save", handle_save, IN(STATE_RUNNING)},
     {"extend", handle_extend, IN(STATE_RUNNING)},
+    {"stay", sleep_handle_stay, IN_ANY_STATE},
     {"attach", handle_attach, IN_ANY_STATE},
     {"cancel", handle_cancel, IN_ANY_STATE},
     {"results", transfer_results, IN_ANY_STATE, .starts_channel = true},
@@ -271,6 +276,8 @@ int request_dispatch(Client *client, const json_t *request, Error *error) {
     r = agent_check_needs(json_object_get(request, "needs"), error);
     if (r < 0)
         return r;
+    if (sleep_client_is_service(client))
+        return sleep_serve_service(client, request, error);
     if (!verb)
         return request_refuse(error, "bad_request", "this sandbox's supervisor does not take that request");
 

@@ -15,6 +15,7 @@
 #include "salvage-relay.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "sleep.h"
 #include "unix-socket.h"
 #include "workspace-upload.h"
 
@@ -48,6 +49,14 @@ void control_set_task(Client *client, ClientTask task, Channel *channel) {
 
 void control_set_wants_results(Client *client, bool wants_results) {
     client->wants_results = wants_results;
+}
+
+void control_note_stay(Client *client, usec_t current) {
+    client->stays_since = current;
+}
+
+void control_drop_client(Client *client) {
+    client->gone = true;
 }
 
 void control_reply(Client *client, json_t *message) {
@@ -268,6 +277,7 @@ static void remove_client(Client *client) {
     salvage_forget_client(client);
     owning_client_release(client);
     save_forget_client(client);
+    sleep_forget_client(client);
 
     LIST_REMOVE(client, entry);
     server.client_count--;

@@ -39,6 +39,7 @@ typedef struct Client {
     bool gone;
     bool wants_results;           /* If so, the supervisor stays for it after the VM has ended. */
     ResultsFormat results_format; /* transfer.c sets this one itself. */
+    usec_t stays_since;           /* When it asked the sandbox to stay awake, or 0. */
 
     ClientTask task;
     Channel *channel; /* The channel that the task is about, if any. */
@@ -64,6 +65,9 @@ void control_reply_error(Client *client, const Error *error);
 /* `channel` may be NULL. */
 void control_set_task(Client *client, ClientTask task, Channel *channel);
 void control_set_wants_results(Client *client, bool wants_results);
+void control_note_stay(Client *client, usec_t current);
+/* Closes the connection, once the current event has been handled. */
+void control_drop_client(Client *client);
 /* Sends a PING, unless the client has not read everything yet. So a stalled client costs no memory. */
 void control_ping(Client *client);
 

@@ -10,6 +10,7 @@
 #include "owning-client.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "sleep.h"
 
 /* A client has at least this long to send its workspace, however short the TTL is. */
 #define UNCLAIMED_TTL_MIN HOUR
@@ -48,6 +49,12 @@ void expiry_note_activity(void) {
 void expiry_postpone(usec_t time) {
     expiry.ttl_deadline = usec_add(expiry.ttl_deadline, time);
     expiry_note_activity();
+}
+
+void expiry_renew(usec_t current) {
+    usec_t fresh = usec_add(current, setting_number(KEY_TTL));
+
+    expiry.ttl_deadline = MAX(expiry.ttl_deadline, fresh);
 }
 
 /* When MaxTTL= runs out. The life before a pause counts, and the wait in the pool does not. */
@@ -110,10 +117,19 @@ static bool is_idle(void) {
     return true;
 }
 
+usec_t expiry_ttl_deadline(void) {
+    return ttl_is_suspended() ? FOREVER : expiry.ttl_deadline;
+}
+
+usec_t expiry_idle_deadline(void) {
+    return is_idle() ? usec_add(expiry.last_activity, setting_number(KEY_IDLE)) : FOREVER;
+}
+
 usec_t expiry_settle(usec_t current) {
     usec_t idle_limit = setting_number(KEY_IDLE);
-    usec_t ttl_deadline = ttl_is_suspended() ? host_ceiling() : expiry_deadline();
-    usec_t idle_deadline = is_idle() ? usec_add(expiry.last_activity, idle_limit) : FOREVER;
+    bool ttl_waits = ttl_is_suspended() || sleep_replaces_ending(KEY_ON_TTL);
+    usec_t ttl_deadline = ttl_waits ? host_ceiling() : expiry_deadline();
+    usec_t idle_deadline = sleep_replaces_ending(KEY_ON_IDLE) ? FOREVER : expiry_idle_deadline();
     char cause[96];
 
     if (current >= ttl_deadline)
@@ -127,8 +143,12 @@ usec_t expiry_settle(usec_t current) {
 }
 
 SavedExpiry expiry_save(usec_t frozen_at) {
+    usec_t left = time_until(expiry.ttl_deadline, frozen_at);
+    /* A sandbox that pauses itself wakes with a whole TTL. */
+    usec_t least = sleep_is_saving() ? setting_number(KEY_TTL) : 0;
+
     return (SavedExpiry){
-        .ttl_left = time_until(expiry.ttl_deadline, frozen_at),
+        .ttl_left = MAX(left, least),
         .age = expiry.before_pause.age + frozen_at - lifecycle_milestones()->started,
     };
 }

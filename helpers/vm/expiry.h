@@ -12,12 +12,17 @@ void expiry_start(usec_t current);
 void expiry_note_activity(void);
 /* Moves the TTL on by the time that the guest stood still for a save. MaxTTL= does not move. */
 void expiry_postpone(usec_t time);
+/* Starts TTL= anew, unless more than that is left. */
+void expiry_renew(usec_t current);
 int expiry_extend(usec_t time, Error *error);
 /* Call it when a command that was given an explicit timeout ends, in case that command outlasted the TTL. */
 void expiry_allow_for_results(usec_t current);
 
 /* When the TTL or MaxTTL= runs out, whichever is first. */
 usec_t expiry_deadline(void);
+/* When TTL= and Idle= run out. Each is FOREVER while that time does not run. */
+usec_t expiry_ttl_deadline(void);
+usec_t expiry_idle_deadline(void);
 /* Ends the sandbox if a limit has passed. Returns the next deadline. */
 usec_t expiry_settle(usec_t current);
 

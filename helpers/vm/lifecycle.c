@@ -26,6 +26,7 @@
 #include "salvage-relay.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "sleep.h"
 #include "status-line.h"
 #include "vmm-process.h"
 #include "workspace-upload.h"
@@ -222,6 +223,7 @@ static void on_claimed(const Frame *done) {
     usec_t current = now(CLOCK_MONOTONIC);
     agent_link_start_pings(current);
     expiry_start(current);
+    sleep_on_started(current);
     channels_postpone(current - life.at.started);
     channels_take_over();
     lost_executions_finish();
@@ -230,7 +232,7 @@ static void on_claimed(const Frame *done) {
     if (spec->launched)
         return;
 
-    if (sandbox_is_for_one_command())
+    if (sandbox_is_for_one_command() && !main_command_has_started())
         main_command_start_from_job_file();
     status_line_send();
     (void)sd_notify(0, "READY=1");

@@ -63,6 +63,23 @@ void main_command_start_from_job_file(void) {
     streams_run_detached(channel, (DetachOptions){0});
 }
 
+uint32_t main_command_running_id(void) {
+    CHANNEL_EACH (channel)
+        if (channel->execution && execution_is_main(channel->execution))
+            return execution_id(channel->execution);
+    return 0;
+}
+
+void main_command_restore(uint32_t id) {
+    Channel *channel = execution_find(id);
+
+    if (!channel)
+        return;
+    execution_make_main(channel->execution);
+    execution_log_output(channel->execution);
+    command.started = true;
+}
+
 bool main_command_retry(void) {
     if (!command.waiting || lifecycle_state() != STATE_RUNNING)
         return false;

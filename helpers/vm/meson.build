@@ -38,6 +38,7 @@ supervisor = static_library(
         'save-parts.c',
         'save.c',
         'saved-state.c',
+        'sleep.c',
         'status-line.c',
         'supervisor.c',
         'transfer.c',

@@ -44,7 +44,7 @@ void owning_client_configure(Client *client, const json_t *request) {
 
 void owning_client_configure_from_job_file(void) {
     ownership.configured = true;
-    ownership.for_one_command = sandbox_spec()->settings.of[KEY_EXEC].list != NULL;
+    ownership.for_one_command = sandbox_spec()->settings.of[KEY_EXEC].list || main_command_has_started();
 }
 
 void owning_client_set_receiver(Client *receiver) {

@@ -17,6 +17,7 @@
 #include "network.h"
 #include "owning-client.h"
 #include "sandbox-spec.h"
+#include "sleep.h"
 
 /* What became of the results. It is NULL until the owning client has said. */
 static json_t *results;
@@ -165,6 +166,7 @@ static json_t *describe_sandbox(void) {
         "has_secrets", spec->has_secrets);
     /* clang-format on */
     guest_identity_describe(sandbox);
+    sleep_describe(sandbox);
     json_object_set_new(sandbox, "traffic", guest_network_describe());
     json_object_set_new(sandbox, "grants", describe_grants());
     return sandbox;
@@ -179,7 +181,7 @@ static json_t *time_limit_to_json(usec_t time) {
 
 static const char *public_state_name(void) {
     if (lifecycle_is_ending())
-        return "stopping";
+        return str_equal(lifecycle_ending()->why.reason, "paused") ? "paused" : "stopping";
     return lifecycle_state() == STATE_RUNNING ? "running" : "starting";
 }
 
@@ -277,7 +279,8 @@ static int sandbox_exit_code(const Outcome *outcome) {
         return EXIT_SUCCESS;
 
     int code = outcome_exit_code(outcome);
-    if (!sandbox_is_for_one_command() && is_ordinary_ending(outcome))
+    bool is_kept = str_equal(outcome->why.reason, "paused");
+    if (is_kept || (!sandbox_is_for_one_command() && is_ordinary_ending(outcome)))
         code = EXIT_SUCCESS;
     if (code == EXIT_SUCCESS && results && !json_get_flag(results, "complete"))
         return EXIT_SBX_FAILED;
@@ -292,7 +295,9 @@ int report_ending(void) {
         report_results_as_lost();
     journal_log_outcome(EVENT_ENDED, NULL, "Ended", outcome);
     report_write_outcome();
-    if (reason[0] != '\0')
+    if (sleep_is_saving() && str_equal(reason, "paused"))
+        (void)sd_notify(0, "STATUS=Asleep; starting the unit wakes it. See sbx.sleep(7).");
+    else if (reason[0] != '\0')
         (void)sd_notifyf(0, "STATUS=Ended: %s (%s).", status, reason);
     else
         (void)sd_notifyf(0, "STATUS=Ended: %s.", status);

@@ -14,6 +14,7 @@
 #include "file.h"
 #include "format.h"
 #include "lost-executions.h"
+#include "main-command.h"
 #include "sandbox-spec.h"
 
 /* A ring and its header. */
@@ -93,12 +94,13 @@ static json_t *describe_sandbox(const StateWriter *writer, usec_t frozen_at) {
     SavedExpiry expiry = expiry_save(frozen_at);
 
     /* clang-format off */
-    return json_pack("{s:o,s:o,s:b,s:I,s:I,s:I,s:I,s:O,s:O,s:O}",
+    return json_pack("{s:o,s:o,s:b,s:I,s:I,s:I,s:I,s:I,s:O,s:O,s:O}",
         "settings", settings_to_request(&spec->settings, SCOPE_WORKLOAD),
         "environment", json_from_strv(spec->settings.of[KEY_ENVIRONMENT].list),
         "has_secrets", spec->has_secrets,
         "last_channel", (json_int_t)channels_last_id(),
         "last_execution", (json_int_t)execution_history_last_id(),
+        "main_execution", (json_int_t)main_command_running_id(),
         "ttl_left_usec", (json_int_t)expiry.ttl_left,
         "age_usec", (json_int_t)expiry.age,
         "channels", writer->channels,
@@ -230,6 +232,9 @@ static int restore_state(int sandbox_file, int executions_file, Error *error) {
 
     if (json_get_flag(sandbox, "has_secrets"))
         sandbox_note_secrets();
+    /* In a clone, that command is one like any other. */
+    if (sandbox_spec()->start_kind == START_PAUSED)
+        main_command_restore((uint32_t)json_get_number(sandbox, "main_execution", 0));
     /* A clone is a new sandbox, with a TTL and an age of its own. */
     if (sandbox_spec()->start_kind == START_PAUSED)
         expiry_restore((SavedExpiry){

@@ -10,6 +10,7 @@
 #include "reporting.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "sleep.h"
 
 /* Each update wakes PID 1, and a row of short commands should not have to share the CPU with that. */
 #define UPDATE_DELAY (250 * MSEC)
@@ -44,6 +45,8 @@ static const char *describe_work(char *buffer, size_t size) {
         return "Saving.";
     if (main_command_has_ended())
         return "Copying out the results.";
+    if (count == 0 && sleep_problem())
+        return "Idle, and could not pause itself; the journal says why.";
     if (count == 0)
         return "Idle; waiting for commands.";
     snprintf(buffer, size, "Running %u command%s.", count, count == 1 ? "" : "s");

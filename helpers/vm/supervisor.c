@@ -38,6 +38,7 @@
 #include "sandbox-spec.h"
 #include "save.h"
 #include "saved-state.h"
+#include "sleep.h"
 #include "status-line.h"
 #include "syscall-filter.h"
 #include "transfer.h"
@@ -51,7 +52,7 @@
  *
  * With these calls, a supervisor that was taken over can still:
  * - create, rename and remove files in its record, its folder for saves and its VMM's control folder;
- * - send messages to the broker, the journal and systemd's socket for notifications;
+ * - send messages to the broker, sbx-sleep, the journal and systemd's socket for notifications;
  * - fork, and run a program in its root, which gains no privileges and stays under this filter;
  * - change the limits of other processes of its own uid, which are all this job's, with prlimit64;
  * - use the descriptors that root opened for it, which include a netlink socket if the job has a network.
@@ -158,6 +159,7 @@ static usec_t settle_once(usec_t current) {
     next = earlier(next, channels_settle(current));
     transfer_settle();
     salvage_settle();
+    next = earlier(next, sleep_settle(current));
     next = earlier(next, lifecycle_settle(current));
     next = earlier(next, agent_link_settle(current));
     guest_ports_settle();
@@ -190,6 +192,7 @@ void supervisor_done(void) {
     guest_ports_close();
     salvage_done();
     save_done();
+    sleep_done();
     main_command_done();
     owning_client_done();
     workspace_upload_close();

@@ -15,6 +15,7 @@
 #include "paths.h"
 #include "refusal.h"
 #include "result-quota.h"
+#include "sleep-terms.h"
 #include "spool.h"
 #include "tar.h"
 #include "task-log.h"
@@ -135,6 +136,11 @@ static int read_order(const Work *work, json_t **ret, Error *error) {
     usec_t ttl = MIN(timeout + SANDBOX_TIMEOUT, work->host.of[KEY_MAX_TTL].number);
     order_set(order, KEY_IDLE, SANDBOX_TIMEOUT);
     order_set(order, KEY_TTL, MAX(ttl, timeout));
+    /* A task's sandbox belongs to no tenant's quota, so it must not pause, whatever the host's default is. */
+    if (sleep_action_pauses(work->host.of[KEY_ON_IDLE].text))
+        json_object_set_new(order, order_member(KEY_ON_IDLE), json_string("stop"));
+    if (sleep_action_pauses(work->host.of[KEY_ON_TTL].text))
+        json_object_set_new(order, order_member(KEY_ON_TTL), json_string("stop"));
     *ret = TAKE(order);
     return 0;
 }

@@ -33,6 +33,7 @@
 /* The folder above is root's alone, so only a process that root has put in this one can reach the socket. */
 #define SBX_BROKER_SOCKET_DIR SBX_RUNTIME_DIR "/broker/jobs"
 #define BROKER_SOCKET "socket"
+#define SLEEP_SOCKET "sleep" /* sbx-sleep listens in the same folder. */
 #define SBX_REQUESTS_DIR SBX_RUNTIME_DIR "/requests"
 #define SBX_ADMISSION_LOCK SBX_REQUESTS_DIR "/admission.lock"
 #define SBX_VERSIONS_DIR SBX_RUNTIME_DIR "/versions"

@@ -36,7 +36,8 @@ static int save_and_keep(Connection *connection, const SaveRequest *save, json_t
             return r;
     }
 
-    LaunchRequest keep = {.verb = "keep", .arguments = json_incref(arguments), .ret_socket = ret_hold};
+    const char *verb = save->for_supervisor ? "sleep" : "keep";
+    LaunchRequest keep = {.verb = verb, .arguments = json_incref(arguments), .ret_socket = ret_hold};
     return client_ask(connection, &keep, error);
 }
 

@@ -11,6 +11,8 @@ typedef struct SaveRequest {
     bool disks_only;   /* Leave the memory out, so that the guest boots when it is started again. */
     bool for_rollback; /* It is the pause with which a rollback begins. */
     uint64_t count;    /* How many clones a fork will make. */
+    /* The supervisor has asked for this pause, and the caller is sbx-sleep. */
+    bool for_supervisor;
 
     /* It is called, if it is set, once the supervisor has written the files. It may add members to the
      * request with which sbx-launch keeps them, or refuse. */

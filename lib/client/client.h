@@ -22,6 +22,7 @@ typedef struct Connection {
     uint32_t input_in_flight; /* Bytes of input that the supervisor has not credited yet. */
     bool paused;              /* Whether the sandbox was paused when sbx-launch last answered. */
     bool started_it;          /* This connection started the run, as opposed to finding it by name. */
+    usec_t awake_since;       /* When the run was woken or resumed, or 0. See client_connect_awake(). */
     int guest_errno;          /* Why the last copy failed in the guest, or 0. See client-files.h. */
 } Connection;
 

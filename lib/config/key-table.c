@@ -3,6 +3,7 @@
 #define ANY FOREVER
 #define SHAPE (SCOPE_SHAPE | SCOPE_DEFAULT)
 #define WORKLOAD (SCOPE_WORKLOAD | SCOPE_DEFAULT)
+#define LIMIT_ACTIONS "stop, pause, pause-disks"
 
 static const KeyInfo keys[KEY_COUNT] = {
     [KEY_IMAGE] = {"Image", "image", SHAPE, TYPE_NAME, "python"},
@@ -23,6 +24,10 @@ static const KeyInfo keys[KEY_COUNT] = {
     [KEY_TIMEOUT] = {"Timeout", "timeout", WORKLOAD, TYPE_TIME, "5min", MSEC, ANY},
     [KEY_TTL] = {"TTL", "ttl", WORKLOAD, TYPE_TIME, "15min", MSEC, ANY},
     [KEY_IDLE] = {"Idle", "idle", WORKLOAD, TYPE_TIME, "2min", MSEC, ANY},
+    [KEY_ON_TTL] = {"OnTTL", "on-ttl", WORKLOAD, TYPE_CHOICE, "stop", .choices = LIMIT_ACTIONS},
+    [KEY_ON_IDLE] = {"OnIdle", "on-idle", WORKLOAD, TYPE_CHOICE, "stop", .choices = LIMIT_ACTIONS},
+    [KEY_WAKE] = {"Wake", "wake", WORKLOAD, TYPE_CHOICE, "auto", .choices = "auto, manual"},
+    [KEY_SLEEP_TTL] = {"SleepTTL", "sleep-ttl", WORKLOAD, TYPE_TIME, "7d", SECOND, 3650 * DAY},
     [KEY_USER] = {"User", "user", WORKLOAD, TYPE_NAME, "user"},
     [KEY_WORKING_DIRECTORY] = {"WorkingDirectory", "cwd", WORKLOAD, TYPE_GUEST_PATH, "/workspace"},
     [KEY_ENVIRONMENT] = {"Environment", NULL, SCOPE_DEFAULT, TYPE_ASSIGNMENTS},
@@ -46,6 +51,8 @@ static const KeyInfo keys[KEY_COUNT] = {
     [KEY_MAX_DISK_IOPS] = {"MaxDiskIOPS", NULL, SCOPE_HOST, TYPE_COUNT, "262144", 10, ANY},
     [KEY_MAX_TIMEOUT] = {"MaxTimeout", NULL, SCOPE_HOST, TYPE_TIME, "infinity", MSEC, ANY},
     [KEY_MAX_TTL] = {"MaxTTL", NULL, SCOPE_HOST, TYPE_TIME, "infinity", MSEC, ANY},
+    [KEY_MAX_SLEEP_TTL] = {"MaxSleepTTL", NULL, SCOPE_HOST, TYPE_TIME, "30d", SECOND, 3650 * DAY},
+    [KEY_MAX_PAUSE_DELAY] = {"MaxPauseDelay", NULL, SCOPE_HOST, TYPE_TIME, "1d", SECOND, ANY},
     [KEY_MAX_SANDBOXES] = {"MaxSandboxes", NULL, SCOPE_HOST, TYPE_COUNT, "1024", 0, ANY},
     [KEY_MAX_SANDBOXES_PER_USER] = {"MaxSandboxesPerUser", NULL, SCOPE_HOST, TYPE_COUNT, "256", 0, ANY},
     [KEY_MEMORY_OVERCOMMIT] = {"MemoryOvercommit", NULL, SCOPE_HOST, TYPE_MILLI, "1", 1000, 100000},

@@ -21,6 +21,7 @@ static const struct {
     {KEY_DISK, KEY_MAX_DISK},           {KEY_DISK_BANDWIDTH, KEY_MAX_DISK_BANDWIDTH},
     {KEY_DISK_IOPS, KEY_MAX_DISK_IOPS}, {KEY_NETWORK_BANDWIDTH, KEY_MAX_NETWORK_BANDWIDTH},
     {KEY_TIMEOUT, KEY_MAX_TIMEOUT},     {KEY_TTL, KEY_MAX_TTL},
+    {KEY_SLEEP_TTL, KEY_MAX_SLEEP_TTL},
 };
 
 static int unknown_key(const char *name, Error *error) {

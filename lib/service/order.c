@@ -22,6 +22,10 @@ static const struct {
     [KEY_TIMEOUT] = {"timeout_seconds", SECOND},
     [KEY_TTL] = {"ttl_seconds", SECOND},
     [KEY_IDLE] = {"idle_seconds", SECOND},
+    [KEY_ON_TTL] = {"on_ttl"},
+    [KEY_ON_IDLE] = {"on_idle"},
+    [KEY_WAKE] = {"wake"},
+    [KEY_SLEEP_TTL] = {"sleep_ttl_seconds", SECOND},
     [KEY_USER] = {"user"},
     [KEY_WORKING_DIRECTORY] = {"cwd"},
 };

@@ -26,16 +26,42 @@ int target_find(Request *request, const char *id, Error *error) {
     return client_name(&target->connection, json_get_text(target->row, "name", ""), error);
 }
 
-int target_connect(Request *request, Error *error) {
+/* A key's ceiling on a sandbox's life counts from its last resume. A wake is one too, whoever caused it. */
+static int note_wake(Request *request, Error *error) {
+    Target *target = &request->target;
+    usec_t woken = MIN(target->connection.awake_since, now(CLOCK_REALTIME));
+
+    if (woken <= json_get_number(target->row, "started", 0))
+        return 0;
+    if (json_object_set_new(target->row, "started", json_integer((json_int_t)woken)) < 0)
+        return error_oom(error);
+    return resource_store_started(request, target->row, error);
+}
+
+static int on_connected(Request *request, Error *error) {
     const RunCache *cache = &request->service->last_run;
     Connection *connection = &request->target.connection;
 
-    int r = client_connect_awake(connection, error);
-    if (r < 0)
-        return r;
     if (connection->run < 0 && str_equal(cache->invocation, connection->invocation))
         connection->run = fcntl(cache->fd, F_DUPFD_CLOEXEC, 0);
-    return 0;
+    return note_wake(request, error);
+}
+
+int target_connect(Request *request, Error *error) {
+    int r = client_connect_awake(&request->target.connection, error);
+    if (r < 0)
+        return r;
+    return on_connected(request, error);
+}
+
+int target_find_for_execution(Request *request, const char *id, uint32_t execution, Error *error) {
+    int r = target_find(request, id, error);
+    if (r < 0)
+        return r;
+    r = client_connect_for_execution(&request->target.connection, execution, error);
+    if (r < 0)
+        return r;
+    return on_connected(request, error);
 }
 
 int target_find_and_connect(Request *request, const char *id, Error *error) {

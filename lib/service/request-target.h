@@ -31,6 +31,8 @@ int target_find(Request *request, const char *id, Error *error);
 int target_connect(Request *request, Error *error);
 /* target_find(), and then target_connect(). */
 int target_find_and_connect(Request *request, const char *id, Error *error);
+/* The same, but it does not wake the sandbox for an execution that has ended. */
+int target_find_for_execution(Request *request, const char *id, uint32_t execution, Error *error);
 
 /* Replaces the error with the reason why the target is gone, which is read from its record. */
 void target_explain_absence(Request *request, Error *error);

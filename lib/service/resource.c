@@ -73,6 +73,16 @@ int resource_mark_resumed(Request *request, const json_t *row, Error *error) {
                       error);
 }
 
+int resource_store_started(Request *request, const json_t *row, Error *error) {
+    Sql *sql;
+
+    int r = registry_open(request->service, &sql, error);
+    if (r < 0)
+        return r;
+    return sql_run(sql, error, "UPDATE resources SET started = $2 WHERE id = $1 AND started < $2",
+                   SQL_TEXT(json_get_text(row, "id", "")), SQL_NUMBER(json_get_number(row, "started", 0)));
+}
+
 /* This and the next function answer yes when they cannot tell, so that a fault never frees quota. */
 static bool may_be_running(const char *name) {
     Slot slot;

@@ -22,6 +22,8 @@ int resource_list(Request *request, ResourceKind kind, const Page *page, json_t 
  * quota. */
 int resource_mark_ended(Request *request, const json_t *row, Error *error);
 int resource_mark_resumed(Request *request, const json_t *row, Error *error);
+/* Writes the row's member "started" back to the registry. */
+int resource_store_started(Request *request, const json_t *row, Error *error);
 
 /* Removes every tenant's sandboxes and snapshots whose creation a killed process left unfinished. */
 int resources_undo_abandoned(Service *service, Error *error);

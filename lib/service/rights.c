@@ -58,8 +58,14 @@ usec_t rights_latest_start(const Request *request, usec_t duration) {
 int rights_check_age(Request *request, usec_t more, const char *member, Error *error) {
     if (now(CLOCK_REALTIME) <= rights_latest_start(request, more))
         return 0;
-    int r =
-        refuse(error, "over_limit", "would take the sandbox past this key's ceiling of %s; start a new one",
+    /* A wake starts the sandbox's life anew. */
+    int r = target_connect(request, error);
+    if (r < 0 && r != -ESHUTDOWN)
+        return r;
+    *error = (Error){0};
+    if (now(CLOCK_REALTIME) <= rights_latest_start(request, more))
+        return 0;
+    r = refuse(error, "over_limit", "would take the sandbox past this key's ceiling of %s; start a new one",
                format_time(caller_ceiling(&request->caller, &ttl)).text);
     return blame_member(&request->blame, member, r);
 }

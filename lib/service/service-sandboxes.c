@@ -6,6 +6,7 @@
 #include "client-fork.h"
 #include "client-launch.h"
 #include "client-rollback.h"
+#include "client-wake.h"
 #include "named-lock.h"
 #include "order.h"
 #include "registry.h"
@@ -29,11 +30,30 @@ static const char *state_name(const json_t *facts, const Outcome *outcome) {
     return "ended";
 }
 
+/* Only a live sandbox can have a problem with pausing, and only a paused one has terms. */
+static void describe_sleep(const json_t *facts, json_t *sandbox) {
+    const char *state = json_get_text(sandbox, "state", "");
+    auto_connection Connection connection = CONNECTION_NONE;
+    SleepTerms terms;
+
+    if (str_equal(state, "running") && json_object_get(facts, "sleep_problem"))
+        json_object_set_new(sandbox, "sleep_problem", describe_message(facts, "sleep_problem"));
+    if (!str_equal(state, "paused"))
+        return;
+    if (client_name(&connection, json_get_text(sandbox, "name", ""), &(Error){0}) < 0)
+        return;
+    if (!client_find_sleep_terms(&connection, &terms))
+        return;
+    json_t *sleep = json_pack("{s:f,s:b}", "until", (double)terms.until / SECOND, "wakes", terms.wakes);
+    json_object_set_new(sandbox, "sleep", sleep);
+}
+
 /* `facts` is the supervisor's status or the record of the run. It may be NULL. */
 static int describe(const json_t *row, const json_t *facts, const Outcome *outcome, json_t **ret,
                     Error *error) {
-    static const char *const copied[] = {"image",    "vcpus",       "network",           "grants",
-                                         "emulated", "has_secrets", "not_reseeded_count"};
+    static const char *const copied[] = {
+        "image",   "vcpus",  "network", "grants", "emulated", "has_secrets", "not_reseeded_count",
+        "on_idle", "on_ttl", "wake"};
     json_t *sandbox = json_pack(
         "{s:O,s:s,s:O,s:s,s:o,s:o,s:o,s:o*,s:o*,s:o*}", "id", json_object_get(row, "id"), "object", "sandbox",
         "name", json_object_get(row, "name"), "state", state_name(facts, outcome), "created",
@@ -46,6 +66,7 @@ static int describe(const json_t *row, const json_t *facts, const Outcome *outco
         if (value)
             json_object_set(sandbox, copied[i], value);
     }
+    describe_sleep(facts, sandbox);
     return description_return(sandbox, ret, error);
 }
 
@@ -235,7 +256,7 @@ int sandbox_extend(Request *request, const char *id, usec_t ttl, json_t **ret, E
 }
 
 static int save_as_paused(Request *request, bool disks_only, Error *error) {
-    int r = client_connect(&request->target.connection, error);
+    int r = target_connect(request, error);
     if (r < 0)
         return r;
     return storage_save(request, &(SaveRequest){.kind = SNAPSHOT_PAUSED, .disks_only = disks_only}, NULL,

@@ -26,6 +26,8 @@ static const struct {
     [EVENT_ENDED] = {"4ebe4ba60d0049edadd36966a858c60f", "ended"},
     [EVENT_RELEASED] = {"ec334ec5033a489aa1dfec0dd2315f3f", "released"},
     [EVENT_SAVED] = {"3c1f6f0e0b7a4d0c9b5e2a8d47f19c63", "saved"},
+    [EVENT_SLEEP] = {"5e7c09a3b1d84f62a94c3e80d6f1b725", "sleep"},
+    [EVENT_SLEEP_FAILED] = {"a03f8d52c7e1496bb58a21f4097c6de3", "sleep_failed"},
     [EVENT_TEMPLATE] = {"9a4be1d25c6f4e83a07d1f3b86c2e594", "template"},
     [EVENT_NETWORK_REFUSED] = {"58c1b7e04f2a4b6d8e93a1c5d70f2b46", "network_refused"},
     [EVENT_FIREWALL] = {"d2e64a9137b84c05b1f8c3a76e5049db", "firewall"},

@@ -13,6 +13,7 @@ layer_sources = files(
     'run-read.c',
     'run-write.c',
     'schedule.c',
+    'sleep-terms.c',
     'slot.c',
     'snapshot.c',
     'storage-count.c',

@@ -2,6 +2,15 @@
 
 package sbx
 
+// LimitAction is one of the values below, or one that a later server adds.
+type LimitAction string
+
+const (
+	LimitActionStop        LimitAction = "stop"
+	LimitActionPause       LimitAction = "pause"
+	LimitActionPause-disks LimitAction = "pause-disks"
+)
+
 // Status is one of the values below, or one that a later server adds.
 type Status string
 
@@ -50,6 +59,14 @@ type SandboxOptions struct {
 	TTLSeconds float64 `json:"ttl_seconds,omitempty"`
 	// The sandbox ends after this long with no command.
 	IdleSeconds float64 `json:"idle_seconds,omitempty"`
+	// What happens when ttl_seconds have passed. The default is stop.
+	OnTTL LimitAction `json:"on_ttl,omitempty"`
+	// What happens when idle_seconds have passed. The default is stop.
+	OnIdle LimitAction `json:"on_idle,omitempty"`
+	// With auto, the default, any command, file call or connection to a port wakes a sandbox that has paused itself. With manual, only a resume does. One of: auto, manual.
+	Wake string `json:"wake,omitempty"`
+	// A sandbox that has paused itself is removed after this long. The default is a week.
+	SleepTTLSeconds float64 `json:"sleep_ttl_seconds,omitempty"`
 	// The user in the guest.
 	User string `json:"user,omitempty"`
 	// The working directory in the guest.
@@ -197,6 +214,14 @@ type TaskOptions struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
+// Sleep is received from the API. The terms on which a sandbox that has paused itself is kept.
+type Sleep struct {
+	// When it is removed unless it has been woken, in seconds since the epoch.
+	Until float64 `json:"until"`
+	// Whether using the sandbox wakes it.
+	Wakes bool `json:"wakes"`
+}
+
 // Outcome is received from the API. How something ended, as in sbx(7). Match on status and reason; the message is for a person or a model.
 type Outcome struct {
 	Status  Status `json:"status"`
@@ -215,6 +240,16 @@ type SandboxInfo struct {
 	Name string `json:"name"`
 	// One of: starting, running, unresponsive, paused, stopping, ended.
 	State string `json:"state"`
+	// What happens when ttl_seconds have passed. The default is stop.
+	OnTTL LimitAction `json:"on_ttl,omitempty"`
+	// What happens when idle_seconds have passed. The default is stop.
+	OnIdle LimitAction `json:"on_idle,omitempty"`
+	// With auto, the default, any command, file call or connection to a port wakes a sandbox that has paused itself. With manual, only a resume does. One of: auto, manual.
+	Wake string `json:"wake,omitempty"`
+	// Only while the sandbox has paused itself.
+	Sleep *Sleep `json:"sleep,omitempty"`
+	// Why a running sandbox could not pause itself when it last tried.
+	SleepProblem string `json:"sleep_problem,omitempty"`
 	// Seconds since the epoch.
 	Created   float64           `json:"created"`
 	Metadata  map[string]string `json:"metadata"`

@@ -37,6 +37,7 @@ SERVICE = """
 OPEN = {
     "sbx-api.service": SERVICE,
     "sbx-worker.service": SERVICE,
+    "sbx-sleep.service": "DeviceAllow ProcSubset SupplementaryGroups",
     "sbx@.service": JAIL,
     "sbx-template@.service": JAIL,
     "sbx-launch.service": LAUNCHER,

@@ -16,10 +16,12 @@
 #include "fuzz.h"
 #include "lifecycle.h"
 #include "link-features.h"
+#include "paths.h"
 #include "process.h"
 #include "refusals.h"
 #include "reporting.h"
 #include "sandbox-spec.h"
+#include "sleep.h"
 #include "snapshot.h"
 #include "supervisor.h"
 #include "tunnel.h"
@@ -159,6 +161,11 @@ STAND_IN(int, request_dispatch, Client *client, const json_t *request, Error *er
     State state = lifecycle_state();
 
     int r = __real_request_dispatch(client, request, error);
+    if (sleep_client_is_service(client))
+        REQUIRE(channel_count() == channels);
+    /* A client that was promised a sandbox that stays awake would lose its next request. */
+    if (r == 0 && str_equal(json_get_text(request, "request", ""), "stay"))
+        REQUIRE(!sleep_is_saving() || lifecycle_is_ending());
     if (are_met) {
         REQUIRE(!str_equal(error->reason, "old_agent"));
         return r;
@@ -291,6 +298,20 @@ static int make_socket_pair(int *ret_other) {
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     *ret_other = ends[1];
     return ends[0];
+}
+
+/* The script's last client plays sbx-sleep, which cannot be reached while that client is connected. */
+int __real_socket_connect(const char *path, int type, usec_t timeout);
+STAND_IN(int, socket_connect, const char *path, int type, usec_t timeout) {
+    Link *service = &world.clients[CLIENT_COUNT - 1];
+    int theirs;
+
+    if (!str_equal(path, SLEEP_SOCKET))
+        return __real_socket_connect(path, type, timeout);
+    if (service->fd >= 0)
+        return -ECONNREFUSED;
+    link_init(service, make_socket_pair(&theirs), LINK_PAYLOAD_MAX);
+    return theirs;
 }
 
 static JobPath link_path(void) {

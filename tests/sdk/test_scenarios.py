@@ -48,6 +48,10 @@ def test_the_disks_alone_are_saved(play, new_key):
     play("saved_disks", SBX_API_KEY=new_key())
 
 
+def test_a_sandbox_sleeps_and_a_file_call_wakes_it(play, new_key):
+    play("sleeper", SBX_API_KEY=new_key())
+
+
 def test_a_later_server_is_understood(play, shared):
     rewrites = {b'"timed_out"': b'"melted"', b'"no_sandbox"': b'"mislaid"'}
     with proxy(rewrites=rewrites) as link:

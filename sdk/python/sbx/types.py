@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NotRequired, TypedDict
 
 # fmt: off
+LimitAction = Literal[
+    "stop", "pause", "pause-disks"
+]
 Status = Literal[
     "running", "exited", "timed_out", "out_of_memory", "failed", "aborted", "vanished"
 ]
@@ -41,6 +44,15 @@ class SandboxOptions(TypedDict, total=False):
     """The sandbox ends after this long."""
     idle_seconds: float
     """The sandbox ends after this long with no command."""
+    on_ttl: LimitAction
+    """What happens when ttl_seconds have passed. The default is stop."""
+    on_idle: LimitAction
+    """What happens when idle_seconds have passed. The default is stop."""
+    wake: Literal["auto", "manual"]
+    """With auto, the default, any command, file call or connection to a port wakes a sandbox that
+    has paused itself. With manual, only a resume does."""
+    sleep_ttl_seconds: float
+    """A sandbox that has paused itself is removed after this long. The default is a week."""
     user: str
     """The user in the guest."""
     cwd: str
@@ -183,6 +195,15 @@ class TaskOptions(TypedDict, total=False):
     """Your own labels."""
 
 
+class Sleep(TypedDict):
+    """The terms on which a sandbox that has paused itself is kept."""
+
+    until: float
+    """When it is removed unless it has been woken, in seconds since the epoch."""
+    wakes: bool
+    """Whether using the sandbox wakes it."""
+
+
 class Outcome(TypedDict):
     """How something ended, as in sbx(7). Match on status and reason; the message is for a person or
     a model."""
@@ -201,6 +222,17 @@ class SandboxInfo(TypedDict):
     name: str
     """Its job's name on the host, as in journalctl SBX_JOB=NAME."""
     state: Literal["starting", "running", "unresponsive", "paused", "stopping", "ended"]
+    on_ttl: NotRequired[LimitAction]
+    """What happens when ttl_seconds have passed. The default is stop."""
+    on_idle: NotRequired[LimitAction]
+    """What happens when idle_seconds have passed. The default is stop."""
+    wake: NotRequired[Literal["auto", "manual"]]
+    """With auto, the default, any command, file call or connection to a port wakes a sandbox that
+    has paused itself. With manual, only a resume does."""
+    sleep: NotRequired[Sleep]
+    """Only while the sandbox has paused itself."""
+    sleep_problem: NotRequired[str]
+    """Why a running sandbox could not pause itself when it last tried."""
     created: float
     """Seconds since the epoch."""
     metadata: dict[str, str]

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+import time
 import traceback
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -230,6 +231,18 @@ async def saved_disks(client):
         execution = await box.start(["sleep", "infinity"])
         await box.pause(disks_only=True)
         assert (await execution.wait()).reason == "rebooted"
+
+
+async def sleeper(client):
+    box = await client.create_sandbox(
+        memory_mib=128, idle_seconds=0.5, on_idle="pause", sleep_ttl_seconds=600
+    )
+    await box.run(sh("echo once >>log"))
+    while (await box.refresh())["state"] != "paused":
+        time.sleep(0.1)
+    assert box.info["on_idle"] == "pause"
+    assert await box.read_file("log") == b"once\n"
+    await box.stop()
 
 
 async def tasks(client):

@@ -214,6 +214,21 @@ const scenarios: Record<string, () => Promise<void>> = {
     assert.equal((await execution.wait()).reason, "rebooted");
   },
 
+  async sleeper() {
+    await using box = await client.createSandbox({
+      memory_mib: 128,
+      idle_seconds: 0.5,
+      on_idle: "pause",
+      sleep_ttl_seconds: 600,
+    });
+    await box.run(sh("echo once >>log"));
+    while ((await box.refresh()).state !== "paused") {
+      await new Promise((resolve) => setTimeout(resolve, 100));
+    }
+    assert.equal(box.info.on_idle, "pause");
+    assert.equal(String(await box.readFile("log")), "once\n");
+  },
+
   async tasks() {
     assert.equal((await client.storage()).limit_bytes, 256 * 2 ** 30);
     assert((await ids(client.listImages())).includes("base"));

@@ -21,7 +21,7 @@ func main() {
 		"hello": hello, "statuses": statuses, "refusals": refusals, "files": files,
 		"terminal": terminal, "large": large, "restart": restart, "interrupt": interrupt,
 		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "saved_disks": savedDisks, "tasks": tasks,
-		"novelties": novelties, "rate_limit": rateLimit, "untrusted": untrusted,
+		"novelties": novelties, "rate_limit": rateLimit, "untrusted": untrusted, "sleeper": sleeper,
 	}[os.Args[1]]()
 	fmt.Println(os.Args[1], "passed")
 }

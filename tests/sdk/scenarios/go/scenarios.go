@@ -213,6 +213,18 @@ func savedDisks() {
 	succeed(box.Close())
 }
 
+func sleeper() {
+	options := &sbx.SandboxOptions{MemoryMiB: 128, IdleSeconds: 0.5, OnIdle: sbx.LimitActionPause, SleepTTLSeconds: 600}
+	box := must(client.CreateSandbox(ctx, options))
+	run(box, sh("echo once >>log")...)
+	for must(box.Refresh(ctx)).State != "paused" {
+		time.Sleep(100 * time.Millisecond)
+	}
+	equal(box.Info().OnIdle, sbx.LimitActionPause)
+	equal(string(must(box.ReadFile(ctx, "log", nil))), "once\n")
+	succeed(box.Stop(ctx))
+}
+
 func tasks() {
 	equal(must(client.Storage(ctx)).Object, "storage")
 	equal(ids(client.ListImages(ctx))[0], "base")
