@@ -6,7 +6,7 @@ sbx-salvage - read results from the disk of a dead VM
 
 # SYNOPSIS
 
-*/usr/libexec/sbx/sbx-salvage* [*changed*|*all*|*upper* [_BYTES_]]
+*/usr/libexec/sbx/sbx-salvage* [*changed*|*all*|*upper* [_BYTES_ [_FOLDER_ *ignore*|*report*]]]
 
 # DESCRIPTION
 
@@ -24,6 +24,9 @@ sbxctl snapshot extract loaded ./files
 The default is *changed*. With *all*, sbx-salvage writes every file of a workspace. With *upper*, it
 reads a scratch disk, and writes the files that the guest added to the image or changed in it. If
 the files add up to more than _BYTES_, it names the largest ones and leaves their content out.
+
+_FOLDER_ limits the files to those below that path. With *report*, a list of what was deleted from
+the workspace comes before them. A name counts as deleted only if the whole folder could be read.
 
 The guest wrote the disk, and could have crafted it to exploit libext2fs. So sbx-salvage refuses to
 run as root. Before its first read, it closes all other descriptors, limits itself to 1G of address

@@ -2,6 +2,7 @@
 
 #include "file.h"
 #include "image.h"
+#include "inventory.h"
 #include "process.h"
 
 /* The features are named in full, so that a disk does not depend on the host's mke2fs.conf. There is no
@@ -37,5 +38,8 @@ int make_file_system(int disk, Error *error) {
         return r;
     if (!file_system_is(disk, "ext4"))
         return error_set(error, EIO, "what mkfs.ext4 made is not an ext4 file system");
+    r = inventory_write_header(disk, 0, 0, /* is_partial= */ false);
+    if (r < 0)
+        return error_system(error, r, "cannot write to the disk");
     return 0;
 }

@@ -7,8 +7,10 @@
 
 #include "disk-folder.h"
 #include "disk-inode.h"
+#include "disk-inventory.h"
 #include "file.h"
 #include "source-file.h"
+#include "text.h"
 #include "tree.h"
 
 /* A file with several names, one of which has been copied. */
@@ -25,6 +27,7 @@ typedef struct Copy {
     gid_t gid;
     Error *error;
     void *linked_files; /* A tsearch() tree of LinkedFile. */
+    DeletionList inventory;
 
     /* The entry that is being copied. */
     unsigned depth;
@@ -198,12 +201,22 @@ static int remember_copy(Copy *copy, const struct stat *st, ext2_ino_t number) {
     return 0;
 }
 
+/* The guest removes an empty lost+found, and salvage passes over it, so it must never count as deleted. */
+static void add_to_inventory(Copy *copy, const struct stat *st) {
+    char path[TREE_PATH_MAX + 1];
+
+    snprintf(path, sizeof path, "%s%s", copy->path, S_ISDIR(st->st_mode) ? "/" : "");
+    if (!text_after(path, "lost+found/") && !str_equal(path, "lost+found"))
+        deletions_add(&copy->inventory, path);
+}
+
 /* Fills in the inode and the mode of `entry`. The inode stays 0 if the entry has been removed. */
 static int copy_entry(Copy *copy, int folder, ext2_ino_t parent, FolderEntry *entry) {
     struct stat st;
 
     if (fstatat(folder, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return skip_if_removed(copy, -errno);
+    add_to_inventory(copy, &st);
     entry->mode = st.st_mode;
     entry->inode = find_earlier_copy(copy, &st);
     if (entry->inode != 0) {
@@ -269,7 +282,7 @@ static int copy_contents(Copy *copy, int folder, ext2_ino_t number, ext2_ino_t p
     return check_write(copy, disk_folder_write(copy->fs, number, parent, entries, count));
 }
 
-static int fill_disk(Copy *copy) {
+static int fill_disk(Copy *copy, int disk) {
     /* With the default type, each search for a free block would scan the blocks that are already used. */
     copy->fs->default_bitmap_type = EXT2FS_BMAP64_RBTREE;
     int r = check_write(copy, ext2fs_read_bitmaps(copy->fs));
@@ -287,6 +300,9 @@ static int fill_disk(Copy *copy) {
     r = check_write(copy, io_channel_set_options(copy->fs->io, "cache=off"));
     if (r < 0)
         return r;
+    r = check_write(copy, disk_inventory_write(copy->fs, disk, &copy->inventory));
+    if (r < 0)
+        return r;
     return check_write(copy, ext2fs_flush2(copy->fs, EXT2_FLAG_FLUSH_NO_SYNC));
 }
 
@@ -299,7 +315,8 @@ int populate_disk(int disk, const char *label, uid_t uid, gid_t gid, Error *erro
     if (code)
         return check_write(&copy, code);
 
-    int r = fill_disk(&copy);
+    int r = fill_disk(&copy, disk);
+    deletions_done(&copy.inventory);
     tdestroy(copy.linked_files, free);
     ext2fs_free(copy.fs);
     return r;

@@ -18,21 +18,33 @@
 
 /* Which files of the disk are wanted. */
 typedef struct Selection {
-    const char *top; /* A folder in the disk's root, or NULL for the root itself. */
-    bool changed_only;
+    SalvageRequest request;
+    bool changed_only, skips_whiteouts;
     /* A caller that gives a limit takes an extended stream. A supervisor of release 0.1.0 gives none. */
     bool is_limited;
-    uint64_t size_max;
 } Selection;
 
 static int parse_limit(const char *text, Selection *selection) {
     char *end;
 
     errno = 0;
-    selection->size_max = strtoull(text, &end, 10);
+    selection->request.size_max = strtoull(text, &end, 10);
     if (errno != 0 || end == text || *end != '\0')
         return -EINVAL;
     selection->is_limited = true;
+    return 0;
+}
+
+/* `folder` is a path in the workspace, or in the upper layer. It is "" for the whole of that. */
+static int choose_folder(const char *folder, const char *deletions, Selection *selection) {
+    static char top[sizeof "upper/" + PATH_MAX];
+
+    if (strlen(folder) >= PATH_MAX)
+        return -ENAMETOOLONG;
+    selection->skips_whiteouts = selection->request.top != NULL;
+    snprintf(top, sizeof top, "%s%s", selection->skips_whiteouts ? "upper/" : "", folder);
+    selection->request.top = top[0] ? top : NULL;
+    selection->request.lists_deletions = str_equal(deletions, "report");
     return 0;
 }
 
@@ -44,13 +56,16 @@ static int parse_arguments(int argc, char **argv, Selection *ret) {
     else if (str_equal(which, "all"))
         *ret = (Selection){0};
     else if (str_equal(which, "upper"))
-        *ret = (Selection){.top = "upper"};
+        *ret = (Selection){.request.top = "upper"};
     else
         return -EINVAL;
 
-    if (argc > 3)
-        return -EINVAL;
-    return argc == 3 ? parse_limit(argv[2], ret) : 0;
+    if (argc <= 2)
+        return 0;
+    int r = parse_limit(argv[2], ret);
+    if (r < 0 || argc == 3)
+        return r;
+    return argc == 5 ? choose_folder(argv[3], argv[4], ret) : -EINVAL;
 }
 
 static int confine(void) {
@@ -87,7 +102,9 @@ int main(int argc, char **argv) {
         .userdata = &out,
         .changed_only = selection.changed_only,
         .extended = selection.is_limited,
+        .stamped_top = selection.request.top,
+        .skips_whiteouts = selection.skips_whiteouts,
     };
-    r = salvage_walk(STDIN_FILENO, selection.top, selection.size_max, &writer);
+    r = salvage_walk(STDIN_FILENO, &selection.request, &writer);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -28,17 +28,18 @@ static int confine_to_folder(uid_t uid) {
     return confine_user_with_files_of(uid, folder.st_uid, folder.st_gid);
 }
 
-static int run_receiver_child(void *uid) {
-    int r = confine_to_folder(*(uid_t *)uid);
+static int run_receiver_child(void *userdata) {
+    const Spec *spec = userdata;
+
+    int r = confine_to_folder(slot_supervisor_uid(&spec->slot));
     if (r < 0) {
         (void)write_all(RECEIVER_SOCKET, &(ReceiverGreeting){(ReceiverGreeting)-r}, sizeof(ReceiverGreeting));
         return EXIT_FAILURE;
     }
-    return receiver_run();
+    return receiver_run(&spec->settings);
 }
 
 int receiver_spawn(const Spec *spec, Error *error) {
-    uid_t uid = slot_supervisor_uid(&spec->slot);
     int ends[2];
 
     auto_close int folder = open_owned_folder(spec->settings.of[KEY_RESULTS].text, true, error);
@@ -52,7 +53,7 @@ int receiver_spawn(const Spec *spec, Error *error) {
 
     int r = process_spawn(&(Spawn){
         .function = run_receiver_child,
-        .userdata = &uid,
+        .userdata = (void *)spec,
         .stdio =
             (int[]){[RECEIVER_SOCKET] = theirs, [RECEIVER_FOLDER] = folder, [STDERR_FILENO] = STDIO_CLOSED},
     });

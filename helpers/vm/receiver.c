@@ -2,7 +2,7 @@
 #include "receiver.h"
 
 #include "client-claim.h"
-#include "client-files.h"
+#include "client-results.h"
 #include "client.h"
 #include "confine.h"
 #include "file.h"
@@ -27,7 +27,7 @@ static void sync_results(json_t *report) {
                         json_string("The results could not be written to the host's disk."));
 }
 
-int receiver_run(void) {
+int receiver_run(const Settings *settings) {
     Connection connection = {0};
 
     assert_unprivileged();
@@ -40,7 +40,7 @@ int receiver_run(void) {
 
     link_init(&connection.link, RECEIVER_SOCKET, LINK_PAYLOAD_MAX);
     TreeRules rules = {.size_max = UINT64_MAX, .is_jailed = true};
-    json_t *report = client_fetch_results(&connection, RECEIVER_FOLDER, &rules);
+    json_t *report = client_fetch_results(&connection, RECEIVER_FOLDER, settings, &rules);
     sync_results(report);
     client_release(&connection, report);
     return EXIT_SUCCESS;

@@ -1,7 +1,7 @@
 /* The receiver: a child of the supervisor that fetches a job file's Results=, as any other client would. */
 #pragma once
 
-#include "base.h"
+#include "settings.h"
 
 /* The only descriptors that the receiver starts with. */
 #define RECEIVER_SOCKET STDIN_FILENO
@@ -11,7 +11,7 @@
 typedef uint8_t ReceiverGreeting;
 
 /* Runs in the receiver, once it has given up root. Returns its exit code. */
-int receiver_run(void);
+int receiver_run(const Settings *settings);
 
 /* Runs in the supervisor. Waits for the greeting, and makes the connection non-blocking. */
 int receiver_await_greeting(int connection, Error *error);

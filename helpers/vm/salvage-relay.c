@@ -10,6 +10,7 @@
 #include "process.h"
 #include "reporting.h"
 #include "sandbox-spec.h"
+#include "text.h"
 
 /* It counts from the end of the VM. */
 #define SALVAGE_TIMEOUT (10 * MINUTE)
@@ -69,11 +70,42 @@ static int on_output(sd_event_source *source, int fd, uint32_t events, void *use
     return 0;
 }
 
+/* Gives an absolute path with no "." or ".." in it, and no slash at its end. The root is "". */
+static void simplify_path(const char *path, char ret[static PATH_MAX]) {
+    size_t used = 0;
+
+    ret[0] = '\0';
+    for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
+        size_t length = strcspn(path, "/");
+
+        if (length == 2 && text_after(path, "..")) {
+            used = used > 0 ? (size_t)(strrchr(ret, '/') - ret) : 0;
+            ret[used] = '\0';
+        } else if (length != 1 || path[0] != '.')
+            used += (size_t)snprintf(ret + used, PATH_MAX - used, "/%.*s", (int)length, path);
+        path += length;
+    }
+}
+
+/* Adds the arguments for the folder that the client has chosen, and returns the disk that holds it. */
+static int choose_folder(const ResultsFormat *format, char path[static PATH_MAX], char **argv) {
+    simplify_path(format->folder, path);
+    bool in_workspace = str_equal(path, "/workspace") || text_after(path, "/workspace/");
+    char *relative = path + (in_workspace ? strlen("/workspace") : 0);
+
+    argv[1] = in_workspace ? "changed" : "upper";
+    argv[3] = relative + strspn(relative, "/");
+    argv[4] = format->lists_deletions ? "report" : "ignore";
+    return in_workspace ? sandbox_files()->workspace : sandbox_files()->scratch;
+}
+
 static int spawn_salvage(const ResultsFormat *format) {
     Formatted size_max = format_count(format->size_max);
-    int disk = sandbox_files()->workspace;
+    char *argv[6] = {"sbx-salvage", "changed", format->extended ? size_max.text : NULL};
+    char path[PATH_MAX];
     int ends[2];
 
+    int disk = format->folder[0] ? choose_folder(format, path, argv) : sandbox_files()->workspace;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     auto_close int from_child = ends[0], to_parent = ends[1];
@@ -83,7 +115,7 @@ static int spawn_salvage(const ResultsFormat *format) {
     /* Standard error is the read-only disk too, so that a hostile disk cannot write to the journal. */
     int pid = process_spawn(&(Spawn){
         .program = SBX_SALVAGE,
-        .argv = (char *[]){"sbx-salvage", "changed", format->extended ? size_max.text : NULL, NULL},
+        .argv = argv,
         .stdio = (int[]){disk, to_parent, disk},
     });
     if (pid < 0)

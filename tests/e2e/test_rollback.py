@@ -45,25 +45,23 @@ def test_a_rollback_brings_back_files_and_processes_and_keeps_the_history(create
 
 
 def test_a_rollback_that_is_refused_or_fails_loses_nothing(create, configure, users):
-    box = create("--disk", "16M", user="alice")
+    box = create(user="alice")
     once = box.snapshot("--once")
-    other = create("--disk", "32M", user="alice")
-    too_large = other.snapshot()
-    output("sbxctl", "stop", other.name)
+    (path,) = SNAPSHOTS.glob(f"*/{once}.snapshot/snapshot.json")
+    whole = path.read_text()
+    info = json.loads(whole)
     box.output("echo present >/dev/shm/file")
     first_run = box.status()["invocation"]
 
     assert roll_back(box, "absent")["reason"] == "no_snapshot"
     assert roll_back(box, "../x")["reason"] == "bad_request"
-    assert roll_back(box, too_large)["reason"] == "incompatible"
+    path.write_text(whole.replace('"base"', '"other"'))
+    assert "Image=other" in roll_back(box, once)["message"]
     assert roll_back(box, once, user="bob")["reason"] == "no_sandbox"
     assert sbxctl_json("rollback", "absent", once, user="alice")["reason"] == "no_sandbox"
     assert box.status()["invocation"] == first_run
 
     # These are found only once the sandbox is paused, so it is resumed.
-    (path,) = SNAPSHOTS.glob(f"*/{once}.snapshot/snapshot.json")
-    whole = path.read_text()
-    info = json.loads(whole)
     info["machine"]["cpu"] = "Other family 1 model 2"
     path.write_text(json.dumps(info))
     waiting = box.detach("sleep infinity")

@@ -2,6 +2,7 @@
  * input is a list of changes to it. So inputs are small, and each change lands where the reader looks. */
 #include <ext2fs/ext2fs.h>
 
+#include "deletion-list.h"
 #include "fuzz.h"
 #include "salvage-walk.h"
 
@@ -104,16 +105,24 @@ static int on_stream(const void *data, size_t size, void *stream) {
 
 /* Whatever the disk holds, the stream must be well formed. It may fail only by naming a file that is
  * unreadable or too large, or by passing STREAM_MAX. */
-static TreeReport salvage(const uint8_t *disk, const char *top, bool changed_only, bool limited) {
+static TreeReport salvage(const uint8_t *disk, const char *top, bool changed_only, bool limited,
+                          bool lists_deletions) {
     static TreeWriter writer;
     ON_EXIT(tree_unpacker_free) TreeUnpacker *unpacker = NULL;
+    ON_EXIT(deletions_done) DeletionList deletions = {0};
     auto_buffer Buffer stream = {0};
     TreeRules rules = {.size_max = UINT64_MAX, .mode_mask = 0777, .dropped_max = 1};
     Error error = {0};
 
     writer = (TreeWriter){
         .sink = on_stream, .userdata = &stream, .changed_only = changed_only, .extended = limited};
-    bool whole = salvage_walk(memory_file((Input){disk, DISK_SIZE}), top, FILES_SIZE_MAX, &writer) >= 0;
+    SalvageRequest request = {top, FILES_SIZE_MAX, lists_deletions && limited};
+    bool whole = salvage_walk(memory_file((Input){disk, DISK_SIZE}), &request, &writer) >= 0;
+    if (request.lists_deletions) {
+        ssize_t taken = deletions_receive(&deletions, buffer_data(&stream), buffer_size(&stream), &error);
+        REQUIRE(taken > 0 && deletions.has_ended);
+        buffer_consume(&stream, (size_t)taken);
+    }
     REQUIRE(tree_unpacker_new(fuzz_folder, &rules, &unpacker) >= 0);
     int r = tree_unpacker_feed(unpacker, buffer_data(&stream), buffer_size(&stream), &error);
     REQUIRE(r >= 0);
@@ -130,7 +139,7 @@ void fuzz_set_up(void) {
     for (uint32_t at = 0; at < DISK_SIZE; at += ROW)
         if (memcmp(pristine + at, zeroes, ROW) != 0)
             rows[row_count++] = at;
-    TreeReport report = salvage(pristine, NULL, false, false);
+    TreeReport report = salvage(pristine, NULL, false, false, false);
     REQUIRE(report.files == FILES_ON_DISK && report.skipped == 1 && report.failed == 0);
 }
 
@@ -145,5 +154,5 @@ void fuzz_one(Input input) {
         disk[(rows[(size_t)(change[0] | change[1] << 8) % row_count] + change[2] % (2 * ROW)) % DISK_SIZE] =
             change[3];
     }
-    (void)salvage(disk, options & 1 ? "upper" : NULL, options & 2, options & 4);
+    (void)salvage(disk, options & 1 ? "upper" : NULL, options & 2, options & 4, options & 8);
 }
