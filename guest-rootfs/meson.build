@@ -14,6 +14,7 @@ guest_agent = executable(
         'agent/child-command.c',
         'agent/child-copy.c',
         'agent/child-query.c',
+        'agent/child-results.c',
         'agent/child.c',
         'agent/clone-hooks.c',
         'agent/discard.c',

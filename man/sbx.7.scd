@@ -387,7 +387,7 @@ folders, nested 64 deep. It must fit on the workspace disk, which has one inode 
 
 Results are the files, folders and links under /workspace that were made, changed or moved since the
 sandbox started. A new mode or time counts as a change. Results replace files of the same name in
-the results folder, and never delete anything. An untouched file with several names also comes back
+the results folder, and delete nothing unless asked to. An untouched file with several names also comes back
 from a subfolder in which something was added, removed or renamed.
 
 A file appears under its name only once it is complete. One that cannot be read to its end, or that
@@ -415,6 +415,38 @@ arrive, such as a file that is too large, the results are incomplete.
 If a VM ends before a job file or a waiting sbxctl has fetched its results, *sbx-salvage*(8) reads
 them from the VM's disk. They are then marked as salvaged, and the last seconds of work may be
 missing. What cannot be read of a damaged file is filled with zeroes, and is reported as a failure.
+
+## Deletions
+
+```
+sbxctl run --workspace . --results . --results-deletions apply -- ./refactor
+```
+
+A deletion is a file, link or folder that the sandbox started with and no longer has under that
+name. A file that has become a folder counts too, and so does the reverse. A file that came later,
+even by *sbxctl cp*, is never a deletion. A report names a folder with a slash at its end, and that
+stands for all that was in it.
+
+With apply, sbx removes the deletions from the results folder, once the results have arrived. If a
+deleted file or folder is in the way of a result, it removes them first, and fetches the results
+again. A folder is removed only if it is then empty.
+
+The guest chooses the list, so it can remove any file in the results folder, as it can overwrite any.
+It cannot remove anything outside, because no link is followed. A list may have 200000 paths, of 32M
+in all.
+
+Deletions are salvaged too, but then only reported, since a move may have reached the disk by half.
+If sbx cannot find all deletions, or does not apply them, the results are incomplete.
+
+## Results from another folder
+
+With *--results-from* or *ResultsFrom=*, the results are what has changed in that folder, and their
+names start there. For a folder of the image, such as /app, they are the differences from the image.
+File systems that are mounted below it, such as /workspace below /, are left out. A folder in
+/dev/shm or /run started empty, so all of it counts.
+
+Salvage follows no link on the way to the folder, and cannot reach a folder that was in memory.
+Outside /workspace it finds no deletions, and fails if nothing in the folder has changed.
 
 # JOURNAL
 

@@ -225,6 +225,15 @@ it there.
 	its parents are missing, they are created, and belong to the owner of the folder above them.
 	Without *Exec=*, the results are salvaged from the disk after the sandbox has ended.
 
+*ResultsFrom=*_PATH_
+	The guest's folder that the results come from. A relative _PATH_ starts at /workspace, which
+	is the default.
+
+*ResultsDeletions=*ignore|report|apply
+	With report, the run's record lists the files that the job deleted. With apply, they are
+	also removed from *Results=*, unless the results were salvaged. The default is ignore. See
+	*WORKSPACE AND RESULTS* in *sbx*(7) for both keys.
+
 ## The schedule
 
 *OnCalendar=*_EXPRESSION_

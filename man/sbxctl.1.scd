@@ -277,6 +277,15 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 	*eval* and *stop* take this option too. In a held sandbox, the results are everything that
 	has changed since the sandbox started, and not only what this command changed.
 
+*--results-from* _PATH_
+	Takes the results from this folder of the guest, and not from /workspace. A relative _PATH_
+	starts at /workspace.
+
+*--results-deletions* ignore|report|apply
+	What becomes of the files that the job deleted. With report they are listed on standard
+	error, or in the JSON. With apply they are also removed from the folder of *--results*. The
+	default is ignore. See *WORKSPACE AND RESULTS* in *sbx*(7) for both options.
+
 *-t*, *--tty*
 	Gives the command a terminal. It has the size of the caller's terminal, or else 80 by 24.
 	*TERM* and changes of size are passed on. Standard error is then merged into standard
@@ -322,7 +331,8 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 
 *task submit* takes *--image*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--grant*,
 *--workspace*, *--timeout*, *--user*, *--cwd*, *--env*, *--env-file* and *--secret*, as *run* does.
-Their values must be UTF-8. *task wait* takes *--results*. *sbx-api*(8) lists the options with which
+It also takes *--results-from* and *--results-deletions* report. Their values must be UTF-8.
+*task wait* takes *--results*. *sbx-api*(8) lists the options with which
 *key create* sets a key's rights.
 
 *--priority* _N_
@@ -492,6 +502,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 
 *forward*
 	*name*, *address*, *host_port* and *guest_port*, as soon as it listens.
+
+	With *--results-deletions*, a report on results also has *deleted*, an array of paths, and
+	*deleted_count*. The array holds the first 10000 paths, and at most 256K of them.
 
 *list*
 	An array of objects with *name*, *invocation*, *owner* (a uid) and *state*. The state is

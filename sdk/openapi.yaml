@@ -448,6 +448,8 @@ components:
         cwd: *cwd
         env: *env
         secrets: {$ref: "#/components/schemas/Environment", description: "As env, and encrypted in the store."}
+        results_from: {$ref: "#/components/schemas/Path", description: The guest's folder that the results come from; /workspace by default.}
+        results_deletions: {type: string, enum: [ignore, report], description: "With report, the results name what the command deleted."}
         priority: {type: integer, minimum: -100, maximum: 100, description: "Among your own tasks, a higher priority runs first; 0 by default."}
         max_attempts: {type: integer, minimum: 1, maximum: 10, description: How many times the task is started at most if its VM or host is lost; 3 by default.}
         metadata: *metadata
@@ -593,6 +595,8 @@ components:
         files: {type: integer}
         bytes: {type: integer}
         skipped: {type: integer, description: "How many entries were skipped, such as devices and links that lead outside."}
+        deleted: {type: array, items: {type: string}, description: "If a task asked: the first 10000 paths that it deleted. A folder ends in a slash, and stands for all that was in it."}
+        deleted_count: {type: integer, description: How many such paths there are in all.}
         message: {type: string}
     Snapshot:
       type: object

@@ -78,7 +78,7 @@ static const struct {
     {"/proc/sys/vm/oom_dump_tasks", "0"},
 };
 
-static int scratch_fd = -1;
+static int scratch_fd = -1, base_fd = -1;
 static bool has_used_disks;
 
 bool boot_has_used_disks(void) {
@@ -87,6 +87,10 @@ bool boot_has_used_disks(void) {
 
 int boot_scratch_fd(void) {
     return scratch_fd;
+}
+
+int boot_base_fd(void) {
+    return base_fd;
 }
 
 static int mount_one(const Mount *m) {
@@ -187,9 +191,10 @@ int boot_guest(Error *error) {
     if (r < 0)
         return r;
 
-    /* No path reaches these two folders of the initramfs after the switch. */
+    /* No path reaches these folders of the initramfs after the switch. */
     auto_close int python_files = dir_open(AT_FDCWD, "/python");
     scratch_fd = dir_open(AT_FDCWD, "/scratch");
+    base_fd = dir_open(AT_FDCWD, "/base");
     r = switch_root();
     if (r < 0)
         return error_system(error, r, "cannot switch to the new root");

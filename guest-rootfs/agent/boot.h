@@ -9,3 +9,5 @@ int boot_guest(Error *error);
 bool boot_has_used_disks(void);
 /* Returns a descriptor of the scratch disk's file system, which no path reaches after the boot. */
 int boot_scratch_fd(void);
+/* The same for the image's file system. */
+int boot_base_fd(void);

@@ -9,6 +9,7 @@
 #include "child-command.h"
 #include "child-copy.h"
 #include "child-query.h"
+#include "child-results.h"
 #include "file.h"
 #include "process.h"
 
@@ -136,6 +137,8 @@ static int do_work(const Child *child, Error *error) {
     switch (child_kind(start)) {
     case CHILD_COPY:
         close_agent_descriptors(child->failure_fd);
+        if (frame_field(start, "results_from", NULL))
+            return child_send_results(start, error);
         return child_copy(start, child->note, error);
     case CHILD_QUERY:
         close_agent_descriptors(child->failure_fd);

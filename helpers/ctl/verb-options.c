@@ -176,6 +176,10 @@ static const Option all_options[] = {
      HELP("DIR", "Give the guest a copy of DIR as /workspace")},
     {OPTIONS_RESULTS, TEXT("results", results),
      HELP("DIR", "Copy the new and changed files of /workspace to DIR")},
+    {OPTIONS_RESULTS_CHOICE | OPTIONS_TASK, SETTING(KEY_RESULTS_FROM),
+     HELP("PATH", "Take the results from this folder of the guest")},
+    {OPTIONS_RESULTS_CHOICE | OPTIONS_TASK, SETTING(KEY_RESULTS_DELETIONS),
+     HELP("MODE", "What the job deleted: ignore (default), report, or apply to DIR")},
     {OPTIONS_PROCESS, SETTING(KEY_TIMEOUT), HELP("TIME", "Kill a command after this long (default: 5min)")},
     {OPTIONS_USER, SETTING(KEY_USER), HELP("USER", "The user in the guest (default: user)")},
     {OPTIONS_PROCESS, SETTING(KEY_WORKING_DIRECTORY),
@@ -358,6 +362,10 @@ int options_parse(const Verb *verb, char **argv, Options *options, Error *error)
         return r;
     if (!fits_usage(verb, options))
         return bad_usage(error, "usage: sbxctl %s %s", verb->name, verb->usage);
+    const Setting *of = options->settings.of;
+    bool chooses_results = of[KEY_RESULTS_FROM].asked || of[KEY_RESULTS_DELETIONS].asked;
+    if (chooses_results && (verb->options & OPTIONS_RESULTS) && !options->results)
+        return bad_usage(error, "--results-from and --results-deletions need --results DIR");
     if (options->tty)
         return pass_terminal_type(options, error);
     return 0;

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "text.h"
+
 #define PROCESS_LIST_MAX 900
 
 int print_json(const json_t *value) {
@@ -45,11 +47,26 @@ int close_standard_output(int exit_code) {
     return EXIT_SBX_FAILED;
 }
 
+static void list_deletions(const json_t *report) {
+    const json_t *names = json_object_get(report, "deleted");
+    uint64_t count = json_get_number(report, "deleted_count", 0);
+    char shown[1000];
+
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i)) ?: "";
+        text_escape(shown, sizeof shown, name, strlen(name));
+        say("deleted: %s", shown);
+    }
+    if (count > json_array_size(names))
+        say("%" PRIu64 " more were deleted", count - json_array_size(names));
+}
+
 void warn_about_copy(const json_t *report) {
     bool complete = json_get_flag(report, "complete");
     bool salvaged = json_get_flag(report, "salvaged");
     uint64_t skipped = json_get_number(report, "skipped", 0);
 
+    list_deletions(report);
     if (!complete || salvaged || skipped > 0)
         say("%s", json_get_text(report, "message", ""));
 }

@@ -17,7 +17,8 @@
 #include "verbs-task.h"
 #include "verbs-worker.h"
 
-#define OPTIONS_COMMAND (OPTIONS_PROCESS | OPTIONS_USER | OPTIONS_RESULTS | OPTIONS_TTY)
+#define OPTIONS_COMMAND                                                                                      \
+    (OPTIONS_PROCESS | OPTIONS_USER | OPTIONS_RESULTS | OPTIONS_RESULTS_CHOICE | OPTIONS_TTY)
 
 /* The help lists the verbs in this order. */
 const Verb verbs[] = {
@@ -59,7 +60,7 @@ const Verb verbs[] = {
         .usage = "[OPTIONS] NAME",
         .summary = "Run Python from standard input in a sandbox's interpreter",
         .example = "echo \"x = 6 * 7; x\" | sbxctl eval \"$box\"",
-        .options = OPTIONS_PROCESS | OPTIONS_RESULTS | OPTIONS_FIGURES,
+        .options = OPTIONS_PROCESS | OPTIONS_RESULTS | OPTIONS_RESULTS_CHOICE | OPTIONS_FIGURES,
         .operands_min = 1,
         .operands_max = 1,
         .operands = {OPERAND_RUNNING_SANDBOX},
@@ -150,7 +151,7 @@ const Verb verbs[] = {
         .usage = "[OPTIONS] NAME",
         .summary = "Kill a sandbox and remove its disks",
         .example = "sbxctl stop --results ./out \"$box\"",
-        .options = OPTIONS_RESULTS,
+        .options = OPTIONS_RESULTS | OPTIONS_RESULTS_CHOICE,
         .operands_min = 1,
         .operands_max = 1,
         .operands = {OPERAND_ANY_SANDBOX},

@@ -23,6 +23,7 @@ typedef enum OptionGroup {
     OPTIONS_PROCESS = 1 << 1, /* --timeout, --cwd and the environment. */
     OPTIONS_USER = 1 << 2,
     OPTIONS_RESULTS = 1 << 3,
+    OPTIONS_RESULTS_CHOICE = 1 << 28, /* Which results are fetched. */
     OPTIONS_TTY = 1 << 4,
     OPTIONS_DETACH = 1 << 5,
     OPTIONS_IMAGE = 1 << 6,

@@ -5,6 +5,7 @@
 #include "client-claim.h"
 #include "client-files.h"
 #include "client-launch.h"
+#include "client-results.h"
 #include "client-wake.h"
 #include "eval-report.h"
 #include "execution-printer.h"
@@ -94,7 +95,10 @@ static int run_execution(const Options *options, bool is_main, Connection *conne
                          json_t **ret_record, Error *error) {
     uint32_t id = 0;
 
-    int r = start_execution(options, is_main, connection, &id, error);
+    int r = client_check_results(connection, &options->settings, error);
+    if (r < 0)
+        return r;
+    r = start_execution(options, is_main, connection, &id, error);
     if (r < 0)
         return r;
 
@@ -130,7 +134,7 @@ static int run_in_new_sandbox(const Options *options, int results_folder, Connec
         return r;
 
     if (results_folder >= 0) {
-        results = client_fetch_results(connection, results_folder, NULL);
+        results = client_fetch_results(connection, results_folder, &options->settings, NULL);
         client_release(connection, json_incref(results));
     }
     return printer_finish(&printer, connection->name, record, results);
@@ -167,11 +171,12 @@ static int exec_detached(const Options *options, Connection *connection, Error *
 }
 
 /* Copies the results if the caller asked for them, prints the ending, and returns the exit code. */
-static int finish_execution(Connection *connection, Printer *printer, json_t *record, int results_folder) {
+static int finish_execution(const Options *options, Connection *connection, Printer *printer, json_t *record,
+                            int results_folder) {
     auto_json json_t *results = NULL;
 
     if (results_folder >= 0)
-        results = client_fetch_results(connection, results_folder, NULL);
+        results = client_fetch_results(connection, results_folder, &options->settings, NULL);
     return printer_finish(printer, connection->name, record, results);
 }
 
@@ -200,7 +205,7 @@ int verb_exec(const Options *options, Connection *connection, Error *error) {
     r = run_execution(options, /* is_main= */ false, connection, &printer, &record, error);
     if (r < 0)
         return r;
-    return finish_execution(connection, &printer, record, results_folder);
+    return finish_execution(options, connection, &printer, record, results_folder);
 }
 
 int verb_eval(const Options *options, Connection *connection, Error *error) {
@@ -233,7 +238,7 @@ int verb_eval(const Options *options, Connection *connection, Error *error) {
         figures_result = eval_write_figures(figures_folder, options->figures, record, error);
     if (!options->json)
         eval_print_report(record, figures_folder >= 0);
-    int code = finish_execution(connection, &printer, record, results_folder);
+    int code = finish_execution(options, connection, &printer, record, results_folder);
     if (figures_result >= 0)
         return code;
     say("%s", error->message);

@@ -3,6 +3,7 @@
 
 #include "client-files.h"
 #include "client-launch.h"
+#include "client-results.h"
 #include "client-wake.h"
 #include "output-folder.h"
 #include "start-sandbox.h"
@@ -62,7 +63,7 @@ static int save_results(const Options *options, Connection *connection, json_t *
     if (r < 0)
         return r;
 
-    auto_json json_t *report = client_fetch_results(connection, folder, NULL);
+    auto_json json_t *report = client_fetch_results(connection, folder, &options->settings, NULL);
     if (!options->json)
         warn_about_copy(report);
     if (!json_get_flag(report, "complete"))

@@ -94,6 +94,15 @@ static int plan_grants(const Planner *planner, Error *error) {
     return 0;
 }
 
+static int check_results_have_a_folder(const Settings *settings, Error *error) {
+    Key key = settings->of[KEY_RESULTS_FROM].asked ? KEY_RESULTS_FROM : KEY_RESULTS_DELETIONS;
+
+    if (!settings->of[key].asked || settings->of[KEY_RESULTS].text)
+        return 0;
+    error_set(error, EINVAL, "this has no effect without Results=; add that, or remove this");
+    return settings_blame(settings, key, EINVAL, error);
+}
+
 static int plan_workload(Spec *spec, json_t *answer, Error *error) {
     uid_t uid;
     gid_t gid;
@@ -101,6 +110,9 @@ static int plan_workload(Spec *spec, json_t *answer, Error *error) {
     if (job_is_template(spec->slot.name))
         return plan_template_workload(spec, error);
     int r = plan_check_sleep(&spec->settings, error);
+    if (r < 0)
+        return r;
+    r = check_results_have_a_folder(&spec->settings, error);
     if (r < 0)
         return r;
     r = plan_environment(spec, error);

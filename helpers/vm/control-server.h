@@ -28,6 +28,10 @@ typedef enum ClientTask {
 typedef struct ResultsFormat {
     bool extended;
     uint64_t size_max; /* The sender of an extended stream leaves out the files that do not fit in this. */
+
+    /* Both need an extended stream, and the feature results_choice. */
+    char folder[PATH_MAX]; /* It is absolute, or "" if the client has not chosen. */
+    bool lists_deletions;
 } ResultsFormat;
 
 /* Other files read a Client, and change it through the functions below. It is freed only in

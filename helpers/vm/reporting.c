@@ -4,6 +4,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "agent-features.h"
+#include "client-results.h"
 #include "execution-record.h"
 #include "expiry.h"
 #include "format.h"
@@ -226,6 +227,7 @@ void report_results(const json_t *report) {
         "skipped", (json_int_t)json_get_number(report, "skipped", 0),
         "message", message);
     /* clang-format on */
+    results_copy_deletions(report, results);
     fields_add_number(&fields, "SBX_FILES", files);
     fields_add_number(&fields, "SBX_SALVAGED", salvaged);
     journal_log(EVENT_RESULTS, complete ? LOG_INFO : LOG_ERR, &fields, "%s", message);

@@ -21,8 +21,9 @@ static void announce_stream(Client *client, bool salvaged) {
     json_int_t disk_bytes = (json_int_t)setting_number(KEY_DISK);
     bool extended = salvaged || agent_has_feature(LINK_FEATURE_EXTENDED_TREE);
 
-    control_reply(client, json_pack("{s:I,s:b,s:b}", "disk_bytes", disk_bytes, "salvaged", salvaged,
-                                    "extended", extended));
+    control_reply(client,
+                  json_pack("{s:I,s:b,s:b,s:b}", "disk_bytes", disk_bytes, "salvaged", salvaged, "extended",
+                            extended, "chosen", client->results_format.folder[0] != '\0'));
 }
 
 static int start_transfer(Client *client, ChannelKind kind, Fields *start, Error *error) {
@@ -71,8 +72,17 @@ int transfer_copy_in(Client *client, const json_t *request, Error *error) {
 }
 
 static int fetch_results_from_agent(Client *client, Error *error) {
+    const ResultsFormat *format = &client->results_format;
     Fields start = {0};
 
+    if (format->folder[0]) {
+        auto_json json_t *needs = json_pack("[s]", link_feature_name(LINK_FEATURE_RESULTS_CHOICE));
+        int r = needs ? agent_check_needs(needs, error) : error_oom(error);
+        if (r < 0)
+            return r;
+        fields_add(&start, "results_from", format->folder);
+        fields_add_number(&start, "deletions", format->lists_deletions);
+    }
     fields_add(&start, "send", "/workspace/.");
     fields_add(&start, "user", "0");
     fields_add(&start, "cwd", "/");
@@ -107,6 +117,22 @@ static int send_results(Client *client, Error *error) {
     return fetch_results_from_agent(client, error);
 }
 
+static int choose_results(const json_t *request, ResultsFormat *format, Error *error) {
+    const json_t *from = json_object_get(request, "from");
+    auto_free char *path = NULL;
+
+    if (!from)
+        return 0;
+    if (!format->extended || json_to_bytes(from, &path) < 0)
+        return request_refuse(error, "bad_request", "the request is malformed");
+    int length =
+        snprintf(format->folder, sizeof format->folder, "%s%s", path[0] == '/' ? "" : "/workspace/", path);
+    if ((size_t)length >= sizeof format->folder)
+        return request_refuse(error, "bad_request", "the path of the folder is too long");
+    format->lists_deletions = json_get_flag(request, "deletions");
+    return 0;
+}
+
 int transfer_results(Client *client, const json_t *request, Error *error) {
     uint64_t size_max = json_get_number(request, "size_max", UINT64_MAX);
 
@@ -114,6 +140,10 @@ int transfer_results(Client *client, const json_t *request, Error *error) {
         .extended = json_get_flag(request, "extended"),
         .size_max = MIN(size_max, setting_number(KEY_DISK)),
     };
+
+    int r = choose_results(request, &client->results_format, error);
+    if (r < 0)
+        return r;
 
     /* The owning client asks early, and is answered when the main command or the VM has ended. */
     if (client == owning_client()) {

@@ -7,8 +7,8 @@
 #include <sys/signalfd.h>
 
 #include "client-claim.h"
-#include "client-files.h"
 #include "client-launch.h"
+#include "client-results.h"
 #include "client-watch.h"
 #include "format.h"
 #include "order.h"
@@ -40,6 +40,7 @@ typedef struct Work {
     json_t *row;
     TaskFiles inputs;
     uint64_t tenant_bytes;
+    Settings results; /* Which results the order asks for. */
 
     Connection sandbox;
     bool command_began;
@@ -309,6 +310,18 @@ static void explain_room(const Work *work, uint64_t room, json_t *report) {
     json_object_set_new(report, "message", message);
 }
 
+/* The order is erased from memory while the command runs, and may be needed by a worker that did not start
+ * it. */
+static void note_wanted_results(Work *work) {
+    const Buffer *text = &work->inputs.of[TASK_ORDER];
+    auto_json json_t *order = NULL;
+    const char *member;
+
+    /* A damaged order has failed the task before its command began. */
+    if (json_parse_object(buffer_data(text), buffer_size(text), &order) >= 0)
+        (void)order_to_settings(order, &work->results, &member, &(Error){0});
+}
+
 static int pack_results(Work *work, json_t **ret_report, Error *error) {
     uint64_t room = result_quota_room(work->row, room_for_results(work));
     TreeRules rules = {.size_max = room, .mode_added = 0400};
@@ -322,7 +335,7 @@ static int pack_results(Work *work, json_t **ret_report, Error *error) {
         if (r < 0)
             return r;
     }
-    auto_json json_t *report = client_fetch_results(&work->sandbox, spool.fd, &rules);
+    auto_json json_t *report = client_fetch_results(&work->sandbox, spool.fd, &work->results, &rules);
 
     auto_close int tar = tar_in_memory("", 0, error);
     if (tar < 0)
@@ -394,6 +407,7 @@ static int run_command(Work *work, Error *error) {
         }
     }
     work->command_began = true;
+    note_wanted_results(work);
     task_files_done(&work->inputs);
     return follow_command(work, error);
 }

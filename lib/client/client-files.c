@@ -95,23 +95,25 @@ static int check_guest_outcome(Connection *connection, const json_t *last_messag
     return error_reason(error, EIO, "copy_failed");
 }
 
-/* Tells the supervisor to stop sending. The connection can be used again only if the supervisor confirms. */
-static void abort_download(Connection *connection) {
+void client_abort_download(Connection *connection) {
     link_send(&connection->link, FRAME_KILL, 0, 0, NULL, 0);
     if (client_await_reply(connection, CALL_TIMEOUT, NULL, &(Error){0}) < 0)
         link_done(&connection->link);
 }
 
-static int unpack_frame(Connection *connection, const Frame *frame, TreeUnpacker *unpacker, Error *error) {
+static int unpack_frame(Connection *connection, const Frame *frame, DeletionList *deletions,
+                        TreeUnpacker *unpacker, Error *error) {
     /* Return the credit first, so that the guest goes on sending while these bytes are written. */
     link_send_credit(&connection->link, 0, frame->stream, frame->size);
     (void)link_flush(&connection->link);
     if (frame->stream != STREAM_OUT)
         return 0;
 
-    int r = tree_unpacker_feed(unpacker, frame->payload, frame->size, error);
+    int r = deletions ? (int)deletions_receive(deletions, frame->payload, frame->size, error) : 0;
+    if (r >= 0)
+        r = tree_unpacker_feed(unpacker, frame->payload + r, frame->size - (size_t)r, error);
     if (r < 0)
-        abort_download(connection);
+        client_abort_download(connection);
     return r;
 }
 
@@ -133,7 +135,7 @@ static int finish_download(Connection *connection, const Frame *frame, TreeUnpac
     return r;
 }
 
-static int download(Connection *connection, TreeUnpacker *unpacker, Error *error) {
+int client_download(Connection *connection, DeletionList *deletions, TreeUnpacker *unpacker, Error *error) {
     for (;;) {
         Frame frame;
 
@@ -143,7 +145,7 @@ static int download(Connection *connection, TreeUnpacker *unpacker, Error *error
         if (r == 0)
             r = client_pump(connection, TRANSFER_TIMEOUT, error);
         else if (frame.type == FRAME_DATA)
-            r = unpack_frame(connection, &frame, unpacker, error);
+            r = unpack_frame(connection, &frame, deletions, unpacker, error);
         else if (frame.type == FRAME_MESSAGE)
             return finish_download(connection, &frame, unpacker, error);
         if (r < 0)
@@ -167,52 +169,6 @@ TreeRules client_rules_for_results(uint64_t disk_bytes) {
     };
 }
 
-static int fetch_results_once(Connection *connection, int folder, const TreeRules *callers_rules,
-                              TreeReport *ret_report, bool *ret_salvaged, Error *error) {
-    ON_EXIT(tree_unpacker_free) TreeUnpacker *unpacker = NULL;
-    auto_json json_t *start = NULL;
-
-    /* The sender leaves out what does not fit. An old one sends everything, and the unpacker drops it. */
-    uint64_t size_max = callers_rules ? MIN(callers_rules->size_max, INT64_MAX) : INT64_MAX;
-    json_t *arguments = json_pack("{s:b,s:I}", "extended", true, "size_max", (json_int_t)size_max);
-    if (!arguments)
-        return error_oom(error);
-
-    /* For a job file's results, the reply comes only when the job ends. The job has its own time limits. */
-    int r = client_call(connection, "results", arguments, FOREVER, &start, error);
-    if (r < 0)
-        return r;
-
-    TreeRules rules = client_rules_for_results(json_get_number(start, "disk_bytes", 0));
-    rules.size_max = MIN(rules.size_max, size_max);
-    if (callers_rules) {
-        rules.is_jailed = callers_rules->is_jailed;
-        rules.mode_added = callers_rules->mode_added;
-    }
-    r = tree_unpacker_new(folder, &rules, &unpacker);
-    if (r < 0)
-        return error_system(error, r, "cannot write to the results folder");
-
-    *ret_salvaged = json_get_flag(start, "salvaged");
-    r = download(connection, unpacker, error);
-    *ret_report = *tree_unpacker_report(unpacker);
-    return r;
-}
-
-json_t *client_fetch_results(Connection *connection, int folder, const TreeRules *rules) {
-    TreeReport report = {0};
-    Error error = {0};
-    bool salvaged = false;
-
-    int r = fetch_results_once(connection, folder, rules, &report, &salvaged, &error);
-    /* If the VM died during the copy, a second request salvages the results from its disk. */
-    if (r == -ESHUTDOWN && !salvaged)
-        r = fetch_results_once(connection, folder, rules, &report, &salvaged, &error);
-    if (r == -ESHUTDOWN)
-        error_set(&error, r, "the sandbox has ended or was paused");
-    return client_report_files(&report, r < 0 ? &error : NULL, salvaged);
-}
-
 /* Inside a folder, such an entry is only a warning. If it is all that was asked for, the copy has failed. */
 static int refuse_special_file(const char *path, Error *error) {
     error_set(error, EINVAL, "cannot copy %s: it is a device, FIFO or socket", path);
@@ -224,7 +180,7 @@ static int download_path(Connection *connection, const char *from, const json_t 
                          TreeUnpacker *unpacker, Error *error) {
     const TreeReport *report = tree_unpacker_report(unpacker);
 
-    int r = download(connection, unpacker, error);
+    int r = client_download(connection, NULL, unpacker, error);
     if (r < 0)
         return r;
     if (json_get_flag(start, "extended") || !text_after(from, "/proc/") || report->bytes > 0)

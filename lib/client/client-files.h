@@ -10,6 +10,7 @@
 #pragma once
 
 #include "client.h"
+#include "deletion-list.h"
 
 /* These copy as cp -r does. */
 int client_copy_in(Connection *connection, const char *from, const char *to, const char *user,
@@ -27,10 +28,12 @@ int client_send_tree(Connection *connection, const char *to, const char *user, T
 int client_receive_tree(Connection *connection, const char *from, const char *user, TreeUnpacker *unpacker,
                         Error *error);
 
-/* Copies the files that a job made or changed into `folder`, from the guest or from the disk of a VM that has
- * died. `rules` may be NULL, or may lower size_max and set mode_added and is_jailed. A failure is described
- * in the report. */
-json_t *client_fetch_results(Connection *connection, int folder, const TreeRules *rules);
+/* Receives the stream that the supervisor has announced. `deletions` is NULL unless such a list comes first.
+ */
+int client_download(Connection *connection, DeletionList *deletions, TreeUnpacker *unpacker, Error *error);
+/* Tells the supervisor to stop sending. The connection can be used again only if the supervisor confirms. */
+void client_abort_download(Connection *connection);
+
 /* The guards on the files that come from a guest's disk of this size. */
 TreeRules client_rules_for_results(uint64_t disk_bytes);
 /* Builds a report. `failure` is NULL if every file arrived. */

@@ -11,6 +11,7 @@ layer_sources = files(
     'client-listen.c',
     'client-parallel.c',
     'client-query.c',
+    'client-results.c',
     'client-rollback.c',
     'client-port.c',
     'client-snapshot.c',

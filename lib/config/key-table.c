@@ -36,6 +36,9 @@ static const KeyInfo keys[KEY_COUNT] = {
     [KEY_EXEC] = {"Exec", NULL, SCOPE_JOB, TYPE_COMMAND},
     [KEY_WORKSPACE] = {"Workspace", NULL, SCOPE_JOB, TYPE_HOST_PATH},
     [KEY_RESULTS] = {"Results", NULL, SCOPE_JOB, TYPE_HOST_PATH},
+    [KEY_RESULTS_FROM] = {"ResultsFrom", "results-from", SCOPE_JOB, TYPE_GUEST_PATH},
+    [KEY_RESULTS_DELETIONS] = {"ResultsDeletions", "results-deletions", SCOPE_JOB, TYPE_CHOICE, "ignore",
+                               .choices = "ignore, report, apply"},
     [KEY_ON_CALENDAR] = {"OnCalendar", NULL, SCOPE_JOB, TYPE_CALENDAR},
 
     [KEY_VMM] = {"VMM", NULL, SCOPE_HOST, TYPE_CHOICE, "auto", .choices = "auto, firecracker, qemu"},

@@ -35,6 +35,8 @@ typedef enum Key {
     KEY_EXEC,
     KEY_WORKSPACE,
     KEY_RESULTS,
+    KEY_RESULTS_FROM,
+    KEY_RESULTS_DELETIONS,
     KEY_ON_CALENDAR,
 
     KEY_VMM,

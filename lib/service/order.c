@@ -28,6 +28,8 @@ static const struct {
     [KEY_SLEEP_TTL] = {"sleep_ttl_seconds", SECOND},
     [KEY_USER] = {"user"},
     [KEY_WORKING_DIRECTORY] = {"cwd"},
+    [KEY_RESULTS_FROM] = {"results_from"},
+    [KEY_RESULTS_DELETIONS] = {"results_deletions"},
 };
 
 const char *order_member(Key key) {

@@ -4,6 +4,7 @@
 static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_ERRNO] = "errno",
     [LINK_FEATURE_EXTENDED_TREE] = "extended_tree",
+    [LINK_FEATURE_RESULTS_CHOICE] = "results_choice",
     [LINK_FEATURE_QUERY] = "query",
     [LINK_FEATURE_PORTS] = "ports",
 };

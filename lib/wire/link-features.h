@@ -15,6 +15,9 @@ typedef enum LinkFeature {
     LINK_FEATURE_ERRNO,
     /* The agent takes an extended tree stream (tree-format.h), and sends one if START has extended=1. */
     LINK_FEATURE_EXTENDED_TREE,
+    /* START can ask for the results of another folder, and for a deletion list (deletion-list.h) before them.
+     */
+    LINK_FEATURE_RESULTS_CHOICE,
     /* START may have query=, which puts a question to a child of the agent. */
     LINK_FEATURE_QUERY,
     /* The agent takes OPEN, and connects to a port on the guest's loopback (port-stream.h). */

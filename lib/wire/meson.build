@@ -2,6 +2,8 @@
 
 # The guest's programs need these too.
 tree_sources = files(
+    'deletion-list.c',
+    'inventory.c',
     'tree-destination.c',
     'tree-format.c',
     'tree-history.c',

@@ -107,14 +107,22 @@ static bool has_stamp(const struct stat *st, const char *path) {
 }
 
 bool tree_writer_wants(TreeWriter *writer, const char *name, const struct stat *st) {
+    char path[PATH_MAX + TREE_PATH_MAX];
+
+    if (writer->skips_whiteouts && S_ISCHR(st->st_mode) && st->st_rdev == 0)
+        return false;
     if (!writer->changed_only)
         return true;
 
     /* This stamp says nothing about the path, so only the folder can show that the name has not moved. The
      * top of the workspace cannot move. */
     if (has_stamp(st, TREE_STAMP_HARD_LINKED))
-        return writer->depth > 0 && !writer->levels[writer->depth - 1].is_unchanged;
-    return !has_stamp(st, tree_writer_path(writer, name));
+        return writer->depth > 0 ? !writer->levels[writer->depth - 1].is_unchanged
+                                 : writer->stamped_top != NULL;
+    if (!writer->stamped_top)
+        return !has_stamp(st, tree_writer_path(writer, name));
+    snprintf(path, sizeof path, "%s/%s", writer->stamped_top, tree_writer_path(writer, name));
+    return !has_stamp(st, path);
 }
 
 static void write_entry(TreeWriter *writer, TreeType type, const char *name, const struct stat *st,

@@ -206,6 +206,10 @@ type TaskOptions struct {
 	Env Environment `json:"env,omitempty"`
 	// As env, and encrypted in the store.
 	Secrets Environment `json:"secrets,omitempty"`
+	// The guest's folder that the results come from; /workspace by default.
+	ResultsFrom string `json:"results_from,omitempty"`
+	// With report, the results name what the command deleted. One of: ignore, report.
+	ResultsDeletions string `json:"results_deletions,omitempty"`
 	// Among your own tasks, a higher priority runs first; 0 by default.
 	Priority int `json:"priority,omitempty"`
 	// How many times the task is started at most if its VM or host is lost; 3 by default.
@@ -363,8 +367,12 @@ type FileReport struct {
 	Files    int64 `json:"files"`
 	Bytes    int64 `json:"bytes"`
 	// How many entries were skipped, such as devices and links that lead outside.
-	Skipped int64  `json:"skipped"`
-	Message string `json:"message"`
+	Skipped int64 `json:"skipped"`
+	// If a task asked: the first 10000 paths that it deleted. A folder ends in a slash, and stands for all that was in it.
+	Deleted []string `json:"deleted,omitempty"`
+	// How many such paths there are in all.
+	DeletedCount int64  `json:"deleted_count,omitempty"`
+	Message      string `json:"message"`
 }
 
 // Snapshot is received from the API.

@@ -179,10 +179,14 @@ def saving():
             samples["snapshot create"].append(
                 timed("sbxctl", "snapshot", "create", box.name, number)
             )
+            samples["rollback"].append(timed("sbxctl", "rollback", box.name, number))
             output("sbxctl", "snapshot", "remove", number)
             begun = time.perf_counter()
             (clone,) = box.fork()
             samples["fork"].append(time.perf_counter() - begun)
             output("sbxctl", "stop", clone.name)
+        for _ in range(3):
+            samples["pause --disks-only"].append(timed("sbxctl", "pause", "--disks-only", box.name))
+            samples["resume from the disks"].append(timed("sbxctl", "resume", box.name))
     for each in samples.items():
         milliseconds(*each)

@@ -425,6 +425,26 @@ def test_cp_of_one_file_writes_no_other(create, out):
     assert files_in(out) == {"asked": "written"}
 
 
+def test_a_list_of_deletions_removes_nothing_outside_and_nothing_unasked(create, out):
+    box = create()
+    (out / "mine").write_text("mine")
+    (out / "up").symlink_to("..")
+
+    def fetch(mode, *paths, end=END):
+        listed = b"".join(path + b"\0" for path in (*paths, b""))
+        options = ("--results", out, "--results-deletions", mode)
+        answer = misbehave(box, then_send(listed, end), *options)
+        return answer["rc"], (out / "mine").exists()
+
+    for path in (b"../victim", bytes(out.parent / "victim"), b"up/../victim", b"x" * 256):
+        assert fetch("apply", b"mine", path) == (125, True), path
+    assert fetch("ignore", b"mine") == (125, True)
+    assert fetch("report", b"mine") == (0, True)
+    assert fetch("apply", b"mine", end=b"") == (125, True)
+    # The control. The link is not followed, so the fixture finds the file beside the folder.
+    assert fetch("apply", b"mine", b"up/", b"up/victim") == (0, False)
+
+
 def test_a_job_files_results_have_the_same_guards(name, job, out):
     steps = then_send(file(b"good"), file(b"../victim"), END)
     job("Exec=misbehave " + " ".join(f"'{step}'" for step in steps), f"Results={out}")

@@ -16,7 +16,7 @@ parts = {
     'token': broker_tokens,
 }
 
-foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'destination', 'dns', 'encode', 'environment',
+foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
                  'file', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'value', 'vmm']

@@ -187,6 +187,10 @@ class TaskOptions(TypedDict, total=False):
     """Environment variables. No reply ever holds their values."""
     secrets: Mapping[str, str]
     """As env, and encrypted in the store."""
+    results_from: str
+    """The guest's folder that the results come from; /workspace by default."""
+    results_deletions: Literal["ignore", "report"]
+    """With report, the results name what the command deleted."""
     priority: int
     """Among your own tasks, a higher priority runs first; 0 by default."""
     max_attempts: int
@@ -338,6 +342,11 @@ class FileReport(TypedDict):
     bytes: int
     skipped: int
     """How many entries were skipped, such as devices and links that lead outside."""
+    deleted: NotRequired[list[str]]
+    """If a task asked: the first 10000 paths that it deleted. A folder ends in a slash, and stands
+    for all that was in it."""
+    deleted_count: NotRequired[int]
+    """How many such paths there are in all."""
     message: str
 
 

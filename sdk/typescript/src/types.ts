@@ -170,6 +170,10 @@ export interface TaskOptions {
   env?: Record<string, string>;
   /** As env, and encrypted in the store. */
   secrets?: Record<string, string>;
+  /** The guest's folder that the results come from; /workspace by default. */
+  results_from?: string;
+  /** With report, the results name what the command deleted. */
+  results_deletions?: "ignore" | "report";
   /** Among your own tasks, a higher priority runs first; 0 by default. */
   priority?: number;
   /** How many times the task is started at most if its VM or host is lost; 3 by default. */
@@ -316,6 +320,10 @@ export interface FileReport {
   bytes: number;
   /** How many entries were skipped, such as devices and links that lead outside. */
   skipped: number;
+  /** If a task asked: the first 10000 paths that it deleted. A folder ends in a slash, and stands for all that was in it. */
+  deleted?: string[];
+  /** How many such paths there are in all. */
+  deleted_count?: number;
   message: string;
 }
 
