@@ -9,6 +9,7 @@ typedef struct ForkRequest {
 
     /* The remaining members are optional. */
     const char *rewrite;    /* The clones' Rewrite= setting. */
+    const json_t *labels;   /* They are added to the parent's in each clone. */
     char *const *names;     /* One for each clone. */
     const char *state_name; /* The name of the parent's saved state. */
     Saver saver;
@@ -23,6 +24,7 @@ int client_fork(Connection *parent, const ForkRequest *request, json_t *clones, 
 /* What clones are started from. */
 typedef struct ForkSource {
     Settings settings;
+    const json_t *labels;
     /* The parent's saved state exists for as long as this descriptor is open. If it is -1 there is no parent,
      * and each clone is an ordinary new sandbox with these settings. */
     int saved_state;
