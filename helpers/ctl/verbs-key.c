@@ -83,6 +83,22 @@ int verb_key_list(const Options *options, Connection *connection, Error *error) 
     return 0;
 }
 
+static void print_stopped_work(const json_t *key) {
+    const json_t *stopped = json_object_get(key, "stopped"), *id;
+    size_t i;
+
+    json_array_foreach (json_object_get(stopped, "sandboxes"), i, id)
+        printf("Stopped %s\n", show_text(json_string_value(id)).text);
+    json_array_foreach (json_object_get(stopped, "tasks"), i, id)
+        printf("Cancelled %s\n", show_text(json_string_value(id)).text);
+
+    uint64_t unknown = json_get_number(stopped, "unknown_count", 0);
+    if (unknown > 0)
+        say("the tenant %s has %" PRIu64 " more sandboxes or tasks from before sbx recorded keys, which were "
+            "left alone; see sbxctl list and sbxctl task list",
+            show(key, "tenant").text, unknown);
+}
+
 int verb_key_revoke(const Options *options, Connection *connection, Error *error) {
     const char *id = options->operands[0];
     auto_json json_t *key = NULL;
@@ -91,11 +107,14 @@ int verb_key_revoke(const Options *options, Connection *connection, Error *error
     /* The message does not repeat the operand, because the user may have given the secret by mistake. */
     if (!text_after(id, "key_"))
         return bad_usage(error, "name the key by its id, which starts with key_; sbxctl key list shows them");
-    int r = api_path("/v1/keys/", id, "", &path, error);
+    int r = api_path("/v1/keys/", id, options->stop ? "?stop=true" : "", &path, error);
     if (r < 0)
         return r;
     r = api_call("DELETE", path.text, NULL, &key, error);
     if (r < 0)
         return r;
-    return print_if_json(options, key);
+    if (options->json)
+        return print_json(key);
+    print_stopped_work(key);
+    return 0;
 }

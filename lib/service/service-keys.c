@@ -2,6 +2,7 @@
 #include "service-keys.h"
 
 #include "destination.h"
+#include "key-stop.h"
 #include "order.h"
 #include "registry.h"
 
@@ -102,8 +103,8 @@ int key_list(Request *request, const Page *page, json_t **ret, Error *error) {
     return describe_page_of_all(page, keys, ret, &request->blame, error);
 }
 
-int key_revoke(Request *request, const char *id, json_t **ret, Error *error) {
-    auto_json json_t *row = NULL;
+int key_revoke(Request *request, const char *id, bool stop, json_t **ret, Error *error) {
+    auto_json json_t *row = NULL, *key = NULL, *stopped = NULL;
     Sql *sql;
 
     int r = open_registry_as_root(request, &sql, error);
@@ -116,5 +117,17 @@ int key_revoke(Request *request, const char *id, json_t **ret, Error *error) {
         return r;
     if (!row)
         return refuse(error, "no_key", "there is no key %s", id);
-    return sync_and_describe(request, row, ret, error);
+    r = sync_and_describe(request, row, &key, error);
+    if (r < 0)
+        return r;
+
+    if (stop) {
+        r = key_stop_work(request, row, &stopped, error);
+        if (r < 0)
+            return r;
+        if (json_object_set(key, "stopped", stopped) < 0)
+            return error_oom(error);
+    }
+    *ret = TAKE(key);
+    return 0;
 }

@@ -1,0 +1,6 @@
+/* `sbxctl list`. */
+#pragma once
+
+#include "verb-table.h"
+
+VerbFunction verb_list;
