@@ -28,6 +28,7 @@ guest_agent = executable(
         'agent/port-steering.c',
         'agent/process-channel.c',
         'agent/python-install.c',
+        'agent/query-usage.c',
         'agent/reseed.c',
         'agent/save-preparation.c',
         'agent/tcp-reset.c',

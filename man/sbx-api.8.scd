@@ -66,7 +66,13 @@ would get the rights of the proxy's uid.
 
 *sbxctl key create* prints a new key once, and the host stores only its SHA-256 hash. A caller sends
 the key as *Authorization: Bearer* _KEY_. A revoked key is refused from its next request on, but
-whatever it has started keeps running.
+whatever it has started keeps running. A sandbox or a snapshot that it is still making is removed.
+
+*sbxctl key revoke --stop* also ends what the key started: its running and paused sandboxes, the clones
+that it made, and its queued and running tasks. It waits for a sandbox that is starting, and up to a minute
+for the tasks to end. It leaves snapshots, and whatever the tenant's other keys started. It can be repeated,
+also for a key that is revoked already. Version 0.1.0 did not record which key started a sandbox or a task.
+Such work is ended if only one key can have started it. Otherwise it is left, and sbxctl says so.
 
 A key belongs to a *tenant*, and sees only that tenant's sandboxes, snapshots and tasks. By default
 each key has a tenant of its own, which is named after the key's id. All keys of one tenant can use
@@ -162,6 +168,17 @@ device such as /dev/null is written to. A file that exists keeps its owner and i
 also its mode unless the request gives one. A new file gets the mode 644 by default. The files of an
 archive replace whatever has their names, as with *tar*(1). *COPYING* in *sbxctl*(1) has the
 details, and says what happens to a file that changes while it is read.
+
+## Aliases
+
+An *alias* is a name that a tenant gives a sandbox, such as the id of a conversation. *POST
+/v1/aliases/*_ALIAS_ answers with the tenant's sandbox of that alias, and starts it from the body only if
+there is none. Of requests that race, one starts the sandbox, and the others wait up to 8 minutes for it.
+*existed* is false in the reply to that one alone. With an *Idempotency-Key*, that also holds for its retry.
+
+A sandbox that exists is not changed, woken or resumed, and is not compared with the body. Its alias is free
+again once it has ended. Clones have no alias, and each tenant has aliases of its own. An alias has up to 128
+letters, digits and characters of \_.:@-, and starts with a letter, a digit or \_.
 
 ## Pauses
 

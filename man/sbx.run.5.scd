@@ -64,6 +64,10 @@ reported, so trust them no more than the guest.
 	*io_written_bytes*, where the unit's cgroup counts them. It also has an ending if the
 	supervisor was killed before it wrote one, or if the disk had no room for refusal.json.
 
+*data/usage.json*
+	Written at the start of a run that resumes a pause. It has *format*, which is 1, and the totals
+	of the sandbox's earlier runs, as in *sbx.usage*(7).
+
 *data/outcome.json*
 	The sandbox's ending, and these members, which describe its machine:
 

@@ -86,6 +86,7 @@ in use, and one that is not locked is removed by the next sweep.
 	- *last_channel* and *last_execution*, the last numbers that were used;
 	- *ttl_left_usec* and *age_usec*;
 	- *main_execution*, the number of a job file's command, or 0;
+	- in a pause, *usage*, the totals of *sbx.usage*(7);
 	- *channels*, the commands and copies that were open. An entry may have *errno*, which
 	  version 0.1.0 ignores;
 	- *finished*, the executions that had ended;

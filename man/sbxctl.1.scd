@@ -15,9 +15,9 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl logs* _NAME_ [_ID_]++
 *sbxctl cp* [_OPTIONS_] _SRC_ _DST_++
 *sbxctl list*++
-*sbxctl status* _NAME_++
+*sbxctl status*|*usage* _NAME_++
 *sbxctl extend* _NAME_ _TIME_++
-*sbxctl stop* [_OPTIONS_] _NAME_++
+*sbxctl stop* [_OPTIONS_] _NAME_...++
 *sbxctl pause*|*resume* _NAME_++
 *sbxctl rollback* _NAME_ _SNAPSHOT_++
 *sbxctl fork* [_OPTIONS_] _NAME_++
@@ -65,6 +65,10 @@ option. sbxctl's own messages go to standard error.
 *create* [_NAME_]
 	Starts a held sandbox, which waits for commands, and prints its name once it is ready.
 
+	With *--reuse*, it starts none if the caller has a sandbox of that name, running or paused.
+	That one is left as it is, and the other options are not applied to it. Of callers that race,
+	one starts the sandbox, and the others wait until it is ready.
+
 *exec* _NAME_ _COMMAND_...
 	Runs a command in a sandbox. Standard input is passed on, and every byte of output comes
 	back unchanged. If the output is read slowly, the command is slowed down.
@@ -96,20 +100,27 @@ option. sbxctl's own messages go to standard error.
 	Leads a local port to a port in the sandbox, until it is interrupted; see *sbx.port*(7).
 
 *list*
-	Lists the caller's running and paused sandboxes. Root sees everybody's.
+	Lists the caller's running and paused sandboxes, with the CPU time and the memory that the
+	host has measured for each. Root sees everybody's; see *THE API'S SANDBOXES*.
 
 *status* _NAME_
 	Shows a sandbox, or how it ended, and its executions. With a network, it also shows the
 	traffic and what was refused. With grants, it shows the sources.
 
+*usage* _NAME_
+	Shows the CPU time, memory and disk that a sandbox uses; see *sbx.usage*(7).
+
 *extend* _NAME_ _TIME_
 	Adds _TIME_, which may be *infinity*, to the sandbox's time to live. This is refused if the
 	result would exceed *MaxTTL=*.
 
-*stop* _NAME_
+*stop* _NAME_...
 	Kills the VM at once, and returns when its disks are removed. It is not an error if the
 	sandbox has already ended. With *--results*, it first fetches the results, and leaves the
 	sandbox running if any did not arrive. A paused sandbox is discarded.
+
+	With several names, it goes on after a failure, and exits with the status of the first.
+	*--results* takes only one name.
 
 *pause* [*--disks-only*] _NAME_
 	Saves a held sandbox to disk, and stops its unit. Clients that are following one of its
@@ -141,8 +152,13 @@ option. sbxctl's own messages go to standard error.
 	Lists the caller's snapshots. Root sees everybody's. The column HOLDS says "disks" for a
 	snapshot of the disks alone.
 
-*snapshot remove* _NAME_
-	Removes a snapshot. Sandboxes that started from it keep running.
+*snapshot remove* [_OWNER_/]_NAME_...
+	Removes snapshots, and goes on after a failure as *stop* does. Sandboxes that started from
+	them keep running.
+
+	Root may remove anybody's. _OWNER_ is a user's name or uid. Without it, _NAME_ means root's
+	own snapshot, or if root has none, that of the only user who has one. If several have, the
+	name is refused.
 
 *snapshot export* *--key-file* _FILE_ _NAME_ _OUTPUT_
 	Writes a snapshot and its image to one encrypted and authenticated file. If _OUTPUT_ is -,
@@ -176,8 +192,9 @@ option. sbxctl's own messages go to standard error.
 *task remove* _ID_
 	Removes a finished task, with its output and files.
 
-*key create* [_NAME_], *key list*, *key revoke* _ID_
-	Make, list and revoke the keys of *sbx-api*(8). A new key is printed only once. Only root
+*key create* [_NAME_], *key list*, *key revoke* [*--stop*] _ID_
+	Make, list and revoke the keys of *sbx-api*(8). A new key is printed only once. With
+	*--stop*, the sandboxes and tasks that the key started are ended too, and named. Only root
 	may use these verbs.
 
 *worker list*, *worker drain* [_HOST_], *worker resume* [_HOST_], *worker forget* _HOST_
@@ -363,6 +380,23 @@ It also takes *--results-from* and *--results-deletions* report. Their values mu
 *--version*
 	In place of a verb: prints the version.
 
+# THE API'S SANDBOXES
+
+To the host, the sandboxes and snapshots of all tenants of *sbx-api*(8) belong to the user sbx-api.
+For root, *list* and *status* also show each one's tenant, the key that made it, and its id in the API.
+For a task's sandbox, that is the task's id. *snapshot list --json* has the same members.
+
+Root can write a sandbox's id wherever a verb takes the name of an existing sandbox:
+
+```
+sudo sbxctl logs sb_5e1f0c9a7b3d42e8a6c1f907
+```
+
+If a running or paused sandbox has exactly that text as its name, it is the one that is meant.
+
+sbxctl learns all this from the API, and waits 20 seconds for it. If the API does not answer, *list*
+and *status* warn and show the rest, and the sandboxes can still be used by their names.
+
 # THE INTERPRETER
 
 Each sandbox has one Python interpreter for *eval*, which keeps its variables between calls:
@@ -494,7 +528,8 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	The execution's record.
 
 *create*
-	*name*, *state* and *invocation*.
+	*name*, *state* and *invocation*. With *--reuse* it also has *existed*, and a paused sandbox
+	has no *invocation*.
 
 *cp*, *snapshot extract*
 	A report: *complete* and *salvaged*, which are booleans; the counts *files*, *bytes* and
@@ -508,7 +543,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 
 *list*
 	An array of objects with *name*, *invocation*, *owner* (a uid) and *state*. The state is
-	starting, running, stopping, unresponsive or paused.
+	starting, running, stopping, unresponsive or paused. *usage* has the host's figures, as in
+	*sbx.usage*(7). For root, a sandbox of the API's has *tenant*, *api_id*, and if they are known
+	*key* and *alias*.
 
 	A paused sandbox has no *invocation*. It has *image*, *memory_bytes*, *size_bytes* and
 	*paused_usec*, the time of the pause. If it paused itself it also has *sleep*, with *wakes* and
@@ -546,6 +583,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	While the sandbox runs, the object also has the members of *list*. Afterwards, *state* is
 	ended or paused.
 
+*usage*
+	The figures of *sbx.usage*(7).
+
 *resume*, *rollback*, *fork*
 	As one object of *list*, without *owner*; for *fork* an array of them.
 
@@ -559,10 +599,11 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 *snapshot create*, *import*, *export*, *list*
 	The members of snapshot.json, *sbx.snapshot*(5), and *uses*. All but *export* also print
 	*size_bytes*. *list* prints an array, in which a snapshot that cannot be read has only
-	*name*, *size_bytes* and *problem*.
+	*name*, *size_bytes* and *problem*, and for root *owner*.
 
 *snapshot remove*
-	*name* and *removed*.
+	*name* and *removed*, and *owner* if it was not the caller's. With several names, an array,
+	as for *stop*.
 
 *task*, *key*, *worker*
 	The API's Task, Key or Worker, or for *list* an array of them. *key create* adds *secret*,
@@ -576,7 +617,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	*restored*, *restored_without*, *forked* and *forked_without*.
 
 *stop*
-	The sandbox's record, *state*, and with *--results* the report *results*.
+	The sandbox's record, *state*, and with *--results* the report *results*. With several names,
+	an array in their order. A name that failed has *name*, *status*, *reason* and *message* there,
+	and no *state*.
 
 # SIGNALS
 

@@ -39,6 +39,23 @@ paths:
     delete:
       {operationId: stopSandbox, tags: [sandboxes], x-access: key, summary: "Stop a sandbox, running or paused; safe to repeat",
        responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/aliases/{alias}:
+    parameters: [{name: alias, in: path, required: true, description: A name of your own for a sandbox., schema: {$ref: "#/components/schemas/Alias"}}]
+    post:
+      {operationId: getOrCreateSandbox, tags: [sandboxes], x-access: key,
+       summary: "Show the running or paused sandbox that has this alias; if there is none, start it from the body",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/SandboxRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
+    get:
+      {operationId: findSandbox, tags: [sandboxes], x-access: key, summary: Show the running or paused sandbox that has this alias,
+       responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/usage:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    get:
+      {operationId: getUsage, tags: [sandboxes], x-access: key, summary: "Show what a sandbox uses now and has used in all, without waking it",
+       responses: {"200": {description: The figures., content: {application/json: {schema: {$ref: "#/components/schemas/Usage"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
   /v1/sandboxes/{sandbox}/extend:
     parameters: [$ref: "#/components/parameters/Sandbox"]
     post:
@@ -254,8 +271,15 @@ paths:
   /v1/keys/{key}:
     delete:
       {operationId: revokeKey, tags: [administration], x-access: root, summary: Revoke a key; it is refused from its next request on,
-       parameters: [{name: key, in: path, required: true, schema: {type: string, pattern: "^key_[a-z0-9]+$", maxLength: 40}}],
+       parameters: [{name: key, in: path, required: true, schema: {type: string, pattern: "^key_[a-z0-9]+$", maxLength: 40}},
+                    {name: stop, in: query, description: Also end the sandboxes and tasks that the key started., schema: {type: boolean}}],
        responses: {"200": {$ref: "#/components/responses/Key"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/lookups:
+    post:
+      {operationId: lookUpNames, tags: [administration], x-access: root, summary: "Say which tenant and key the host's jobs and snapshots belong to",
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/LookupRequest"}}}},
+       responses: {"200": {description: What is known., content: {application/json: {schema: {$ref: "#/components/schemas/Lookup"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
   /v1/accounts:
     get:
       {operationId: listAccounts, tags: [administration], x-access: root, summary: "List what each user and tenant keeps on this host, by name",
@@ -321,6 +345,7 @@ components:
   schemas:
     Name: {type: string, pattern: "^[A-Za-z0-9_.-]+$", maxLength: 64}
     SandboxId: {type: string, pattern: "^sb_[a-z0-9]+$", maxLength: 40}
+    Alias: {type: string, pattern: "^[A-Za-z0-9_][A-Za-z0-9_.:@-]*$", maxLength: 128}
     SnapshotId: {type: string, pattern: "^snap_[a-z0-9]+$", maxLength: 40}
     Path: {type: string, minLength: 1, maxLength: 4000}
     Offset: {type: integer, minimum: 0, maximum: 9007199254740991}
@@ -518,6 +543,8 @@ components:
         id: {$ref: "#/components/schemas/SandboxId"}
         object: {type: string, enum: [sandbox]}
         name: {type: string, description: "Its job's name on the host, as in journalctl SBX_JOB=NAME."}
+        alias: {type: string, description: "The name that its tenant gave it, if it was created under one. Its clones have none."}
+        existed: {type: boolean, description: "Only in the reply to a get-or-create: false if that request created the sandbox."}
         state: {type: string, enum: [starting, running, unresponsive, paused, stopping, ended]}
         on_ttl: *on_ttl
         on_idle: *on_idle
@@ -537,6 +564,47 @@ components:
         has_secrets: {type: boolean}
         not_reseeded_count: {type: integer, description: How many of a clone's live processes share their random state with other clones.}
         ttl_left_seconds: {type: number, description: "Present while the sandbox runs, if it has a time to live."}
+    Usage:
+      type: object
+      description: What a sandbox uses. sbx.usage(7) says how each figure is measured.
+      required: [object, sandbox, measured, total]
+      properties:
+        object: {type: string, enum: [usage]}
+        sandbox: {$ref: "#/components/schemas/SandboxId"}
+        measured: *created
+        total: {$ref: "#/components/schemas/UsageTotal"}
+        current: {$ref: "#/components/schemas/CurrentUsage", description: Present while the sandbox runs.}
+        guest_reported: {$ref: "#/components/schemas/GuestUsage", description: "Present while the sandbox runs, if its guest answered."}
+        guest_error: {type: string, enum: [old_agent, no_answer], description: Why a sandbox that runs has no guest_reported.}
+    GuestUsage:
+      type: object
+      description: The guest's own word. Code in the sandbox can choose these figures, within the size of its machine, so never bill or decide by them.
+      required: [memory_total_bytes, memory_used_bytes, memory_cache_bytes, disk_total_bytes, disk_used_bytes, workspace_total_bytes, workspace_used_bytes]
+      properties:
+        memory_total_bytes: {type: integer}
+        memory_used_bytes: {type: integer, description: What is not available to new programs.}
+        memory_cache_bytes: {type: integer}
+        disk_total_bytes: {type: integer, description: "The scratch disk, which holds what is written outside /workspace."}
+        disk_used_bytes: {type: integer}
+        workspace_total_bytes: {type: integer}
+        workspace_used_bytes: {type: integer}
+    UsageTotal:
+      type: object
+      description: The host's figures for the sandbox's whole life, across pauses and rollbacks. They never fall. One that the host cannot measure is 0.
+      required: [cpu_seconds, running_seconds, memory_peak_bytes, io_read_bytes, io_written_bytes]
+      properties:
+        cpu_seconds: {type: number}
+        running_seconds: {type: number, description: The time for which it was not paused.}
+        memory_peak_bytes: {type: integer}
+        io_read_bytes: {type: integer, description: From the host's disks.}
+        io_written_bytes: {type: integer, description: To the host's disks.}
+    CurrentUsage:
+      type: object
+      description: The host's figures for this moment.
+      required: [cpu_percent]
+      properties:
+        cpu_percent: {type: number, description: "Over the last fifth of a second. 100 is one whole CPU."}
+        memory_bytes: {type: integer, description: "The host's memory that the sandbox takes. It is absent on a host without the memory controller."}
     Frame:
       type: object
       required: [file, line, function, code]
@@ -618,6 +686,7 @@ components:
         id: {type: string}
         object: {type: string, enum: [task]}
         tenant: {type: string}
+        key: {type: string, description: "The id of the key that submitted it, if a key did."}
         state: {$ref: "#/components/schemas/TaskState"}
         command: {type: string, description: "For display: escaped, and cut to 200 bytes."}
         image: {type: string}
@@ -673,6 +742,34 @@ components:
         created: *created
         revoked: {type: number}
         rights: {$ref: "#/components/schemas/Rights"}
+        stopped: {$ref: "#/components/schemas/Stopped", description: Only in the reply to a revocation with stop.}
+    Stopped:
+      type: object
+      required: [sandboxes, tasks, unknown_count]
+      properties:
+        sandboxes: {type: array, items: {type: string}, description: The ids of those that this request ended.}
+        tasks: {type: array, items: {type: string}, description: The ids of those that this request cancelled.}
+        unknown_count: {type: integer, description: "How many of the tenant's sandboxes and tasks were left alone, because release 0.1.0 did not record their key."}
+    LookupRequest:
+      type: object
+      additionalProperties: false
+      required: [names]
+      properties:
+        names: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Name"}, description: "The host's names of jobs and snapshots, or ids of sandboxes."}
+    Lookup:
+      type: object
+      required: [found]
+      properties:
+        found: {type: object, additionalProperties: {$ref: "#/components/schemas/Tenancy"}, description: A member for each name that the API knows.}
+    Tenancy:
+      type: object
+      required: [id, name, tenant]
+      properties:
+        id: {type: string, description: "Of the sandbox, the snapshot or the task."}
+        name: {type: string, description: Its name on the host.}
+        tenant: {type: string}
+        key: {type: string, description: "The id of the key that made it, if that is known."}
+        alias: {type: string}
     Worker:
       type: object
       required: [id, object, host, state, seen, slots, running, memory_mib, images]

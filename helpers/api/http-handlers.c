@@ -6,15 +6,18 @@
 
 #include "order.h"
 #include "prometheus.h"
+#include "service-aliases.h"
 #include "service-executions.h"
 #include "service-files.h"
 #include "service-host.h"
 #include "service-keys.h"
+#include "service-lookups.h"
 #include "service-sandboxes.h"
 #include "service-snapshots.h"
 #include "service-storage.h"
 #include "service-submit.h"
 #include "service-tasks.h"
+#include "service-usage.h"
 #include "service-workers.h"
 
 #define PAGE_LIMIT_DEFAULT 20
@@ -81,6 +84,19 @@ static int list_sandboxes(Call *call, Error *error) {
 
 static int get_sandbox(Call *call, Error *error) {
     return sandbox_get(&call->request, argument(call, "sandbox"), &call->reply.json, error);
+}
+
+static int get_or_create_sandbox(Call *call, Error *error) {
+    return alias_get_or_create(&call->request, argument(call, "alias"), call->body.json, &call->reply.json,
+                               error);
+}
+
+static int find_sandbox(Call *call, Error *error) {
+    return alias_get(&call->request, argument(call, "alias"), &call->reply.json, error);
+}
+
+static int get_usage(Call *call, Error *error) {
+    return sandbox_get_usage(&call->request, argument(call, "sandbox"), &call->reply.json, error);
 }
 
 static int stop_sandbox(Call *call, Error *error) {
@@ -332,7 +348,14 @@ static int list_keys(Call *call, Error *error) {
 }
 
 static int revoke_key(Call *call, Error *error) {
-    return key_revoke(&call->request, argument(call, "key"), &call->reply.json, error);
+    bool stop = json_get_flag(call->route.arguments, "stop");
+
+    return key_revoke(&call->request, argument(call, "key"), stop, &call->reply.json, error);
+}
+
+static int look_up_names(Call *call, Error *error) {
+    return lookups_answer(&call->request, json_object_get(call->body.json, "names"), &call->reply.json,
+                          error);
 }
 
 static int list_accounts(Call *call, Error *error) {
@@ -370,6 +393,9 @@ static const Handler handlers[] = {
     {"createSandbox", create_sandbox},
     {"listSandboxes", list_sandboxes},
     {"getSandbox", get_sandbox},
+    {"getOrCreateSandbox", get_or_create_sandbox},
+    {"findSandbox", find_sandbox},
+    {"getUsage", get_usage},
     {"stopSandbox", stop_sandbox},
     {"extendSandbox", extend_sandbox},
     {"pauseSandbox", pause_sandbox},
@@ -407,6 +433,7 @@ static const Handler handlers[] = {
     {"createKey", create_key},
     {"listKeys", list_keys},
     {"revokeKey", revoke_key},
+    {"lookUpNames", look_up_names},
     {"listAccounts", list_accounts},
     {"listWorkers", list_workers},
     {"getWorker", get_worker},

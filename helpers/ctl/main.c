@@ -9,6 +9,7 @@
 #include "client-launch.h"
 #include "execution-printer.h"
 #include "shell-completion.h"
+#include "show-tenancy.h"
 #include "verb-options.h"
 #include "verb-output.h"
 
@@ -66,8 +67,11 @@ static int report_failure(const Verb *verb, bool json, Connection *connection, i
     return printer_finish(&printer, connection->name, record, NULL);
 }
 
-static int prepare_and_run(const Verb *verb, const Options *options, Connection *connection, Error *error) {
+static int prepare_and_run(const Verb *verb, Options *options, Connection *connection, Error *error) {
     int r = client_check_access(error);
+    if (r < 0)
+        return r;
+    r = resolve_api_ids(verb, options, error);
     if (r < 0)
         return r;
     r = signals_catch();

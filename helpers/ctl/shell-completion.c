@@ -157,8 +157,8 @@ static void complete_arguments(const Verb *verb, char *const *words) {
 
     if (typed[0] == '-')
         options_each(verb, offer_words);
-    else if (operand_count < OPERANDS_MAX)
-        offer_operand(verb->operands[operand_count]);
+    else
+        offer_operand(verb_operand(verb, operand_count));
 }
 
 static void offer_image_options(const char *verb) {

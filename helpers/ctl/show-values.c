@@ -66,6 +66,16 @@ Formatted show_outcome(const Outcome *outcome) {
     return shown;
 }
 
+bool any_has_member(const json_t *records, const char *key) {
+    const json_t *record;
+    size_t i;
+
+    json_array_foreach (records, i, record)
+        if (json_object_get(record, key))
+            return true;
+    return false;
+}
+
 int name_column_width(const json_t *records) {
     size_t width = strlen("NAME");
     const json_t *record;

@@ -24,5 +24,7 @@ Formatted show_owner(const json_t *record);
 /* For example "exited 1" or "failed (not_found)". */
 Formatted show_outcome(const Outcome *outcome);
 
+/* Whether a table of these records needs a column for that member. */
+bool any_has_member(const json_t *records, const char *key);
 /* The width of a table's NAME column, for an array of records. */
 int name_column_width(const json_t *records);

@@ -124,6 +124,8 @@ static int set_api_value(Options *options, const Option *option, const char *val
 /* The help lists a verb's options in this order. */
 static const Option all_options[] = {
     {OPTIONS_SANDBOX, TEXT("name", name), HELP("NAME", "The sandbox's name (default: a random one)")},
+    {OPTIONS_REUSE, FLAG("reuse", reuse),
+     HELP(NULL, "If you have a sandbox of that name, use it and start none")},
     {OPTIONS_SANDBOX | OPTIONS_IMAGE, SETTING(KEY_IMAGE), HELP("NAME", "The image (default: python)")},
     {OPTIONS_SANDBOX, SETTING(KEY_FROM), HELP("SNAPSHOT", "Start as a clone of a snapshot")},
     {OPTIONS_SANDBOX, SETTING(KEY_COLD), HELP(NULL, "Boot the guest instead of restoring a template")},
@@ -142,6 +144,7 @@ static const Option all_options[] = {
     {OPTIONS_EXTRACT, FLAG("scratch", scratch),
      HELP(NULL, "Copy what was written outside /workspace instead")},
     {OPTIONS_REVOKE, FLAG("revoke", revoke), HELP(NULL, "Refuse all earlier tokens at once")},
+    {OPTIONS_STOP, FLAG("stop", stop), HELP(NULL, "Also end the sandboxes and tasks that the key started")},
     {OPTIONS_FIGURES, TEXT("figures", figures),
      HELP("DIR", "Write the figures that the code drew to DIR, as PNG")},
     {SANDBOX_OR_TASK, SETTING(KEY_VCPUS),

@@ -19,6 +19,7 @@ struct Options {
     const char *workspace;
     char **environment;
     char **secrets; /* The variables of `environment` that were given with --secret. */
+    bool reuse;
     bool tty;
     bool detach;
 
@@ -40,6 +41,7 @@ struct Options {
     bool metrics;
     bool no_wait;
     bool revoke;
+    bool stop;
 };
 
 /* `argv` holds the words after the verb. After a failure, `json` and `help` are still valid. */

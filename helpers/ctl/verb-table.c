@@ -9,12 +9,14 @@
 #include "verbs-execution.h"
 #include "verbs-extract.h"
 #include "verbs-key.h"
+#include "verbs-list.h"
 #include "verbs-port.h"
 #include "verbs-sandbox.h"
 #include "verbs-snapshot.h"
 #include "verbs-status.h"
 #include "verbs-storage.h"
 #include "verbs-task.h"
+#include "verbs-usage.h"
 #include "verbs-worker.h"
 
 #define OPTIONS_COMMAND                                                                                      \
@@ -38,7 +40,7 @@ const Verb verbs[] = {
         .usage = "[OPTIONS] [NAME]",
         .summary = "Start a sandbox that keeps running, and print its name",
         .example = "box=$(sbxctl create --memory 1G --ttl 1h)",
-        .options = OPTIONS_SANDBOX | OPTIONS_PROCESS | OPTIONS_USER,
+        .options = OPTIONS_REUSE | OPTIONS_SANDBOX | OPTIONS_PROCESS | OPTIONS_USER,
         .operands_max = 1,
     },
     {
@@ -136,6 +138,16 @@ const Verb verbs[] = {
         .operands = {OPERAND_ANY_SANDBOX},
     },
     {
+        .name = "usage",
+        .run = verb_usage,
+        .usage = "NAME",
+        .summary = "Show the CPU time, memory and disk that a sandbox uses",
+        .example = "sbxctl usage \"$box\"",
+        .operands_min = 1,
+        .operands_max = 1,
+        .operands = {OPERAND_ANY_SANDBOX},
+    },
+    {
         .name = "extend",
         .run = verb_extend,
         .usage = "NAME TIME",
@@ -148,12 +160,12 @@ const Verb verbs[] = {
     {
         .name = "stop",
         .run = verb_stop,
-        .usage = "[OPTIONS] NAME",
-        .summary = "Kill a sandbox and remove its disks",
+        .usage = "[OPTIONS] NAME...",
+        .summary = "Kill sandboxes and remove their disks",
         .example = "sbxctl stop --results ./out \"$box\"",
         .options = OPTIONS_RESULTS | OPTIONS_RESULTS_CHOICE,
         .operands_min = 1,
-        .operands_max = 1,
+        .operands_max = OPERANDS_SEVERAL,
         .operands = {OPERAND_ANY_SANDBOX},
     },
     {
@@ -219,11 +231,11 @@ const Verb verbs[] = {
     {
         .name = "snapshot remove",
         .run = verb_snapshot_remove,
-        .usage = "NAME",
-        .summary = "Remove a snapshot; its clones keep running",
+        .usage = "[OWNER/]NAME...",
+        .summary = "Remove snapshots; their clones keep running",
         .example = "sbxctl snapshot remove ready",
         .operands_min = 1,
-        .operands_max = 1,
+        .operands_max = OPERANDS_SEVERAL,
         .operands = {OPERAND_SNAPSHOT},
     },
     {
@@ -341,9 +353,10 @@ const Verb verbs[] = {
     {
         .name = "key revoke",
         .run = verb_key_revoke,
-        .usage = "ID",
+        .usage = "[--stop] ID",
         .summary = "Revoke a key, so that the API refuses it",
-        .example = "sudo sbxctl key revoke key_7mw2qk4xhd9a",
+        .example = "sudo sbxctl key revoke --stop key_7mw2qk4xhd9a",
+        .options = OPTIONS_STOP,
         .operands_min = 1,
         .operands_max = 1,
     },
@@ -398,6 +411,12 @@ const Verb verbs[] = {
     },
     {0},
 };
+
+Operand verb_operand(const Verb *verb, size_t index) {
+    if (verb->operands_max == OPERANDS_SEVERAL)
+        return verb->operands[0];
+    return index < OPERANDS_MAX ? verb->operands[index] : OPERAND_NOT_COMPLETED;
+}
 
 const char *verb_word_in_group(const Verb *verb, const char *group) {
     const char *rest = text_after(verb->name, group);

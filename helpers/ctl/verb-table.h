@@ -36,6 +36,8 @@ typedef enum OptionGroup {
     OPTIONS_KEY_FILE = 1 << 12,
     OPTIONS_EXTRACT = 1 << 13,
     OPTIONS_REVOKE = 1 << 14,
+    OPTIONS_REUSE = 1 << 26,
+    OPTIONS_STOP = 1 << 27,
     OPTIONS_TASK = 1 << 15,   /* A task's machine, workspace and scheduling. */
     OPTIONS_RIGHTS = 1 << 16, /* What a key for the API may do. */
     OPTIONS_STATE = 1 << 17,
@@ -53,6 +55,8 @@ typedef enum Operand {
 } Operand;
 
 #define OPERANDS_MAX 2
+/* As operands_max: the verb takes up to this many operands, all of the kind of the first. */
+#define OPERANDS_SEVERAL WORDS_MAX
 
 typedef struct Verb {
     const char *name; /* One word, or two for a verb in a group, such as "snapshot list". */
@@ -75,5 +79,6 @@ typedef struct Verb {
 /* The last element has no name. */
 extern const Verb verbs[];
 
+Operand verb_operand(const Verb *verb, size_t index);
 /* If the verb is in `group`, returns the second word of its name. Otherwise returns NULL. */
 const char *verb_word_in_group(const Verb *verb, const char *group);

@@ -4,21 +4,47 @@
 #include "client-files.h"
 #include "client-launch.h"
 #include "client-results.h"
+#include "client-reuse.h"
 #include "client-wake.h"
+#include "each-operand.h"
 #include "output-folder.h"
 #include "start-sandbox.h"
 #include "value.h"
 #include "verb-errors.h"
 #include "verb-output.h"
 
+static int start_or_stop_again(const char *name, Connection *connection, const void *options, Error *error) {
+    int r = start_held_sandbox(options, name, connection, error);
+    if (r < 0)
+        stop_started_sandbox(connection);
+    return r;
+}
+
+static int create_unless_it_exists(const Options *options, const char *name, Connection *connection,
+                                   Error *error) {
+    if (!name)
+        return bad_usage(error, "--reuse needs the sandbox's name");
+    int existed = client_get_or_create(connection, name, start_or_stop_again, options, error);
+    if (existed < 0)
+        return existed;
+
+    if (!options->json)
+        return print_line(connection->name);
+    const char *invocation = connection->invocation[0] ? connection->invocation : NULL;
+    auto_json json_t *found =
+        json_pack("{s:s,s:s,s:s*,s:b}", "name", connection->name, "state",
+                  connection->paused ? "paused" : "running", "invocation", invocation, "existed", existed);
+    return print_json(found);
+}
+
 int verb_create(const Options *options, Connection *connection, Error *error) {
     const char *name = options->operand_count > 0 ? options->operands[0] : options->name;
 
-    int r = start_held_sandbox(options, name, connection, error);
-    if (r < 0) {
-        stop_started_sandbox(connection);
+    if (options->reuse)
+        return create_unless_it_exists(options, name, connection, error);
+    int r = start_or_stop_again(name, connection, options, error);
+    if (r < 0)
         return r;
-    }
 
     if (!options->json) {
         puts(connection->name);
@@ -73,7 +99,7 @@ static int save_results(const Options *options, Connection *connection, json_t *
     return 0;
 }
 
-static int print_stopped_sandbox(Connection *connection, json_t *results, Error *error) {
+static int describe_stopped_sandbox(Connection *connection, json_t *results, json_t **ret, Error *error) {
     auto_json json_t *sandbox = NULL;
 
     /* A sandbox that was paused for long may have no run record left. */
@@ -85,13 +111,15 @@ static int print_stopped_sandbox(Connection *connection, json_t *results, Error 
             return r;
     }
     json_object_update_new(sandbox, json_pack("{s:s,s:O*}", "state", "ended", "results", results));
-    return print_json(sandbox);
+    *ret = TAKE(sandbox);
+    return 0;
 }
 
-int verb_stop(const Options *options, Connection *connection, Error *error) {
+static int stop_sandbox(const Options *options, const char *name, Connection *connection, json_t **ret,
+                        Error *error) {
     auto_json json_t *results = NULL;
 
-    int r = client_name(connection, options->operands[0], error);
+    int r = client_name(connection, name, error);
     if (r < 0)
         return r;
     if (options->results) {
@@ -105,7 +133,13 @@ int verb_stop(const Options *options, Connection *connection, Error *error) {
 
     if (!options->json)
         return 0;
-    return print_stopped_sandbox(connection, results, error);
+    return describe_stopped_sandbox(connection, results, ret, error);
+}
+
+int verb_stop(const Options *options, Connection *connection, Error *error) {
+    if (options->results && options->operand_count > 1)
+        return bad_usage(error, "--results takes one sandbox, because the files of several would be mixed");
+    return run_for_each_operand(options, stop_sandbox, connection, error);
 }
 
 /* If the operand is NAME:PATH, gives the connection that name and returns the path. Returns NULL for a local

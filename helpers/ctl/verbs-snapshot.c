@@ -5,10 +5,13 @@
 
 #include "bundle.h"
 #include "client-claim.h"
+#include "client-removal.h"
 #include "client-snapshot.h"
 #include "client-wake.h"
+#include "each-operand.h"
 #include "file.h"
 #include "key-file.h"
+#include "show-tenancy.h"
 #include "show-values.h"
 #include "verb-errors.h"
 #include "verb-output.h"
@@ -78,7 +81,8 @@ static void print_snapshot_row(const json_t *info, int name_width) {
     struct tm local;
 
     if (json_object_get(info, "problem")) {
-        printf("%-*s  %s\n", name_width, show(info, "name").text, show(info, "problem").text);
+        printf("%-*s  %-10s %s\n", name_width, show(info, "name").text,
+               json_object_get(info, "owner") ? show_owner(info).text : "-", show(info, "problem").text);
         return;
     }
 
@@ -102,6 +106,7 @@ int verb_snapshot_list(const Options *options, Connection *connection, Error *er
     int r = client_list_snapshots(SNAPSHOT_NAMED, list, error);
     if (r < 0)
         return r;
+    show_add_tenants(list);
     if (options->json)
         return print_json(list);
 
@@ -112,14 +117,26 @@ int verb_snapshot_list(const Options *options, Connection *connection, Error *er
     return 0;
 }
 
-int verb_snapshot_remove(const Options *options, Connection *connection, Error *error) {
-    const char *name = options->operands[0];
+static int remove_snapshot(const Options *options, const char *reference, Connection *connection,
+                           json_t **ret, Error *error) {
+    const char *slash = strchr(reference, '/');
+    uid_t owner;
 
-    int r = client_remove_snapshot(name, error);
+    int r = client_remove_snapshot_by_reference(reference, &owner, error);
     if (r < 0)
         return r;
-    auto_json json_t *removed = json_pack("{s:o,s:b}", "name", json_bytes(name), "removed", true);
-    return print_if_json(options, removed);
+    *ret = json_pack("{s:s,s:b}", "name", slash ? slash + 1 : reference, "removed", true);
+    if (owner == geteuid())
+        return 0;
+
+    json_object_set_new(*ret, "owner", json_integer(owner));
+    if (!options->json && !slash)
+        say("removed %s/%s", show_owner(*ret).text, reference);
+    return 0;
+}
+
+int verb_snapshot_remove(const Options *options, Connection *connection, Error *error) {
+    return run_for_each_operand(options, remove_snapshot, connection, error);
 }
 
 static int read_saved_sandbox(int snapshot, json_t **ret) {

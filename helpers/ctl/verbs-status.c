@@ -1,124 +1,14 @@
-/* `sbxctl list` and `sbxctl status`. */
+/* `sbxctl status`. */
 #include "verbs-status.h"
 
-#include "client-launch.h"
-#include "client-snapshot.h"
+#include "client-list.h"
+#include "show-tenancy.h"
 #include "show-values.h"
 #include "sleep-status.h"
 #include "verb-output.h"
+#include "verbs-usage.h"
 
-#define SANDBOX_ROW "%-*s  %-9s %-10s %-10s %-7s %-10s %-10s %s\n"
 #define EXECUTION_ROW "%-5s %-24s %-10s %s\n"
-
-/* Turns the description of a paused sandbox's snapshot into an entry of the list. */
-static json_t *describe_paused(const json_t *info) {
-    const json_t *settings = json_object_get(json_object_get(info, "machine"), "settings");
-    json_int_t memory = strtoll(json_get_text(settings, "Memory", ""), NULL, 10);
-
-    /* clang-format off */
-    return json_pack("{s:s,s:s,s:O*,s:s,s:I,s:O*,s:O*,s:O*}",
-                     "name", json_get_text(info, "name", ""),
-                     "state", "paused",
-                     "owner", json_object_get(info, "owner"),
-                     "image", json_get_text(settings, "Image", "-"),
-                     "memory_bytes", memory,
-                     "paused_usec", json_object_get(info, "created_usec"),
-                     "sleep", json_object_get(info, "sleep"),
-                     "size_bytes", json_object_get(info, "size_bytes"));
-    /* clang-format on */
-}
-
-/* Appends the paused sandboxes, or if `only` is not NULL the one of that name. */
-static int add_paused_sandboxes(json_t *list, const char *only, Error *error) {
-    auto_json json_t *snapshots = json_array();
-    const json_t *info;
-    size_t i;
-
-    /* What could be listed before a failure is still added. */
-    int r = client_list_snapshots(SNAPSHOT_PAUSED, snapshots, error);
-    json_array_foreach (snapshots, i, info) {
-        const char *name = json_get_text(info, "name", "");
-        Slot slot;
-
-        if (only && !str_equal(name, only))
-            continue;
-        if (!snapshot_has_uses_left(info))
-            continue;
-        /* A sandbox that is being paused or resumed also has a unit, and is listed with the running ones. */
-        if (slot_read(name, &slot) >= 0)
-            continue;
-        json_array_append_new(list, describe_paused(info));
-    }
-    return r;
-}
-
-static int add_running_sandbox(json_t *list, const Slot *slot, Error *error) {
-    auto_connection Connection connection = CONNECTION_NONE;
-
-    if (client_name(&connection, slot->name, error) < 0)
-        return 0;
-    json_t *sandbox = json_pack("{s:s,s:s,s:I}", "name", slot->name, "invocation", slot->invocation, "owner",
-                                (json_int_t)slot->owner);
-    if (json_array_append_new(list, sandbox) < 0)
-        return error_oom(error);
-
-    /* A sandbox whose supervisor does not answer is listed too, with fewer details. */
-    int r = client_add_state(&connection, sandbox);
-    return r == -EINTR ? r : 0;
-}
-
-/* Appends the caller's sandboxes, or for root everybody's. */
-static int add_running_sandboxes(json_t *list, Error *error) {
-    auto_free Slot *slots = NULL;
-    uid_t caller = geteuid();
-
-    int count = slot_list(&slots);
-    if (count < 0)
-        return error_system(error, count, "cannot list the sandboxes");
-    for (int i = 0; i < count; i++) {
-        if (!slot_is_sandbox(&slots[i]))
-            continue;
-        if (caller != 0 && slots[i].owner != caller)
-            continue;
-        int r = add_running_sandbox(list, &slots[i], error);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
-static void print_sandbox_table(const json_t *list) {
-    int name_width = name_column_width(list);
-    const json_t *sandbox;
-    size_t i;
-
-    printf(SANDBOX_ROW, name_width, "NAME", "STATE", "OWNER", "IMAGE", "MEMORY", "UP", "TTL LEFT",
-           "COMMANDS");
-    json_array_foreach (list, i, sandbox) {
-        Formatted commands = format_count(json_get_number(sandbox, "running", 0));
-        printf(SANDBOX_ROW, name_width, show(sandbox, "name").text, show(sandbox, "state").text,
-               show_owner(sandbox).text, show(sandbox, "image").text, show_size(sandbox, "memory_bytes").text,
-               show_duration(sandbox, "uptime_usec").text, show_duration(sandbox, "ttl_left_usec").text,
-               commands.text);
-    }
-}
-
-int verb_list(const Options *options, Connection *connection, Error *error) {
-    auto_json json_t *list = json_array();
-
-    int r = add_running_sandboxes(list, error);
-    if (r < 0)
-        return r;
-    /* Only the paused sandboxes need sbx-launch. The running ones are worth listing even if it is down. */
-    r = add_paused_sandboxes(list, NULL, error);
-    if (r < 0)
-        say("paused sandboxes are left out: %s", error->message);
-
-    if (options->json)
-        return print_json(list);
-    print_sandbox_table(list);
-    return 0;
-}
 
 static void print_state(const json_t *sandbox) {
     Outcome outcome = outcome_from_json(sandbox);
@@ -192,8 +82,10 @@ static void print_sandbox(const json_t *sandbox) {
 
     printf("    Name: %s (%s)\n", name.text, job_unit(name.text).text);
     printf("   Owner: %s\n", show_owner(sandbox).text);
+    print_tenancy(sandbox);
     print_state(sandbox);
     print_machine(sandbox);
+    print_usage(json_object_get(sandbox, "usage"));
     print_traffic(json_object_get(sandbox, "traffic"));
     print_grants(json_object_get(sandbox, "grants"));
     print_clone_details(sandbox);
@@ -219,58 +111,18 @@ static void print_executions(const json_t *executions) {
     }
 }
 
-/* A paused sandbox can outlast the record of its last run. This describes it from its snapshot, or returns
- * NULL. */
-static json_t *describe_from_snapshot(const char *name, Error *error) {
-    auto_json json_t *list = json_array();
-
-    if (add_paused_sandboxes(list, name, error) < 0)
-        return NULL;
-    json_t *entry = json_array_get(list, 0);
-    if (!entry)
-        return NULL;
-    Outcome paused = outcome_paused(name);
-    return outcome_to_json(&paused, json_incref(entry));
-}
-
-static int read_records(Connection *connection, bool ended, json_t **ret_sandbox, json_t **ret_executions,
-                        Error *error) {
-    int r = client_read_run(connection, ended, ret_sandbox, error);
-    if (r >= 0)
-        return run_read_executions(connection->run, *ret_sandbox, ret_executions, error);
-    if (!str_equal(error->reason, "paused"))
-        return r;
-
-    *ret_sandbox = describe_from_snapshot(connection->name, error);
-    if (!*ret_sandbox)
-        return r;
-    *ret_executions = json_array();
-    return 0;
-}
-
-/* `live` is what the supervisor said. It is ignored if the record shows that the sandbox has ended since. */
-static void add_state(json_t *sandbox, json_t *live) {
-    if (outcome_from_json(sandbox).status == STATUS_RUNNING) {
-        json_object_update_missing(sandbox, live);
-        return;
-    }
-    bool paused = str_equal(json_get_text(sandbox, "reason", ""), "paused");
-    json_object_set_new(sandbox, "state", json_string(paused ? "paused" : "ended"));
-}
-
 int verb_status(const Options *options, Connection *connection, Error *error) {
-    auto_json json_t *live = json_object(), *sandbox = NULL, *executions = NULL;
+    auto_json json_t *sandbox = NULL, *executions = NULL;
 
     int r = client_name(connection, options->operands[0], error);
     if (r < 0)
         return r;
-    r = client_add_state(connection, live);
-    bool ended = r == -ESHUTDOWN;
-    r = read_records(connection, ended, &sandbox, &executions, error);
+    r = client_describe_sandbox(connection, &sandbox, &executions, error);
     if (r < 0)
         return r;
-    add_state(sandbox, live);
     add_sleep_terms(connection, sandbox);
+    auto_json json_t *only = json_pack("[O]", sandbox);
+    show_add_tenants(only);
 
     if (options->json) {
         if (json_object_set(sandbox, "executions", executions) < 0)

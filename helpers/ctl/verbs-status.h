@@ -1,6 +1,6 @@
-/* `sbxctl list` and `sbxctl status`. */
+/* `sbxctl status`. */
 #pragma once
 
 #include "verb-table.h"
 
-VerbFunction verb_list, verb_status;
+VerbFunction verb_status;

@@ -6,25 +6,7 @@
 #include "paths.h"
 #include "run-store.h"
 #include "slot.h"
-
-typedef struct Usage {
-    const char *file, *key, *member, *field;
-} Usage;
-
-enum {
-    USAGE_CPU,
-    USAGE_MEMORY,
-    USAGE_READ,
-    USAGE_WRITTEN,
-    USAGE_COUNT
-};
-
-static const Usage usages[USAGE_COUNT] = {
-    [USAGE_CPU] = {"cpu.stat", "usage_usec ", "cpu_usec", "SBX_CPU_USEC"},
-    [USAGE_MEMORY] = {"memory.peak", "", "memory_peak_bytes", "SBX_MEMORY_PEAK_BYTES"},
-    [USAGE_READ] = {"io.stat", "rbytes=", "io_read_bytes", "SBX_IO_READ_BYTES"},
-    [USAGE_WRITTEN] = {"io.stat", "wbytes=", "io_written_bytes", "SBX_IO_WRITTEN_BYTES"},
-};
+#include "usage.h"
 
 static bool exists(int dir, const char *path) {
     return faccessat(dir, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
@@ -48,22 +30,22 @@ static Outcome infer_outcome(bool supervised, int cgroup, const char *result) {
 }
 
 static void log_release(int cgroup, const char *result, json_t *verdict) {
-    Formatted shown[USAGE_COUNT];
+    Formatted shown[USAGE_COUNTER_COUNT];
     Fields fields = {0};
 
-    for (size_t i = 0; i < USAGE_COUNT; i++) {
+    for (size_t i = 0; i < USAGE_COUNTER_COUNT; i++) {
         uint64_t value;
         shown[i] = (Formatted){"unknown"};
-        if (file_read_counter(cgroup, usages[i].file, usages[i].key, &value) < 0)
+        if (file_read_counter(cgroup, usage_figures[i].file, usage_figures[i].key, &value) < 0)
             continue;
         shown[i] = i == USAGE_CPU ? format_time(value) : format_size(value);
-        fields_add_number(&fields, usages[i].field, value);
-        json_object_set_new(verdict, usages[i].member, json_integer((json_int_t)value));
+        fields_add_number(&fields, usage_figures[i].journal_field, value);
+        json_object_set_new(verdict, usage_figures[i].member, json_integer((json_int_t)value));
     }
     fields_add(&fields, "SBX_SERVICE_RESULT", result);
     journal_log(EVENT_RELEASED, LOG_INFO, &fields,
                 "Released. CPU time %s, peak memory %s, read %s, written %s.", shown[USAGE_CPU].text,
-                shown[USAGE_MEMORY].text, shown[USAGE_READ].text, shown[USAGE_WRITTEN].text);
+                shown[USAGE_MEMORY_PEAK].text, shown[USAGE_READ].text, shown[USAGE_WRITTEN].text);
 }
 
 void verdict_write(const char *name, int run, int cgroup, bool paused) {

@@ -6,13 +6,12 @@
 #include "paths.h"
 #include "storage-count.h"
 
-#define API_USER "sbx-api"
 #define USER_LIMIT_NAME "MaxStoragePerUser= in " SBX_HOST_CONF
 /* So many fit in one answer. */
 #define OWNERS_MAX 1400
 
 bool uid_is_api(uid_t uid) {
-    const struct passwd *api = getpwnam(API_USER);
+    const struct passwd *api = getpwnam(SBX_API_USER);
 
     return api && api->pw_uid == uid;
 }

@@ -213,11 +213,12 @@ int request_storage(Request *request, Error *error) {
 
 int request_remove(Request *request, Error *error) {
     const char *name = json_get_text(request->body, "snapshot", "");
+    uid_t owner = request->caller == 0 ? (uid_t)json_get_number(request->body, "owner", 0) : request->caller;
 
     int r = snapshot_name_check(name, error);
     if (r < 0)
         return r;
-    r = snapshot_remove(request->caller, name, SNAPSHOT_NAMED);
+    r = snapshot_remove(owner, name, SNAPSHOT_NAMED);
     if (r == -ENOENT)
         return snapshot_missing(name, SNAPSHOT_NAMED, error);
     if (r < 0)

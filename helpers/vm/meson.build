@@ -42,6 +42,7 @@ supervisor = static_library(
         'status-line.c',
         'supervisor.c',
         'transfer.c',
+        'usage-total.c',
         'vmm-process.c',
         'workspace-upload.c',
         'writeback.c',

@@ -19,6 +19,8 @@
 #include "owning-client.h"
 #include "sandbox-spec.h"
 #include "sleep.h"
+#include "usage-total.h"
+#include "usage.h"
 
 /* What became of the results. It is NULL until the owning client has said. */
 static json_t *results;
@@ -203,6 +205,7 @@ json_t *report_status(void) {
     /* clang-format on */
     json_object_update_new(status, live);
     json_object_set_new(status, "port_connections", json_integer(guest_ports_count()));
+    json_object_set_new(status, USAGE_EARLIER, usage_total_earlier());
     return status;
 }
 

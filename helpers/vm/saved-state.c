@@ -16,6 +16,8 @@
 #include "lost-executions.h"
 #include "main-command.h"
 #include "sandbox-spec.h"
+#include "usage-total.h"
+#include "usage.h"
 
 /* A ring and its header. */
 #define SAVED_FILE_SIZE_MAX (RING_SIZE + 4 * KIB)
@@ -125,6 +127,8 @@ int saved_state_write(SnapshotKind kind, usec_t frozen_at, int sandbox_file, int
         return r;
 
     auto_json json_t *sandbox = describe_sandbox(&writer, frozen_at);
+    if (kind == SNAPSHOT_PAUSED)
+        json_object_set_new(sandbox, USAGE_SAVED, usage_total_measure());
     auto_free char *text = json_dumps(sandbox, JSON_COMPACT);
     if (!text)
         return -ENOMEM;
@@ -222,6 +226,8 @@ static int restore_state(int sandbox_file, int executions_file, Error *error) {
     int r = read_sandbox_file(sandbox_file, &sandbox);
     if (r < 0)
         return error_system(error, r, "cannot read the saved sandbox's state");
+    if (sandbox_spec()->start_kind == START_PAUSED)
+        usage_total_take_over(json_object_get(sandbox, USAGE_SAVED));
     r = restore_executions(sandbox, executions_file);
     if (r < 0)
         return error_system(error, r, "cannot take over the saved sandbox's executions");

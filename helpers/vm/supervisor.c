@@ -42,6 +42,7 @@
 #include "status-line.h"
 #include "syscall-filter.h"
 #include "transfer.h"
+#include "usage-total.h"
 #include "vmm-process.h"
 #include "workspace-upload.h"
 #include "writeback.h"
@@ -78,6 +79,7 @@ void supervisor_init(const Handover *handover) {
     lifecycle_init(handover->started);
     expiry_init();
     vmm_process_init(&handover->jail);
+    usage_total_init(handover->jail.unit_cgroup);
     guest_console_init(handover->jail.console);
     agent_link_init(handover->jail.link_listener);
     workspace_upload_init(handover->writable_workspace);

@@ -6,6 +6,9 @@
 #define SBX_JOB_CONF_DIR SBX_CONF_DIR "/jobs"
 #define SBX_SOURCE_CONF_DIR SBX_CONF_DIR "/sources"
 
+/* The user who owns the sandboxes and snapshots of all of the API's tenants. */
+#define SBX_API_USER "sbx-api"
+
 #define SBX_STATE_DIR "/var/lib/sbx"
 #define SBX_API_DIR SBX_STATE_DIR "/api"
 #define SBX_BROKER_DIR SBX_STATE_DIR "/broker"

@@ -164,9 +164,14 @@ static int list_for_all_users(int store, SnapshotKind kind, json_t *list) {
         auto_close int folder = dir_open(store, entry->d_name);
         if (folder < 0)
             continue;
+        size_t first = json_array_size(list);
         int r = snapshot_list(folder, kind, list);
         if (r < 0)
             return r;
+        /* A damaged snapshot has no record to say whose it is. */
+        for (size_t i = first; i < json_array_size(list); i++)
+            json_object_set_new(json_array_get(list, i), "owner",
+                                json_integer(strtoll(entry->d_name, NULL, 10)));
     }
     return 0;
 }

@@ -54,6 +54,21 @@ int caller_from_uid(uid_t uid, Caller *caller, Error *error) {
     return 0;
 }
 
+int caller_check_key(Service *service, const Caller *caller, Error *error) {
+    Sql *registry;
+
+    if (caller->is_user)
+        return 0;
+    int r = registry_open(service, &registry, error);
+    if (r < 0)
+        return r;
+    r = sql_run(registry, error, "SELECT id FROM keys WHERE id = $1 AND revoked IS NOT NULL",
+                SQL_TEXT(caller->key));
+    if (r > 0)
+        return refuse(error, "unauthorized", "the key was revoked while this request was under way");
+    return r;
+}
+
 void caller_done(Caller *caller) {
     json_decref(TAKE(caller->rights));
 }

@@ -19,6 +19,8 @@ int caller_from_key(Service *service, const char *secret, size_t size, Caller *c
 /* `uid` must come from the kernel, and from a socket that is never put behind a proxy. A local user has
  * rights for tasks, and no quota for sandboxes or snapshots. */
 int caller_from_uid(uid_t uid, Caller *caller, Error *error);
+/* Gives unauthorized if the caller's key has been revoked since the request began. */
+int caller_check_key(Service *service, const Caller *caller, Error *error);
 void caller_done(Caller *caller);
 
 /* One of the rights that are counts, such as "max_sandboxes". It is 0 if the caller lacks it. */

@@ -3,6 +3,7 @@ layer_sources = files(
     # The caller, and the limits that apply to it
     'caller.c',
     'idempotency.c',
+    'key-stop.c',
     'named-lock.c',
     'rate-limit.c',
     'registry.c',
@@ -12,17 +13,21 @@ layer_sources = files(
     'service-request.c',
     'service.c',
     'storage-quota.c',
+    'usage-store.c',
 
     # The operations
+    'service-aliases.c',
     'service-executions.c',
     'service-files.c',
     'service-host.c',
     'service-keys.c',
+    'service-lookups.c',
     'service-sandboxes.c',
     'service-snapshots.c',
     'service-storage.c',
     'service-submit.c',
     'service-tasks.c',
+    'service-usage.c',
     'service-workers.c',
 
     # Accepting connections

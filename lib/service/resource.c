@@ -9,6 +9,7 @@
 #include "named-lock.h"
 #include "registry.h"
 #include "slot.h"
+#include "usage-store.h"
 
 /* The row of an ended resource is kept as long as the record of a run is. */
 #define ENDED_KEPT (7 * DAY)
@@ -102,7 +103,7 @@ static bool may_be_saved(ResourceKind kind, const char *name) {
     return !has_reason(&error, kinds[kind].missing_reason);
 }
 
-static bool may_exist(ResourceKind kind, const char *name) {
+bool resource_may_exist(ResourceKind kind, const char *name) {
     if (kind == RESOURCE_SNAPSHOT)
         return may_be_saved(kind, name);
 
@@ -159,6 +160,19 @@ static void undo_if_abandoned(const Service *service, Sql *sql, ResourceKind kin
         (void)undo_creation(sql, kind, seed, &(Error){0});
 }
 
+int resource_await_creation(Service *service, const json_t *row, usec_t timeout, Error *error) {
+    const char *seed = json_get_text(row, "creation", "");
+    Sql *sql;
+
+    int r = registry_open(service, &sql, error);
+    if (r < 0)
+        return r;
+    auto_close int lock = lock_take(service->folder, "creation", seed, timeout);
+    if (lock < 0)
+        return refuse(error, "in_progress", "the sandbox %s is still starting", json_get_text(row, "id", ""));
+    return undo_creation(sql, RESOURCE_SANDBOX, seed, error);
+}
+
 int resources_undo_abandoned(Service *service, Error *error) {
     auto_json json_t *rows = NULL;
     const json_t *row;
@@ -185,8 +199,10 @@ static bool refresh_row(Request *request, Sql *sql, ResourceKind kind, const jso
         undo_if_abandoned(request->service, sql, kind, json_get_text(row, "creation", ""));
         return false;
     }
-    if (may_exist(kind, json_get_text(row, "name", "")))
+    if (resource_may_exist(kind, json_get_text(row, "name", "")))
         return true;
+    if (kind == RESOURCE_SANDBOX)
+        usage_remember(request->service, row);
     (void)resource_mark_ended(request, row, &(Error){0});
     return false;
 }
@@ -215,6 +231,30 @@ static int collect_existing(Request *request, ResourceKind kind, int64_t before,
             json_array_append(found, row);
     }
     return description_return(TAKE(found), ret_rows, error);
+}
+
+int resource_find_alias(Request *request, const char *alias, json_t **ret_row, Error *error) {
+    auto_json json_t *rows = NULL;
+    json_t *row;
+    size_t i;
+    Sql *sql;
+
+    int r = registry_open(request->service, &sql, error);
+    if (r < 0)
+        return r;
+    r = sql_rows(
+        sql, &rows, error,
+        "SELECT * FROM resources WHERE tenant = $1 AND alias = $2 AND ended IS NULL ORDER BY seq DESC",
+        SQL_TEXT(request->caller.tenant), SQL_TEXT(alias));
+    if (r < 0)
+        return r;
+    json_array_foreach (rows, i, row) {
+        if (!refresh_row(request, sql, RESOURCE_SANDBOX, row))
+            continue;
+        *ret_row = json_incref(row);
+        return 1;
+    }
+    return 0;
 }
 
 int resource_list(Request *request, ResourceKind kind, const Page *page, json_t **ret_rows, Error *error) {
@@ -246,6 +286,10 @@ static uint64_t quota_of(const Creation *creation) {
 static int add_rows_within_quota(const Creation *creation, const char *metadata, Error *error) {
     const char *tenant = creation->request->caller.tenant, *kind = kinds[creation->kind].name;
 
+    /* This is in the same transaction as the rows. So whoever revokes the key afterwards finds them. */
+    int r = caller_check_key(creation->request->service, &creation->request->caller, error);
+    if (r < 0)
+        return r;
     int existing = sql_run(creation->registry, error,
                            "SELECT seq FROM resources WHERE tenant = $1 AND kind = $2 AND ended IS NULL",
                            SQL_TEXT(tenant), SQL_TEXT(kind));
@@ -256,12 +300,12 @@ static int add_rows_within_quota(const Creation *creation, const char *metadata,
 
     for (uint64_t i = 0; i < creation->count; i++) {
         ResourceId id = resource_id(creation->request, creation->kind, i);
-        int r =
-            sql_run(creation->registry, error,
-                    "INSERT INTO resources (id, kind, tenant, creation, name, metadata, created, started) "
-                    "VALUES ($1, $2, $3, $4, $1, $5, sbx_now(), sbx_now())",
+        r = sql_run(creation->registry, error,
+                    "INSERT INTO resources "
+                    "(id, kind, tenant, creation, name, metadata, key, alias, created, started) "
+                    "VALUES ($1, $2, $3, $4, $1, $5, $6, $7, sbx_now(), sbx_now())",
                     SQL_TEXT(id.text), SQL_TEXT(kind), SQL_TEXT(tenant), SQL_TEXT(seed_of(creation)),
-                    SQL_TEXT(metadata));
+                    SQL_TEXT(metadata), SQL_TEXT(creation->request->caller.key), SQL_TEXT(creation->alias));
         if (r < 0)
             return r;
     }
@@ -352,9 +396,12 @@ int creation_set_name(const Creation *creation, const char *name, Error *error) 
 }
 
 int creation_commit(Creation *creation, Error *error) {
-    int r = sql_run(creation->registry, error,
-                    "UPDATE resources SET ready = 1, started = sbx_now() WHERE creation = $1",
-                    SQL_TEXT(seed_of(creation)));
+    int r = caller_check_key(creation->request->service, &creation->request->caller, error);
+    if (r < 0)
+        return r;
+    r = sql_run(creation->registry, error,
+                "UPDATE resources SET ready = 1, started = sbx_now() WHERE creation = $1",
+                SQL_TEXT(seed_of(creation)));
     if (r < 0)
         return r;
     creation->is_pending = false;

@@ -15,6 +15,8 @@ typedef enum ResourceKind {
 /* Gives the row of one of the caller's resources, which may have ended. Any other id gives no_sandbox or
  * no_snapshot. */
 int resource_find(Request *request, ResourceKind kind, const char *id, json_t **ret_row, Error *error);
+/* Returns 1 with the row of the caller's sandbox that has the alias and still exists, or 0. */
+int resource_find_alias(Request *request, const char *alias, json_t **ret_row, Error *error);
 /* Gives the rows of the caller's resources that still exist, newest first: the page, and one more. */
 int resource_list(Request *request, ResourceKind kind, const Page *page, json_t **ret_rows, Error *error);
 
@@ -25,6 +27,11 @@ int resource_mark_resumed(Request *request, const json_t *row, Error *error);
 /* Writes the row's member "started" back to the registry. */
 int resource_store_started(Request *request, const json_t *row, Error *error);
 
+/* Whether the host still has the job or the snapshot. It says yes if it cannot tell. */
+bool resource_may_exist(ResourceKind kind, const char *name);
+
+/* Waits until the creation of a sandbox's row is over, and removes what it has left unless it succeeded. */
+int resource_await_creation(Service *service, const json_t *row, usec_t timeout, Error *error);
 /* Removes every tenant's sandboxes and snapshots whose creation a killed process left unfinished. */
 int resources_undo_abandoned(Service *service, Error *error);
 
@@ -42,6 +49,7 @@ typedef struct Creation {
     Request *request;
     ResourceKind kind;
     uint64_t count;
+    const char *alias; /* It may be set for a single sandbox, before creation_begin(). */
     Sql *registry;
     int lock;
     bool is_pending; /* Rows were added, and are not ready yet. */
@@ -53,6 +61,7 @@ Creation creation_new(Request *request, ResourceKind kind, uint64_t count);
 int creation_begin(Creation *creation, const json_t *metadata, Error *error);
 /* Records the job's name, for a single sandbox whose name is not its id. */
 int creation_set_name(const Creation *creation, const char *name, Error *error);
+/* Like creation_begin(), it fails if the caller's key has been revoked meanwhile. */
 int creation_commit(Creation *creation, Error *error);
 void creation_done(Creation *creation);
 #define auto_creation ON_EXIT(creation_done)

@@ -13,6 +13,7 @@
 #include "resource.h"
 #include "rights.h"
 #include "storage-quota.h"
+#include "usage-store.h"
 
 #define EXTENSION_TIMEOUT MINUTE
 
@@ -61,6 +62,8 @@ static int describe(const json_t *row, const json_t *facts, const Outcome *outco
         describe_ending(outcome), "memory_mib", describe_mib(facts, "memory_bytes"), "disk_mib",
         describe_mib(facts, "disk_bytes"), "ttl_left_seconds", describe_seconds(facts, "ttl_left_usec"));
 
+    if (json_get_text(row, "alias", NULL))
+        json_object_set(sandbox, "alias", json_object_get(row, "alias"));
     for (size_t i = 0; i < COUNT_OF(copied); i++) {
         json_t *value = json_object_get(facts, copied[i]);
         if (value)
@@ -189,6 +192,7 @@ int sandbox_create(Request *request, json_t *order, json_t **ret, Error *error) 
     if (r < 0)
         return blame_member(&request->blame, member, r);
 
+    creation.alias = json_get_text(order, "alias", NULL);
     int exists = creation_begin(&creation, json_object_get(order, "metadata"), error);
     if (exists < 0)
         return exists;
@@ -208,7 +212,7 @@ int sandbox_stop(Request *request, const char *id, json_t **ret, Error *error) {
     int r = target_find(request, id, error);
     if (r < 0)
         return r;
-    r = client_discard(&target->connection, error);
+    r = usage_discard_and_remember(request->service, target->row, &target->connection, error);
     if (r < 0 && !has_reason(error, "no_sandbox"))
         return r;
     *error = (Error){0};

@@ -4,7 +4,8 @@
 #include "description.h"
 #include "service-request.h"
 
-/* `order` is a SandboxRequest. Defaults are written into it. */
+/* `order` is a SandboxRequest. Defaults are written into it. Only service-aliases.c may add the member
+ * "alias". */
 int sandbox_create(Request *request, json_t *order, json_t **ret, Error *error);
 /* This also describes a sandbox that has ended, for as long as its record is kept. */
 int sandbox_get(Request *request, const char *id, json_t **ret, Error *error);

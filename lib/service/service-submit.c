@@ -5,6 +5,7 @@
 #include <sodium.h>
 
 #include "format.h"
+#include "key-stop.h"
 #include "order.h"
 #include "output.h"
 #include "rights.h"
@@ -229,6 +230,21 @@ static int check_storage_quota(const Request *request, Sql *store, const TaskFil
     return 0;
 }
 
+/* key-stop.c relies on this lock and this check. */
+static int insert_unless_revoked(const Request *request, Sql *store, const NewTask *task, Error *error) {
+    const Caller *caller = &request->caller;
+
+    if (caller->is_user)
+        return task_insert(store, task, error);
+    auto_close int lock = key_lock_submissions(request->service, caller->key, error);
+    if (lock < 0)
+        return lock;
+    int r = caller_check_key(request->service, caller, error);
+    if (r < 0)
+        return r;
+    return task_insert(store, task, error);
+}
+
 static int insert_within_quotas(const Request *request, Sql *store, const NewTask *task, Error *error) {
     int r;
 
@@ -256,7 +272,7 @@ static int insert_within_quotas(const Request *request, Sql *store, const NewTas
     r = account_charge_task(&account, task_files_size(task->files), error);
     if (r < 0)
         return r;
-    return task_insert(store, task, error);
+    return insert_unless_revoked(request, store, task, error);
 }
 
 /* JSON lets a caller write an integer as 3.0, so json_get_number() will not do. */
@@ -282,6 +298,9 @@ static int enqueue(Request *request, Sql *store, json_t *order, Error *error) {
         return r;
 
     auto_json json_t *needs = make_needs(order, &seal), *summary = make_summary(order);
+    /* The key has no column, because older hosts of a fleet would refuse a store with a new schema. */
+    if (!request->caller.is_user && json_object_set_new(summary, "key", json_string(request->caller.key)) < 0)
+        return error_oom(error);
     NewTask task = {
         .id = request->task,
         .tenant = request->caller.tenant,

@@ -18,5 +18,6 @@ layer_sources = files(
     'snapshot.c',
     'storage-count.c',
     'storage.c',
+    'usage.c',
 )
 layer_uses = [lib_wire, lib_config, blkid, ext2fs, systemd]

@@ -7,6 +7,7 @@
 #include "ring.h"
 #include "run.h"
 #include "slot.h"
+#include "usage.h"
 
 RunFileName run_file_name(uint32_t id, Stream stream) {
     static const char *const endings[STREAM_COUNT] = {
@@ -49,6 +50,15 @@ static bool still_admitted(const json_t *info) {
     return slot_is_current(json_get_text(info, "name", ""), json_get_text(info, "invocation", ""));
 }
 
+static void add_earlier_usage(int run, json_t *sandbox) {
+    auto_json json_t *file = NULL;
+
+    if (json_read_file(run, RUN_DATA "/" RUN_USAGE, &file) < 0)
+        return;
+    Usage earlier = usage_from_json(file);
+    json_object_set_new(sandbox, USAGE_EARLIER, usage_to_json(&earlier));
+}
+
 int run_read(int run, json_t **ret, Error *error) {
     /* Each of these may say how the run ended. An earlier one takes precedence over a later one. */
     static const char *const endings[] = {RUN_REFUSAL, RUN_DATA "/" RUN_OUTCOME, RUN_VERDICT};
@@ -73,6 +83,7 @@ int run_read(int run, json_t **ret, Error *error) {
         if (json_object_update_missing(sandbox, ending) < 0)
             return error_oom(error);
     }
+    add_earlier_usage(run, sandbox);
     if (!json_object_get(sandbox, "status"))
         sandbox = outcome_to_json(&unwritten, sandbox);
     if (!sandbox)

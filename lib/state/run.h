@@ -20,6 +20,7 @@
 #define RUN_FORKS "forks"          /* by root; its length counts the clones that were forked from it */
 #define RUN_DATA "data"            /* the supervisor's folder; root never reads what is in it */
 #define RUN_OUTCOME "outcome.json" /* in RUN_DATA */
+#define RUN_USAGE "usage.json"     /* in RUN_DATA, if the sandbox has had earlier runs */
 
 typedef struct RunFileName {
     char text[32];

@@ -7,6 +7,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_RESULTS_CHOICE] = "results_choice",
     [LINK_FEATURE_QUERY] = "query",
     [LINK_FEATURE_PORTS] = "ports",
+    [LINK_FEATURE_USAGE] = "usage",
 };
 
 const char *link_feature_name(LinkFeature feature) {

@@ -22,6 +22,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_QUERY,
     /* The agent takes OPEN, and connects to a port on the guest's loopback (port-stream.h). */
     LINK_FEATURE_PORTS,
+    /* A query may ask the question "usage". */
+    LINK_FEATURE_USAGE,
     LINK_FEATURE_COUNT,
 } LinkFeature;
 

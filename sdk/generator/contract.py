@@ -26,7 +26,7 @@ OPTIONS = {
 }
 REPLIES = (
     *("Sandbox", "Execution", "StreamEvent", "InputState", "FileReport", "Snapshot", "Task"),
-    *("Image", "Storage", "Health", "ErrorDetail"),
+    *("Image", "Storage", "Usage", "Health", "ErrorDetail"),
 )
 
 

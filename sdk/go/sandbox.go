@@ -48,6 +48,11 @@ func (c *connection) sandbox(info SandboxInfo, err error) (*Sandbox, error) {
 	return newSandbox(c, info), nil
 }
 
+// Usage says what the sandbox uses now and has used in all. It is not activity, and does not wake it.
+func (s *Sandbox) Usage(ctx context.Context) (Usage, error) {
+	return call[Usage](ctx, s.connection, request{method: http.MethodGet, path: s.path + "/usage"})
+}
+
 // Stop stops the sandbox, whether it is running or paused. It is safe to repeat.
 func (s *Sandbox) Stop(ctx context.Context) error { return s.update(ctx, http.MethodDelete, "") }
 

@@ -242,6 +242,10 @@ type SandboxInfo struct {
 	Object string `json:"object"`
 	// Its job's name on the host, as in journalctl SBX_JOB=NAME.
 	Name string `json:"name"`
+	// The name that its tenant gave it, if it was created under one. Its clones have none.
+	Alias string `json:"alias,omitempty"`
+	// Only in the reply to a get-or-create: false if that request created the sandbox.
+	Existed bool `json:"existed,omitempty"`
 	// One of: starting, running, unresponsive, paused, stopping, ended.
 	State string `json:"state"`
 	// What happens when ttl_seconds have passed. The default is stop.
@@ -393,10 +397,12 @@ type Snapshot struct {
 
 // TaskInfo is received from the API.
 type TaskInfo struct {
-	ID     string    `json:"id"`
-	Object string    `json:"object"`
-	Tenant string    `json:"tenant"`
-	State  TaskState `json:"state"`
+	ID     string `json:"id"`
+	Object string `json:"object"`
+	Tenant string `json:"tenant"`
+	// The id of the key that submitted it, if a key did.
+	Key   string    `json:"key,omitempty"`
+	State TaskState `json:"state"`
 	// For display: escaped, and cut to 200 bytes.
 	Command        string  `json:"command"`
 	Image          string  `json:"image"`
@@ -459,6 +465,54 @@ type Storage struct {
 	// Saved state that running sandboxes still hold.
 	RunningBytes int64 `json:"running_bytes"`
 	TasksBytes   int64 `json:"tasks_bytes"`
+}
+
+// UsageTotal is received from the API. The host's figures for the sandbox's whole life, across pauses and rollbacks. They never fall. One that the host cannot measure is 0.
+type UsageTotal struct {
+	CPUSeconds float64 `json:"cpu_seconds"`
+	// The time for which it was not paused.
+	RunningSeconds  float64 `json:"running_seconds"`
+	MemoryPeakBytes int64   `json:"memory_peak_bytes"`
+	// From the host's disks.
+	IOReadBytes int64 `json:"io_read_bytes"`
+	// To the host's disks.
+	IOWrittenBytes int64 `json:"io_written_bytes"`
+}
+
+// CurrentUsage is received from the API. The host's figures for this moment.
+type CurrentUsage struct {
+	// Over the last fifth of a second. 100 is one whole CPU.
+	CPUPercent float64 `json:"cpu_percent"`
+	// The host's memory that the sandbox takes. It is absent on a host without the memory controller.
+	MemoryBytes int64 `json:"memory_bytes,omitempty"`
+}
+
+// GuestUsage is received from the API. The guest's own word. Code in the sandbox can choose these figures, within the size of its machine, so never bill or decide by them.
+type GuestUsage struct {
+	MemoryTotalBytes int64 `json:"memory_total_bytes"`
+	// What is not available to new programs.
+	MemoryUsedBytes  int64 `json:"memory_used_bytes"`
+	MemoryCacheBytes int64 `json:"memory_cache_bytes"`
+	// The scratch disk, which holds what is written outside /workspace.
+	DiskTotalBytes      int64 `json:"disk_total_bytes"`
+	DiskUsedBytes       int64 `json:"disk_used_bytes"`
+	WorkspaceTotalBytes int64 `json:"workspace_total_bytes"`
+	WorkspaceUsedBytes  int64 `json:"workspace_used_bytes"`
+}
+
+// Usage is received from the API. What a sandbox uses. sbx.usage(7) says how each figure is measured.
+type Usage struct {
+	Object  string `json:"object"`
+	Sandbox string `json:"sandbox"`
+	// Seconds since the epoch.
+	Measured float64    `json:"measured"`
+	Total    UsageTotal `json:"total"`
+	// Present while the sandbox runs.
+	Current *CurrentUsage `json:"current,omitempty"`
+	// Present while the sandbox runs, if its guest answered.
+	GuestReported *GuestUsage `json:"guest_reported,omitempty"`
+	// Why a sandbox that runs has no guest_reported. One of: old_agent, no_answer.
+	GuestError string `json:"guest_error,omitempty"`
 }
 
 // Health is received from the API.

@@ -132,6 +132,24 @@ def test_the_same_agent_behaving_gives_normal_results(folder, box):
     assert misbehave(box, steps)["reason"] == "not_found"
 
 
+def test_a_guests_figures_are_bounded_and_kept_apart(create):
+    box = create("--memory", "128M")
+    parts = ("memory_total", "memory_used", "memory_cache", "disk_total", "disk_used")
+    parts += ("workspace_total", "workspace_used")
+
+    def usage_after(value, *more):
+        claims = b"".join(f"{part}_bytes={value}\0".encode() for part in parts) + b"cpu_usec=0\0"
+        answer = bytes.fromhex(frame(Frame.MESSAGE, claims, channel=0))
+        arm(box, then_send(answer, *more))
+        usage = sbxctl_json("usage", box.name)
+        assert usage["cpu_usec"] > 0
+        return usage.get("guest_reported") or usage["guest_error"]
+
+    assert usage_after(7) == {f"{part}_bytes": 7 for part in parts}
+    assert sorted(set(usage_after(10**19 - 1).values())) == [16 * MIB, 128 * MIB]
+    assert usage_after(-1) == usage_after("\x1b[2J") == usage_after(7, b"more") == "no_answer"
+
+
 EXTEND = json.dumps({"version": 1, "request": "extend", "usec": 1}).encode()
 BREACHES = {
     "a byte too large": [write(header(Frame.DATA, 65537, stream=OUT)), write("00", count=65537)],

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "bundle.h"
+#include "client-guest-usage.h"
 #include "eval-report.h"
 #include "fuzz.h"
 #include "message.h"
@@ -235,6 +236,17 @@ static void fuzz_keys(Input input) {
     REQUIRE(keys.retired_count <= RETIRED_KEYS_MAX);
 }
 
+static void fuzz_guest_usage(Input input) {
+    Frame record = {.size = (uint32_t)input.left, .payload = input.at};
+    const json_t *figure;
+    const char *name;
+
+    auto_json json_t *usage = guest_usage_parse(&record, 128 * MIB, GIB);
+    json_object_foreach (usage, name, figure)
+        REQUIRE((uint64_t)json_integer_value(figure) <= (text_after(name, "memory") ? 128 * MIB : GIB));
+    REQUIRE(json_get_number(usage, "disk_used_bytes", 0) <= json_get_number(usage, "disk_total_bytes", 0));
+}
+
 void fuzz_one(Input input) {
     fuzz_choose((const Parser[]){{'f', fuzz_frames},
                                  {'t', fuzz_text},
@@ -246,6 +258,7 @@ void fuzz_one(Input input) {
                                  {'b', fuzz_bundle},
                                  {'m', fuzz_manifest},
                                  {'k', fuzz_keys},
+                                 {'u', fuzz_guest_usage},
                                  {0}},
                 input);
 }

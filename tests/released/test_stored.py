@@ -80,3 +80,13 @@ def test_a_queued_task_runs_on_an_imported_image_with_its_files_and_secrets(old_
     seen = dict(line.split("=", 1) for line in printed.splitlines())
     assert (seen["KEPT"], seen["SEALED"]) == ("imported", "secret")
     assert seen["input"] == f"{seen['uid']}:100644"
+
+
+def test_the_registry_learns_which_key_made_a_sandbox_and_a_snapshot(old_api_snapshot):
+    api, sandbox = old_api_snapshot.api, old_api_snapshot.sandbox
+    shown = sbxctl_json("status", sandbox.id)
+    assert (shown["name"], shown["key"]) == (sandbox.name, api.key["id"])
+    keys = {each["name"]: each.get("key") for each in sbxctl_json("snapshot", "list")}
+    assert keys[old_api_snapshot.id] == api.key["id"]
+    usage = api("GET", f"{sandbox.path}/usage")
+    assert usage["total"]["cpu_seconds"] > 0 and usage["guest_error"] == "old_agent"

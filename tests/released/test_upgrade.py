@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import world
 from guest import exchange, reachable, request
-from host import Box, leftovers, main_pid, output, sbxctl_json, show
+from host import Box, leftovers, main_pid, output, run, sbxctl_json, show
 
 
 def runs_a_replaced_program(pid):
@@ -17,6 +17,14 @@ def runs_a_replaced_program(pid):
 def test_the_released_launcher_starts_a_new_sandbox():
     assert runs_a_replaced_program(main_pid("sbx-launch.service"))
     assert output("sbxctl", "run", "--", "echo", "started") == "started\n"
+
+
+@pytest.mark.first
+def test_the_released_launcher_does_not_take_anothers_snapshot_for_roots(old_saves):
+    assert runs_a_replaced_program(main_pid("sbx-launch.service"))
+    refused = run("sbxctl", "snapshot", "remove", "nobody/snapshot")
+    assert refused.returncode == 125 and "before the upgrade" in refused.stderr
+    assert "snapshot " in output("sbxctl", "snapshot", "list")
 
 
 @pytest.mark.vmm

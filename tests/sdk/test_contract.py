@@ -30,6 +30,7 @@ phases.coverage.unexpected-methods = ["TRACE"]
 
 [parameters]
 "path.sandbox" = "{box}"
+"path.alias" = "kept"
 "path.execution" = "{execution}"
 "path.snapshot" = "{snapshot}"
 "path.task" = "{task}"
@@ -51,7 +52,7 @@ def configuration(new_key, tmp_path):
     with sbx.Client(api_key=key) as client:
         task = client.create_task(["sh", "-c", "echo made >0"])
         task.wait().check()
-        with client.create_sandbox() as box, client.create_sandbox() as spare:
+        with client.get_or_create_sandbox("kept") as box, client.create_sandbox() as spare:
             box.write_file("kept/file", "text")
             execution = box.start(["echo", "done"])
             execution.wait().check()

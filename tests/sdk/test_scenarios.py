@@ -52,6 +52,12 @@ def test_a_sandbox_sleeps_and_a_file_call_wakes_it(play, new_key):
     play("sleeper", SBX_API_KEY=new_key())
 
 
+def test_an_alias_is_new_to_its_maker_even_if_the_first_reply_is_lost(play, new_key):
+    with proxy(is_lossy=True) as link:
+        play("aliases", SBX_API_KEY=new_key(), SBX_API_URL=link.url)
+    assert link.counts["lost"] >= 2
+
+
 def test_a_later_server_is_understood(play, shared):
     rewrites = {b'"timed_out"': b'"melted"', b'"no_sandbox"': b'"mislaid"'}
     with proxy(rewrites=rewrites) as link:

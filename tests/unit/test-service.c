@@ -105,7 +105,7 @@ static void a_key_works_until_it_is_revoked(void **state) {
     assert_int_equal(caller_limit(&request.caller, "max_snapshots"), 32);
     assert_reason(caller_from_key(&service, BYTES("secre"), &nobody, &error), "unauthorized");
 
-    assert_accepted(key_revoke(&root, request.caller.key, &revoked, &error), &error);
+    assert_accepted(key_revoke(&root, request.caller.key, false, &revoked, &error), &error);
     assert_reason(caller_from_key(&service, BYTES("secret"), &nobody, &error), "unauthorized");
     assert_string_equal(nobody.tenant, "");
 }
@@ -121,7 +121,7 @@ static void only_root_manages_keys_and_workers(void **state) {
     for (EACH(each, requests)) {
         assert_reason(key_create(*each, order, &none, &error), "not_allowed");
         assert_reason(key_list(*each, &page, &none, &error), "not_allowed");
-        assert_reason(key_revoke(*each, key.caller.key, &none, &error), "not_allowed");
+        assert_reason(key_revoke(*each, key.caller.key, true, &none, &error), "not_allowed");
         assert_reason(workers_list(*each, &page, &none, &error), "not_allowed");
         assert_reason(workers_set_draining(*each, "self", true, &none, &error), "not_allowed");
     }

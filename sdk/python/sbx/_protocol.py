@@ -107,6 +107,12 @@ def path_of(collection: str, id: str) -> str:
     return f"{collection}/{id}"
 
 
+def path_of_alias(alias: str) -> str:
+    if not re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.:@-]*", alias):
+        raise ValueError("an alias has letters, digits and '_', and after the first also '.:@-'")
+    return f"/v1/aliases/{alias}"
+
+
 def words_of(command: Sequence[str]) -> list[str]:
     if isinstance(command, str | bytes):
         raise TypeError('a command is a list of words; for a shell, give ["sh", "-c", TEXT]')

@@ -225,6 +225,10 @@ class SandboxInfo(TypedDict):
     object: Literal["sandbox"]
     name: str
     """Its job's name on the host, as in journalctl SBX_JOB=NAME."""
+    alias: NotRequired[str]
+    """The name that its tenant gave it, if it was created under one. Its clones have none."""
+    existed: NotRequired[bool]
+    """Only in the reply to a get-or-create: false if that request created the sandbox."""
     state: Literal["starting", "running", "unresponsive", "paused", "stopping", "ended"]
     on_ttl: NotRequired[LimitAction]
     """What happens when ttl_seconds have passed. The default is stop."""
@@ -369,6 +373,8 @@ class TaskInfo(TypedDict):
     id: str
     object: Literal["task"]
     tenant: str
+    key: NotRequired[str]
+    """The id of the key that submitted it, if a key did."""
     state: TaskState
     command: str
     """For display: escaped, and cut to 200 bytes."""
@@ -433,6 +439,61 @@ class Storage(TypedDict):
     running_bytes: int
     """Saved state that running sandboxes still hold."""
     tasks_bytes: int
+
+
+class UsageTotal(TypedDict):
+    """The host's figures for the sandbox's whole life, across pauses and rollbacks. They never
+    fall. One that the host cannot measure is 0."""
+
+    cpu_seconds: float
+    running_seconds: float
+    """The time for which it was not paused."""
+    memory_peak_bytes: int
+    io_read_bytes: int
+    """From the host's disks."""
+    io_written_bytes: int
+    """To the host's disks."""
+
+
+class CurrentUsage(TypedDict):
+    """The host's figures for this moment."""
+
+    cpu_percent: float
+    """Over the last fifth of a second. 100 is one whole CPU."""
+    memory_bytes: NotRequired[int]
+    """The host's memory that the sandbox takes. It is absent on a host without the memory
+    controller."""
+
+
+class GuestUsage(TypedDict):
+    """The guest's own word. Code in the sandbox can choose these figures, within the size of its
+    machine, so never bill or decide by them."""
+
+    memory_total_bytes: int
+    memory_used_bytes: int
+    """What is not available to new programs."""
+    memory_cache_bytes: int
+    disk_total_bytes: int
+    """The scratch disk, which holds what is written outside /workspace."""
+    disk_used_bytes: int
+    workspace_total_bytes: int
+    workspace_used_bytes: int
+
+
+class Usage(TypedDict):
+    """What a sandbox uses. sbx.usage(7) says how each figure is measured."""
+
+    object: Literal["usage"]
+    sandbox: str
+    measured: float
+    """Seconds since the epoch."""
+    total: UsageTotal
+    current: NotRequired[CurrentUsage]
+    """Present while the sandbox runs."""
+    guest_reported: NotRequired[GuestUsage]
+    """Present while the sandbox runs, if its guest answered."""
+    guest_error: NotRequired[Literal["old_agent", "no_answer"]]
+    """Why a sandbox that runs has no guest_reported."""
 
 
 class Health(TypedDict):

@@ -1,5 +1,5 @@
 import { type Abortable, Connection, wordsOf } from "./connection.js";
-import { Endpoint, pathOf } from "./endpoint.js";
+import { Endpoint, pathOf, pathOfAlias } from "./endpoint.js";
 import { Sandbox } from "./sandbox.js";
 import { Task } from "./task.js";
 import type * as types from "./types.js";
@@ -39,6 +39,23 @@ export class Client {
 
   async createSandbox(options: types.SandboxOptions & Abortable = {}): Promise<Sandbox> {
     return new Sandbox(this.#connection, await this.#connection.create("/v1/sandboxes", options));
+  }
+
+  /**
+   * The running or paused sandbox with this alias, or else a new one with these options.
+   * Its info.existed is false for exactly one of the callers that race.
+   */
+  async getOrCreateSandbox(
+    alias: string,
+    options: types.SandboxOptions & Abortable = {},
+  ): Promise<Sandbox> {
+    const path = pathOfAlias(alias);
+    return new Sandbox(this.#connection, await this.#connection.create(path, options));
+  }
+
+  /** The running or paused sandbox with this alias. */
+  async findSandbox(alias: string): Promise<Sandbox> {
+    return new Sandbox(this.#connection, await this.#connection.call("GET", pathOfAlias(alias)));
   }
 
   async getSandbox(id: string): Promise<Sandbox> {

@@ -32,6 +32,13 @@ export function pathOf(collection: string, id: string): string {
   return `${collection}/${id}`;
 }
 
+export function pathOfAlias(alias: string): string {
+  if (!/^\w[\w.:@-]*$/.test(alias)) {
+    throw new TypeError("an alias has letters, digits and '_', and after the first also '.:@-'");
+  }
+  return `/v1/aliases/${alias}`;
+}
+
 export class Endpoint {
   readonly #url: string;
   readonly #base: URL;

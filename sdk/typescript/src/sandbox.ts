@@ -43,6 +43,11 @@ export class Sandbox implements AsyncDisposable {
     return (this.info = await this.#connection.call<types.SandboxInfo>("GET", this.#path));
   }
 
+  /** What it uses now and has used in all. This is not activity, and does not wake it. */
+  usage(): Promise<types.Usage> {
+    return this.#connection.call("GET", `${this.#path}/usage`);
+  }
+
   async stop(): Promise<void> {
     this.info = await this.#connection.call("DELETE", this.#path);
   }

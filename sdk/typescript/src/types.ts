@@ -205,6 +205,10 @@ export interface SandboxInfo {
   object: "sandbox";
   /** Its job's name on the host, as in journalctl SBX_JOB=NAME. */
   name: string;
+  /** The name that its tenant gave it, if it was created under one. Its clones have none. */
+  alias?: string;
+  /** Only in the reply to a get-or-create: false if that request created the sandbox. */
+  existed?: boolean;
   state: "starting" | "running" | "unresponsive" | "paused" | "stopping" | "ended";
   /** What happens when ttl_seconds have passed. The default is stop. */
   on_ttl?: LimitAction;
@@ -346,6 +350,8 @@ export interface TaskInfo {
   id: string;
   object: "task";
   tenant: string;
+  /** The id of the key that submitted it, if a key did. */
+  key?: string;
   state: TaskState;
   /** For display: escaped, and cut to 200 bytes. */
   command: string;
@@ -408,6 +414,54 @@ export interface Storage {
   /** Saved state that running sandboxes still hold. */
   running_bytes: number;
   tasks_bytes: number;
+}
+
+/** The host's figures for the sandbox's whole life, across pauses and rollbacks. They never fall. One that the host cannot measure is 0. */
+export interface UsageTotal {
+  cpu_seconds: number;
+  /** The time for which it was not paused. */
+  running_seconds: number;
+  memory_peak_bytes: number;
+  /** From the host's disks. */
+  io_read_bytes: number;
+  /** To the host's disks. */
+  io_written_bytes: number;
+}
+
+/** The host's figures for this moment. */
+export interface CurrentUsage {
+  /** Over the last fifth of a second. 100 is one whole CPU. */
+  cpu_percent: number;
+  /** The host's memory that the sandbox takes. It is absent on a host without the memory controller. */
+  memory_bytes?: number;
+}
+
+/** The guest's own word. Code in the sandbox can choose these figures, within the size of its machine, so never bill or decide by them. */
+export interface GuestUsage {
+  memory_total_bytes: number;
+  /** What is not available to new programs. */
+  memory_used_bytes: number;
+  memory_cache_bytes: number;
+  /** The scratch disk, which holds what is written outside /workspace. */
+  disk_total_bytes: number;
+  disk_used_bytes: number;
+  workspace_total_bytes: number;
+  workspace_used_bytes: number;
+}
+
+/** What a sandbox uses. sbx.usage(7) says how each figure is measured. */
+export interface Usage {
+  object: "usage";
+  sandbox: string;
+  /** Seconds since the epoch. */
+  measured: number;
+  total: UsageTotal;
+  /** Present while the sandbox runs. */
+  current?: CurrentUsage;
+  /** Present while the sandbox runs, if its guest answered. */
+  guest_reported?: GuestUsage;
+  /** Why a sandbox that runs has no guest_reported. */
+  guest_error?: "old_agent" | "no_answer";
 }
 
 export interface Health {

@@ -245,6 +245,22 @@ async def sleeper(client):
     await box.stop()
 
 
+async def aliases(client):
+    box = await client.get_or_create_sandbox("chat:7", memory_mib=128)
+    again = await client.get_or_create_sandbox("chat:7")
+    assert (box.info["existed"], again.info["existed"], again.id) == (False, True, box.id)
+    assert (await client.find_sandbox("chat:7")).info["alias"] == "chat:7"
+    usage = await box.usage()
+    assert usage["current"]["cpu_percent"] >= 0 < usage["guest_reported"]["memory_used_bytes"]
+    await box.stop()
+    assert (await box.usage())["total"]["cpu_seconds"] >= usage["total"]["cpu_seconds"] > 0
+    with raises(sbx.ApiError) as caught:
+        await client.find_sandbox("chat:7")
+    assert caught.error.code == "no_sandbox"
+    with raises(ValueError):
+        await client.find_sandbox("../tasks")
+
+
 async def tasks(client):
     assert (await client.storage())["limit_bytes"] == 256 << 30
     assert "base" in [image["id"] async for image in client.list_images()]

@@ -229,6 +229,19 @@ const scenarios: Record<string, () => Promise<void>> = {
     assert.equal(String(await box.readFile("log")), "once\n");
   },
 
+  async aliases() {
+    const box = await client.getOrCreateSandbox("chat:7", { memory_mib: 128 });
+    const again = await client.getOrCreateSandbox("chat:7");
+    assert.deepEqual([box.info.existed, again.info.existed, again.id], [false, true, box.id]);
+    assert.equal((await client.findSandbox("chat:7")).info.alias, "chat:7");
+    const usage = await box.usage();
+    assert(usage.current && usage.guest_reported?.memory_used_bytes && usage.total.cpu_seconds);
+    await box.stop();
+    assert((await box.usage()).total.cpu_seconds >= usage.total.cpu_seconds);
+    await assert.rejects(client.findSandbox("chat:7"), { code: "no_sandbox" });
+    await assert.rejects(client.findSandbox("../tasks"), TypeError);
+  },
+
   async tasks() {
     assert.equal((await client.storage()).limit_bytes, 256 * 2 ** 30);
     assert((await ids(client.listImages())).includes("base"));

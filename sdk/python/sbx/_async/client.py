@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Self, Unpack
 
 from .. import types
-from .._protocol import Endpoint, path_of, words_of
+from .._protocol import Endpoint, path_of, path_of_alias, words_of
 from .connection import AsyncConnection
 from .sandbox import AsyncSandbox
 from .task import AsyncTask
@@ -51,6 +51,21 @@ class AsyncClient:
 
     async def create_sandbox(self, **options: Unpack[types.SandboxOptions]) -> AsyncSandbox:
         info = await self._connection.post("/v1/sandboxes", options, creates=True)
+        return AsyncSandbox(self._connection, info)
+
+    async def get_or_create_sandbox(
+        self, alias: str, **options: Unpack[types.SandboxOptions]
+    ) -> AsyncSandbox:
+        """The running or paused sandbox with this alias, or else a new one with these options.
+
+        Its info["existed"] is False for exactly one of the callers that race.
+        """
+        info = await self._connection.post(path_of_alias(alias), options, creates=True)
+        return AsyncSandbox(self._connection, info)
+
+    async def find_sandbox(self, alias: str) -> AsyncSandbox:
+        """The running or paused sandbox with this alias."""
+        info = await self._connection.call("GET", path_of_alias(alias))
         return AsyncSandbox(self._connection, info)
 
     async def get_sandbox(self, id: str) -> AsyncSandbox:

@@ -36,6 +36,11 @@ class AsyncSandbox:
         self.info = info
         return info
 
+    async def usage(self) -> types.Usage:
+        """What it uses now and has used in all. This is not activity, and does not wake it."""
+        usage: types.Usage = await self._connection.call("GET", f"{self._path}/usage")
+        return usage
+
     async def stop(self) -> None:
         self.info = await self._connection.call("DELETE", self._path)
 

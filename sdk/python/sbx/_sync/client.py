@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self, Unpack
 
 from .. import types
-from .._protocol import Endpoint, path_of, words_of
+from .._protocol import Endpoint, path_of, path_of_alias, words_of
 from .connection import Connection
 from .sandbox import Sandbox
 from .task import Task
@@ -54,6 +54,21 @@ class Client:
 
     def create_sandbox(self, **options: Unpack[types.SandboxOptions]) -> Sandbox:
         info = self._connection.post("/v1/sandboxes", options, creates=True)
+        return Sandbox(self._connection, info)
+
+    def get_or_create_sandbox(
+        self, alias: str, **options: Unpack[types.SandboxOptions]
+    ) -> Sandbox:
+        """The running or paused sandbox with this alias, or else a new one with these options.
+
+        Its info["existed"] is False for exactly one of the callers that race.
+        """
+        info = self._connection.post(path_of_alias(alias), options, creates=True)
+        return Sandbox(self._connection, info)
+
+    def find_sandbox(self, alias: str) -> Sandbox:
+        """The running or paused sandbox with this alias."""
+        info = self._connection.call("GET", path_of_alias(alias))
         return Sandbox(self._connection, info)
 
     def get_sandbox(self, id: str) -> Sandbox:

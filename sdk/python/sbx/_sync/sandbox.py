@@ -39,6 +39,11 @@ class Sandbox:
         self.info = info
         return info
 
+    def usage(self) -> types.Usage:
+        """What it uses now and has used in all. This is not activity, and does not wake it."""
+        usage: types.Usage = self._connection.call("GET", f"{self._path}/usage")
+        return usage
+
     def stop(self) -> None:
         self.info = self._connection.call("DELETE", self._path)
 

@@ -22,6 +22,7 @@ func main() {
 		"terminal": terminal, "large": large, "restart": restart, "interrupt": interrupt,
 		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "saved_disks": savedDisks, "tasks": tasks,
 		"novelties": novelties, "rate_limit": rateLimit, "untrusted": untrusted, "sleeper": sleeper,
+		"aliases": aliases,
 	}[os.Args[1]]()
 	fmt.Println(os.Args[1], "passed")
 }

@@ -225,6 +225,19 @@ func sleeper() {
 	succeed(box.Stop(ctx))
 }
 
+func aliases() {
+	box := must(client.GetOrCreateSandbox(ctx, "chat:7", &sbx.SandboxOptions{MemoryMiB: 128}))
+	again := must(client.GetOrCreateSandbox(ctx, "chat:7", nil))
+	equal([]any{box.Info().Existed, again.Info().Existed, again.ID}, []any{false, true, box.ID})
+	equal(must(client.FindSandbox(ctx, "chat:7")).Info().Alias, "chat:7")
+	usage := must(box.Usage(ctx))
+	equal(usage.Current != nil && usage.GuestReported.MemoryUsedBytes > 0 && usage.Total.CPUSeconds > 0, true)
+	succeed(box.Stop(ctx))
+	equal(must(box.Usage(ctx)).Total.CPUSeconds >= usage.Total.CPUSeconds, true)
+	equal(as[*sbx.APIError](errorOf(client.FindSandbox(ctx, "chat:7"))).Code, "no_sandbox")
+	equal(strings.Contains(errorOf(client.FindSandbox(ctx, "../tasks")).Error(), "an alias has"), true)
+}
+
 func tasks() {
 	equal(must(client.Storage(ctx)).Object, "storage")
 	equal(ids(client.ListImages(ctx))[0], "base")
