@@ -36,6 +36,7 @@ pages = {
     ],
     'sbx-net.8': ['sbx-net.service.8', 'sbx-net.socket.8'],
     'sbx-pool.service.8': [],
+    'sbx-preview.8': ['sbx-preview.service.8', 'sbx-preview.socket.8', 'sbx-preview-reply.8'],
     'sbx-proxy.8': [],
     'sbx-salvage.8': [],
     'sbx-sleep.8': ['sbx-sleep.service.8', 'sbx-sleep.socket.8', 'sbx-sleep.timer.8', 'sbx-sleep.path.8'],

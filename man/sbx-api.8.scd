@@ -117,6 +117,9 @@ A key's rights are set by these options of *sbxctl key create*, and cannot be ch
 |  --metrics
 :  no
 :  whether it may read /metrics
+|  --public-ports
+:  no
+:  whether it may make previews that need no token; see *sbx-preview*(8)
 
 A request for more than a ceiling is refused, and a default that is above a ceiling is lowered to
 it. The host's own ceilings apply as well.
@@ -130,7 +133,7 @@ not include that user.
 
 # CONVENTIONS
 
-Ids have a prefix: sb\_, exe\_, snap\_, task\_, key\_, wrk\_ or req\_. An image's id is its name.
+Ids have a prefix: sb\_, exe\_, snap\_, pv\_, task\_, key\_, wrk\_ or req\_. An image's id is its name.
 Times are seconds since the epoch.
 
 A body is parsed as JSON whatever its Content-Type. A member or a query parameter that is not in the
@@ -159,7 +162,8 @@ An idempotency key is remembered for a day, but only a tenant's newest 100000 ar
 created a task is remembered by all hosts of a fleet, for as long as the task exists.
 
 Any other request can simply be sent again. The exception is a write to an execution's input, which
-is safe to repeat only with its *offset*.
+is safe to repeat only with its *offset*. A repeated request for a private preview makes a second
+token, because the first is not stored.
 
 ## Writing files
 
@@ -227,11 +231,11 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 |  403
 :  not_allowed, over_limit; needs_tls
 |  404
-:  no_route, no_sandbox, no_execution, no_snapshot, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
+:  no_route, no_sandbox, no_execution, no_snapshot, no_preview, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
 |  405
 :  bad_method
 |  409
-:  sandbox_ended and sandbox_paused, with the sandbox's *outcome*; has_secrets, spent, incompatible, old_agent, bad_snapshot, copy_failed; input_in_use, while sbxctl attach has the terminal; not_finished, for a task; worker_active. Retryable: not_ready, in_progress, name_in_use.
+:  sandbox_ended and sandbox_paused, with the sandbox's *outcome*; has_secrets, spent, incompatible, old_agent, bad_snapshot, copy_failed; input_in_use, while sbxctl attach has the terminal; not_finished, for a task; worker_active; previews_off. Retryable: not_ready, in_progress, name_in_use.
 |  413
 :  too_large
 |  422
@@ -333,4 +337,4 @@ The error *bad_config* names the file and the line. Which requests get it depend
 
 # SEE ALSO
 
-*sbx*(7), *sbx.task*(7), *sbxctl*(1), *sbx.conf*(5)
+*sbx*(7), *sbx.task*(7), *sbx-preview*(8), *sbxctl*(1), *sbx.conf*(5)

@@ -552,7 +552,8 @@ These are the values of *SBX_EVENT*, each with its *MESSAGE_ID*:
 	The API answered a request. Has *SBX_REQUEST*, *SBX_OPERATION*, *SBX_HTTP_STATUS*,
 	*SBX_DURATION_USEC* and *SBX_PEER*. Where they apply, it also has *SBX_KEY*, *SBX_TENANT*,
 	*SBX_ERROR*, *SBX_SANDBOX*, *SBX_JOB* and *SBX_TASK*. Requests that have no key, or exceed
-	their key's rate, share a limit of 50 records a second.
+	their key's rate, share a limit of 50 records a second. A record of *sbx-preview*(8) has the
+	operation visitPreview, *SBX_PREVIEW*, and neither a status nor a duration.
 
 *task* (1e9d64b0a7f34c52b8d3f06c5a71e294)
 	A worker acted on a task. Has *SBX_TASK*, *SBX_ATTEMPT* and *SBX_STEP*. The step is claimed
@@ -617,6 +618,9 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 /var/lib/sbx/api/, /run/sbx/api.sock, /run/sbx/local.sock, /run/sbx/worker.sock
 	The databases and the sockets of *sbx-api*(8) and *sbx-worker*(8).
 
+/run/sbx/preview/
+	An empty folder that exists while *sbx-preview*(8) listens.
+
 /var/lib/sbx/broker/, /run/sbx/broker/
 	The key and the socket of *sbx-broker*(8).
 
@@ -661,4 +665,4 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 *sbx-launch*(8), *sbx-disk*(8), *sbx-vm*(8), *sbx-salvage*(8), *sbx-generator*(8), *sbx.clone*(7),
 *sbx.snapshot*(5), *sbx.storage*(7), *sbx-template@.service*(8), *sbx-pool.service*(8), *sbx.network*(7),
 *sbx-net*(8), *sbx-proxy*(8), *sbx.broker*(7), *sbx.source*(5), *sbx-broker*(8), *sbx-doctor*(8),
-*sbx-api*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8)
+*sbx-api*(8), *sbx-preview*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8)

@@ -220,7 +220,7 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 *TemplatesMaxUse=*_SIZE_
 	The space for templates, *sbx-template@.service*(8). The default is 4G.
 
-## API and tasks
+## API, previews and tasks
 
 *APIPlaintext=*_BOOLEAN_
 	Whether *sbx-api*(8) answers clients beyond the loopback without TLS. The default is no.
@@ -232,6 +232,18 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 	How many connections the callers of the API may hold together, from 16 to 2048. The default is
 	1024. Connections that have presented no key do not count; see *sbx-api*(8). A change takes
 	effect when sbx-api.service is restarted.
+
+*PreviewURL=*_URL_
+	The scheme, domain and port at which visitors reach *sbx-preview*(8), such as
+	https://preview.example. A preview's host is _PORT_-_ID_ in front of that domain. The default is
+	http://localhost:8479. This key does not change where sbx-preview.socket listens.
+
+*PreviewPlaintext=*_BOOLEAN_
+	Whether previews are served beyond the loopback without TLS. The default is no.
+
+*PreviewMaxConnections=*_N_
+	How many requests to previews may be under way at a time, from 16 to 2048. The default is 1024.
+	A change takes effect when sbx-preview.service is restarted.
 
 *TaskStore=*_CONNECTION_
 	The PostgreSQL database that holds a fleet's tasks, as a URI or in libpq's keywords, with no
@@ -275,9 +287,9 @@ The keys that begin with Task
 	Sandboxes still start. The API's routes for tasks and workers fail, and *sbx-worker*(8)
 	leases no tasks.
 
-The keys that begin with API
+The keys that begin with API or Preview
 	Sandboxes still start with sbxctl and systemctl. All of the API's routes fail, except those
-	that manage keys.
+	that manage keys, and so do previews.
 
 Any other key
 	Every start is refused.

@@ -16,6 +16,7 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl cp* [_OPTIONS_] _SRC_ _DST_++
 *sbxctl list*++
 *sbxctl status*|*usage* _NAME_++
+*sbxctl preview* [_OPTIONS_] _NAME_ _PORT_++
 *sbxctl extend* _NAME_ _TIME_++
 *sbxctl stop* [_OPTIONS_] _NAME_...++
 *sbxctl pause*|*resume* _NAME_++
@@ -109,6 +110,11 @@ option. sbxctl's own messages go to standard error.
 
 *usage* _NAME_
 	Shows the CPU time, memory and disk that a sandbox uses; see *sbx.usage*(7).
+
+*preview* _NAME_ _PORT_
+	Prints a link at which a browser reaches the web server on that port of the sandbox, and serves
+	it until it is interrupted, the link expires or the sandbox ends. Only the last is a failure. An
+	admin must have turned previews on; see *sbx-preview*(8).
 
 *extend* _NAME_ _TIME_
 	Adds _TIME_, which may be *infinity*, to the sandbox's time to live. This is refused if the
@@ -344,6 +350,14 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 	For *snapshot extract*: copy the files that were written outside /workspace, instead of the
 	workspace.
 
+## For preview
+
+*--lifetime* _TIME_
+	How long the link works, from a second to a year. The default is a day.
+
+*--public*
+	Lets anybody in, without a token. Only root may use it.
+
 ## For task, key and worker
 
 *task submit* takes *--image*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--grant*,
@@ -574,6 +588,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 
 	*job_file_missing*
 		Whether systemctl started it with no job file.
+
+*preview*
+	The API's Preview, with *url*, *origin*, *token* and *expires*, as soon as the link works.
 
 *extend*
 	As one object of *list*, without *invocation* and *owner*.

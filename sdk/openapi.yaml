@@ -15,6 +15,7 @@ tags:
   - {name: sandboxes, description: "A sandbox is a microVM that stays up for several commands that share state. A full host refuses to start one."}
   - {name: executions, description: "An execution is one command in a sandbox. It keeps running without a connection, and across a restart of the API."}
   - {name: files, description: "A path is in the guest, and a relative one starts at /workspace."}
+  - {name: previews, description: "A preview is a URL at which a browser reaches a port of a sandbox. sbx-preview(8) has the rules."}
   - {name: snapshots, description: "A snapshot is a sandbox's saved state, from which other sandboxes can start."}
   - {name: tasks, description: "A task is one command in a fresh sandbox. It queues until some host has room."}
   - {name: host, description: "This host's images, health and metrics."}
@@ -181,6 +182,28 @@ paths:
        requestBody: {content: {application/x-tar: {schema: {$ref: "#/components/schemas/Bytes"}}}},
        responses: {"200": {$ref: "#/components/responses/FileReport"}, default: {$ref: "#/components/responses/Error"}}}
 
+  /v1/sandboxes/{sandbox}/previews:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: createPreview, tags: [previews], x-access: key, summary: "Give a port a URL with a new token, or make the port public",
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PreviewRequest"}}}},
+       responses: {"201": {$ref: "#/components/responses/Preview"}, default: {$ref: "#/components/responses/Error"}}}
+    get:
+      {operationId: listPreviews, tags: [previews], x-access: key, summary: "List a sandbox's valid previews, newest first, without their tokens",
+       parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter"],
+       responses: {"200": {$ref: "#/components/responses/PreviewList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/previews:
+    post:
+      {operationId: createLocalPreview, tags: [previews], x-access: user,
+       summary: "For sbxctl preview, which relays the requests to its user's own sandbox; a key is refused",
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PreviewRequest"}}}},
+       responses: {"201": {$ref: "#/components/responses/Preview"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/previews/{preview}:
+    parameters: [{name: preview, in: path, required: true, schema: {type: string, pattern: "^pv_[a-z0-9]+$", maxLength: 40}}]
+    delete:
+      {operationId: deletePreview, tags: [previews], x-access: user, summary: "Withdraw a token, or make a public port private again; open streams end too",
+       responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+
   /v1/snapshots:
     post:
       {operationId: createSnapshot, tags: [snapshots], x-access: key, summary: Save a running sandbox's state as a snapshot,
@@ -329,6 +352,8 @@ components:
     File: {description: The file's bytes., content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}}
     Archive: {description: A tar., content: {application/x-tar: {schema: {$ref: "#/components/schemas/Bytes"}}}}
     FileReport: {description: What was written., content: {application/json: {schema: {$ref: "#/components/schemas/FileReport"}}}}
+    Preview: {description: The preview., content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
+    PreviewList: {description: Previews., content: {application/json: {schema: {$ref: "#/components/schemas/PreviewList"}}}}
     Snapshot: {description: The snapshot., content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
     SnapshotList: {description: Snapshots., content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotList"}}}}
     Task: {description: The task., content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}}
@@ -403,6 +428,14 @@ components:
         count: {type: integer, minimum: 1, maximum: 100, description: 1 by default.}
         identical: {type: boolean, description: Leave each clone's random state as it was saved.}
         copy_secrets: &copy_secrets {type: boolean, description: Go ahead although the guest has seen a secret.}
+    PreviewRequest:
+      type: object
+      additionalProperties: false
+      required: [port]
+      properties:
+        port: {type: integer, minimum: 1, maximum: 65535, description: The port on the guest's loopback.}
+        public: {type: boolean, description: Let anybody in without a token. The key needs the right public_ports.}
+        lifetime_seconds: {type: number, minimum: 1, maximum: 31536000, description: "By default a token lasts a day, and a port stays public until its sandbox ends."}
     SnapshotRequest:
       type: object
       additionalProperties: false
@@ -496,6 +529,7 @@ components:
         allow: {$ref: "#/components/schemas/Destinations", description: What the key's sandboxes may reach. @public is the whole internet.}
         grants: {$ref: "#/components/schemas/Grants", description: The sources that it may grant.}
         metrics: {type: boolean, description: Whether it may read /metrics.}
+        public_ports: {type: boolean, description: Whether it may make previews that need no token.}
     KeyRequest:
       type: object
       additionalProperties: false
@@ -666,6 +700,20 @@ components:
         deleted: {type: array, items: {type: string}, description: "If a task asked: the first 10000 paths that it deleted. A folder ends in a slash, and stands for all that was in it."}
         deleted_count: {type: integer, description: How many such paths there are in all.}
         message: {type: string}
+    Preview:
+      type: object
+      required: [id, object, port, public, origin, url, created]
+      properties:
+        id: {type: string}
+        object: {type: string, enum: [preview]}
+        sandbox: {$ref: "#/components/schemas/SandboxId"}
+        port: {type: integer}
+        public: {type: boolean}
+        origin: {type: string, description: "The scheme and the host, with no slash at the end."}
+        url: {type: string, description: "The link for a browser. In the reply that creates a private preview, it has the token."}
+        token: {type: string, description: "For programs, which send it in the header Sbx-Preview-Token. It is shown only once."}
+        created: *created
+        expires: {type: number, description: "Seconds since the epoch. Without it, the preview lasts as long as its sandbox."}
     Snapshot:
       type: object
       required: [id, object, created, metadata, image, size_bytes, uses, once]
@@ -802,6 +850,9 @@ components:
     ExecutionList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Execution"}}, has_more: {type: boolean}}}
+    PreviewList:
+      {type: object, required: [object, data, has_more],
+       properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Preview"}}, has_more: {type: boolean}}}
     SnapshotList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}, has_more: {type: boolean}}}

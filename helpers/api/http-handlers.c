@@ -12,6 +12,7 @@
 #include "service-host.h"
 #include "service-keys.h"
 #include "service-lookups.h"
+#include "service-previews.h"
 #include "service-sandboxes.h"
 #include "service-snapshots.h"
 #include "service-storage.h"
@@ -231,6 +232,45 @@ static int write_archive(Call *call, Error *error) {
     return files_write_archive(&call->request, &to, call->body.file, &call->reply.json, error);
 }
 
+/* Previews */
+
+static PreviewOptions preview_options_of(const Call *call) {
+    const json_t *body = call->body.json;
+
+    return (PreviewOptions){
+        .port = (uint16_t)count_in(body, "port", 0),
+        .is_public = json_get_flag(body, "public"),
+        .lifetime = (usec_t)(json_number_value(json_object_get(body, "lifetime_seconds")) * SECOND),
+    };
+}
+
+static int create_preview(Call *call, Error *error) {
+    PreviewOptions options = preview_options_of(call);
+
+    return previews_create(&call->request, argument(call, "sandbox"), &options, &call->reply.json, error);
+}
+
+static int create_local_preview(Call *call, Error *error) {
+    PreviewOptions options = preview_options_of(call);
+
+    return previews_create_local(&call->request, &options, &call->reply.json, error);
+}
+
+static int list_previews(Call *call, Error *error) {
+    Page page = page_of(call);
+
+    return previews_list(&call->request, argument(call, "sandbox"), &page, &call->reply.json, error);
+}
+
+static int delete_preview(Call *call, Error *error) {
+    const char *id = argument(call, "preview");
+
+    int r = previews_delete(&call->request, id, error);
+    if (r < 0)
+        return r;
+    return reply_deleted(call, id, error);
+}
+
 /* Snapshots */
 
 static int create_snapshot(Call *call, Error *error) {
@@ -414,6 +454,10 @@ static const Handler handlers[] = {
     {"writeFile", write_file},
     {"readArchive", read_archive},
     {"writeArchive", write_archive},
+    {"createPreview", create_preview},
+    {"createLocalPreview", create_local_preview},
+    {"listPreviews", list_previews},
+    {"deletePreview", delete_preview},
     {"createSnapshot", create_snapshot},
     {"listSnapshots", list_snapshots},
     {"getSnapshot", get_snapshot},

@@ -19,6 +19,7 @@ typedef struct NumberOption {
 static const NumberOption number_options[] = {
     {"priority", "priority", parse_count, 1},
     {"max-attempts", "max_attempts", parse_count, 1},
+    {"lifetime", "lifetime_seconds", parse_time, SECOND},
     {"max-vcpus", "max_vcpus", parse_milli, 1000},
     {"max-memory", "max_memory_mib", parse_size, MIB, .rounds_down = true},
     {"max-disk", "max_disk_mib", parse_size, MIB, .rounds_down = true},
@@ -111,11 +112,8 @@ static OptionOfMember find_option(const char *member) {
     static const struct {
         const char *member, *option;
     } others[] = {
-        {"archive_base64", "workspace"},
-        {"env", "env"},
-        {"secrets", "secret"},
-        {"state", "state"},
-        {"tenant", "tenant"},
+        {"archive_base64", "workspace"}, {"env", "env"},     {"public", "public"},
+        {"secrets", "secret"},           {"state", "state"}, {"tenant", "tenant"},
     };
 
     for (Key key = 0; key < KEY_COUNT; key++)

@@ -76,6 +76,13 @@ bool signals_interrupted(void) {
     return interrupted;
 }
 
+void signals_forget_interrupt(void) {
+    char byte;
+
+    (void)!read(interrupt_pipe[0], &byte, 1);
+    interrupted = false;
+}
+
 int signals_resize_fd(void) {
     if (resize_pipe[0] >= 0)
         return resize_pipe[0];

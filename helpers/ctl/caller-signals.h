@@ -10,6 +10,8 @@ int signals_catch(void);
 
 /* Whether SIGINT or SIGTERM has arrived. */
 bool signals_interrupted(void);
+/* For a verb that an interrupt ends in the ordinary way, and that then still has a request to make. */
+void signals_forget_interrupt(void);
 
 /* Returns a descriptor that becomes readable on SIGWINCH, or -1. */
 int signals_resize_fd(void);

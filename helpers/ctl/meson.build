@@ -44,7 +44,8 @@ executable('sbxctl', link_whole: ctl, dependencies: [lib_client, sodium], instal
 # sbx-request is sbxctl with the verbs that call the API. See ONLY_IN_SBX_REQUEST in verb-table.h.
 executable(
     'sbx-request',
-    files('api-client.c', 'api-members.c', 'verbs-key.c', 'verbs-storage.c', 'verbs-task.c', 'verbs-worker.c'),
+    files('api-client.c', 'api-members.c', 'verbs-key.c', 'verbs-preview.c',
+          'verbs-storage.c', 'verbs-task.c', 'verbs-worker.c'),
     link_whole: ctl,
     dependencies: [lib_service, curl],
     install: true,

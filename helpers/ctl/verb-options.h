@@ -39,6 +39,8 @@ struct Options {
     /* For the verbs that call the API or the broker: */
     json_t *api_values; /* The text of each option that only the API interprets, by the option's name. */
     bool metrics;
+    bool public_ports;
+    bool is_public;
     bool no_wait;
     bool revoke;
     bool stop;

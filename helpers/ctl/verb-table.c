@@ -11,6 +11,7 @@
 #include "verbs-key.h"
 #include "verbs-list.h"
 #include "verbs-port.h"
+#include "verbs-preview.h"
 #include "verbs-sandbox.h"
 #include "verbs-snapshot.h"
 #include "verbs-status.h"
@@ -145,6 +146,17 @@ const Verb verbs[] = {
         .example = "sbxctl usage \"$box\"",
         .operands_min = 1,
         .operands_max = 1,
+        .operands = {OPERAND_ANY_SANDBOX},
+    },
+    {
+        .name = "preview",
+        .run = verb_preview,
+        .usage = "[OPTIONS] NAME PORT",
+        .summary = "Print a URL for a web server in a sandbox, and serve it until interrupted",
+        .example = "sbxctl preview \"$box\" 3000",
+        .options = OPTIONS_PREVIEW,
+        .operands_min = 2,
+        .operands_max = 2,
         .operands = {OPERAND_ANY_SANDBOX},
     },
     {

@@ -42,6 +42,7 @@ typedef enum OptionGroup {
     OPTIONS_RIGHTS = 1 << 16, /* What a key for the API may do. */
     OPTIONS_STATE = 1 << 17,
     OPTIONS_NO_WAIT = 1 << 18,
+    OPTIONS_PREVIEW = 1 << 19,
 } OptionGroup;
 
 /* What the shell completion offers for an operand. */

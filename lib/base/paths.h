@@ -22,6 +22,7 @@
 
 #define SBX_GUEST_PROGRAMS SBX_LIBEXEC_DIR "/guest.cpio"
 #define SBX_FRONT SBX_LIBEXEC_DIR "/sbx-front"
+#define SBX_PREVIEW_REPLY SBX_LIBEXEC_DIR "/sbx-preview-reply"
 #define SBX_SALVAGE SBX_LIBEXEC_DIR "/sbx-salvage"
 #define SBX_BAKE SBX_LIBEXEC_DIR "/sbx-bake"
 /* sbx-bake exits with this when the host's disk is full. */
@@ -33,6 +34,8 @@
 /* The API, for a caller who is known by uid. */
 #define SBX_LOCAL_SOCKET SBX_RUNTIME_DIR "/local.sock"
 #define SBX_WORKER_SOCKET SBX_RUNTIME_DIR "/worker.sock"
+/* This folder exists while sbx-preview.socket listens. */
+#define SBX_PREVIEW_MARK SBX_RUNTIME_DIR "/preview"
 /* The folder above is root's alone, so only a process that root has put in this one can reach the socket. */
 #define SBX_BROKER_SOCKET_DIR SBX_RUNTIME_DIR "/broker/jobs"
 #define BROKER_SOCKET "socket"

@@ -12,6 +12,7 @@ layer_sources = files(
     'client-listen.c',
     'client-list.c',
     'client-parallel.c',
+    'client-preview.c',
     'client-query.c',
     'client-results.c',
     'client-rollback.c',

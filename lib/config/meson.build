@@ -8,6 +8,7 @@ layer_sources = files(
     'key-table.c',
     'network.c',
     'port-mapping.c',
+    'preview-url.c',
     'settings-load.c',
     'settings-parse.c',
     'settings.c',

@@ -8,6 +8,7 @@
 #include "format.h"
 #include "grants.h"
 #include "key-table.h"
+#include "preview-url.h"
 #include "subnet.h"
 #include "value.h"
 
@@ -189,6 +190,8 @@ static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_num
         return parse_uid_range(text, &first_uid, &last_uid, error);
     case TYPE_ADDRESS_POOL:
         return check_address_pool(text, error);
+    case TYPE_PREVIEW_URL:
+        return preview_base_parse(text, &(PreviewBase){0}, error);
     case TYPE_DATABASE:
         /* libpq checks the connection string when it connects. */
         return 0;

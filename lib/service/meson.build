@@ -5,6 +5,7 @@ layer_sources = files(
     'idempotency.c',
     'key-stop.c',
     'named-lock.c',
+    'preview-access.c',
     'rate-limit.c',
     'registry.c',
     'request-target.c',
@@ -22,6 +23,7 @@ layer_sources = files(
     'service-host.c',
     'service-keys.c',
     'service-lookups.c',
+    'service-previews.c',
     'service-sandboxes.c',
     'service-snapshots.c',
     'service-storage.c',
@@ -32,6 +34,7 @@ layer_sources = files(
 
     # Accepting connections
     'listener.c',
+    'peer-stream.c',
     'peer.c',
     'seats.c',
     'tls-settings.c',
@@ -56,4 +59,4 @@ layer_sources = files(
     'text-hash.c',
     'wording.c',
 )
-layer_uses = [lib_archive, lib_client, pq, sodium, sqlite]
+layer_uses = [lib_archive, lib_client, gnutls, pq, sodium, sqlite]

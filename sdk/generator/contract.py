@@ -18,6 +18,7 @@ OPTIONS = {
     "SandboxOptions": ("SandboxRequest", ()),
     "PauseOptions": ("PauseRequest", ()),
     "ForkOptions": ("ForkRequest", ()),
+    "PreviewOptions": ("PreviewRequest", ("port",)),
     "SnapshotOptions": ("SnapshotRequest", ("sandbox",)),
     "ExecutionOptions": ("ExecutionRequest", ("command",)),
     "RunOptions": ("ExecutionRequest", ("command", "stdin", "lossless")),
@@ -26,7 +27,7 @@ OPTIONS = {
 }
 REPLIES = (
     *("Sandbox", "Execution", "StreamEvent", "InputState", "FileReport", "Snapshot", "Task"),
-    *("Image", "Storage", "Usage", "Health", "ErrorDetail"),
+    *("Image", "Preview", "Storage", "Usage", "Health", "ErrorDetail"),
 )
 
 

@@ -95,6 +95,14 @@ type ForkOptions struct {
 	CopySecrets bool `json:"copy_secrets,omitempty"`
 }
 
+// PreviewOptions is sent to the API.
+type PreviewOptions struct {
+	// Let anybody in without a token. The key needs the right public_ports.
+	Public bool `json:"public,omitempty"`
+	// By default a token lasts a day, and a port stays public until its sandbox ends.
+	LifetimeSeconds float64 `json:"lifetime_seconds,omitempty"`
+}
+
 // SnapshotOptions is sent to the API.
 type SnapshotOptions struct {
 	// Let only one sandbox start from it.
@@ -447,6 +455,25 @@ type Image struct {
 	Object string `json:"object"`
 	// The default memory that the image asks for.
 	MemoryMiB int64 `json:"memory_mib,omitempty"`
+}
+
+// Preview is received from the API.
+type Preview struct {
+	ID      string `json:"id"`
+	Object  string `json:"object"`
+	Sandbox string `json:"sandbox,omitempty"`
+	Port    int64  `json:"port"`
+	Public  bool   `json:"public"`
+	// The scheme and the host, with no slash at the end.
+	Origin string `json:"origin"`
+	// The link for a browser. In the reply that creates a private preview, it has the token.
+	Url string `json:"url"`
+	// For programs, which send it in the header Sbx-Preview-Token. It is shown only once.
+	Token string `json:"token,omitempty"`
+	// Seconds since the epoch.
+	Created float64 `json:"created"`
+	// Seconds since the epoch. Without it, the preview lasts as long as its sandbox.
+	Expires float64 `json:"expires,omitempty"`
 }
 
 // Storage is received from the API. What a tenant or a user keeps on this host. sbx.storage(7) says what counts.

@@ -11,6 +11,7 @@ import clones
 import held
 import images
 import network
+import previews
 import soak.command
 import start
 import tasks
@@ -27,6 +28,7 @@ PARTS = {
     "exec": held.latency,
     "busy": busy.control_path,
     "api": api.latency,
+    "preview": previews.requests,
     "cp": held.copying,
     "workspace": workspace.scaling,
     "scale": held.scaling,

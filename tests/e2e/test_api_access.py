@@ -49,6 +49,7 @@ def test_a_key_sees_only_its_own():
         "extendSandbox": {"ttl_seconds": 1},
         "rollbackSandbox": {"snapshot": snapshot},
         "createExecution": {"command": ["true"]},
+        "createPreview": {"port": 80},
         "createEval": {"code": "1"},
         "resizeExecution": {"rows": 1, "columns": 1},
     }

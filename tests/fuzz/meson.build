@@ -10,6 +10,7 @@ targets = {
     'deletions': {},
     'import': {'links': image_parsers},
     'machine': {'links': [doctor_filters, image_parsers], 'wraps': ['vmm_connect']},
+    'preview': {'links': preview_parsers},
     'proxy': {'links': proxy_parsers},
     'records': {'links': [broker_tokens, ctl_bundle, ctl_eval_report],
                 'wraps': ['crypto_pwhash', 'crypto_secretstream_xchacha20poly1305_pull', 'slot_is_current']},

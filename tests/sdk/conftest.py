@@ -36,6 +36,7 @@ def api():
     output("systemctl", "daemon-reload")
     output("systemctl", "stop", "sbx-api.service")
     output("systemctl", "restart", "sbx-api.socket")
+    output("systemctl", "start", "sbx-preview.socket")
     return SimpleNamespace(tcp=f"http://{ADDRESS}", tls=f"https://{ADDRESS}")
 
 

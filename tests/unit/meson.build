@@ -8,6 +8,7 @@ parts = {
     'filter': doctor_filters,
     'forward': source_rules,
     'inspect': proxy_parsers,
+    'preview': preview_parsers,
     'redact': source_rules,
     'run': disk_surplus_runs,
     'snapshot': ctl_bundle,
@@ -17,7 +18,7 @@ parts = {
 }
 
 foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
-                 'file', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'redact', 'ring',
+                 'file', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'preview', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'value', 'vmm']
     test(topic,

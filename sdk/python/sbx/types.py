@@ -79,6 +79,13 @@ class ForkOptions(TypedDict, total=False):
     """Go ahead although the guest has seen a secret."""
 
 
+class PreviewOptions(TypedDict, total=False):
+    public: bool
+    """Let anybody in without a token. The key needs the right public_ports."""
+    lifetime_seconds: float
+    """By default a token lasts a day, and a port stays public until its sandbox ends."""
+
+
 class SnapshotOptions(TypedDict, total=False):
     once: bool
     """Let only one sandbox start from it."""
@@ -420,6 +427,24 @@ class Image(TypedDict):
     object: Literal["image"]
     memory_mib: NotRequired[int]
     """The default memory that the image asks for."""
+
+
+class Preview(TypedDict):
+    id: str
+    object: Literal["preview"]
+    sandbox: NotRequired[str]
+    port: int
+    public: bool
+    origin: str
+    """The scheme and the host, with no slash at the end."""
+    url: str
+    """The link for a browser. In the reply that creates a private preview, it has the token."""
+    token: NotRequired[str]
+    """For programs, which send it in the header Sbx-Preview-Token. It is shown only once."""
+    created: float
+    """Seconds since the epoch."""
+    expires: NotRequired[float]
+    """Seconds since the epoch. Without it, the preview lasts as long as its sandbox."""
 
 
 class Storage(TypedDict):

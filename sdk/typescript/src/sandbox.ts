@@ -77,6 +77,20 @@ export class Sandbox implements AsyncDisposable {
     return clones.data.map((info) => new Sandbox(this.#connection, info));
   }
 
+  /** Gives a port a URL. Unless it is public, the URL has a token that is shown only now. */
+  preview(port: number, options: types.PreviewOptions & Abortable = {}): Promise<types.Preview> {
+    return this.#connection.post(`${this.#path}/previews`, { ...options, port });
+  }
+
+  listPreviews(): AsyncGenerator<types.Preview> {
+    return this.#connection.items<types.Preview>(`${this.#path}/previews`);
+  }
+
+  /** Withdraws a token, or makes a public port private again. */
+  async deletePreview(id: string): Promise<void> {
+    await this.#connection.delete(pathOf("/v1/previews", id));
+  }
+
   snapshot(options: types.SnapshotOptions & Abortable = {}): Promise<types.Snapshot> {
     return this.#connection.create("/v1/snapshots", { ...options, sandbox: this.id });
   }

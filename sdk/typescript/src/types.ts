@@ -65,6 +65,13 @@ export interface ForkOptions {
   copy_secrets?: boolean;
 }
 
+export interface PreviewOptions {
+  /** Let anybody in without a token. The key needs the right public_ports. */
+  public?: boolean;
+  /** By default a token lasts a day, and a port stays public until its sandbox ends. */
+  lifetime_seconds?: number;
+}
+
 export interface SnapshotOptions {
   /** Let only one sandbox start from it. */
   once?: boolean;
@@ -396,6 +403,24 @@ export interface Image {
   object: "image";
   /** The default memory that the image asks for. */
   memory_mib?: number;
+}
+
+export interface Preview {
+  id: string;
+  object: "preview";
+  sandbox?: string;
+  port: number;
+  public: boolean;
+  /** The scheme and the host, with no slash at the end. */
+  origin: string;
+  /** The link for a browser. In the reply that creates a private preview, it has the token. */
+  url: string;
+  /** For programs, which send it in the header Sbx-Preview-Token. It is shown only once. */
+  token?: string;
+  /** Seconds since the epoch. */
+  created: number;
+  /** Seconds since the epoch. Without it, the preview lasts as long as its sandbox. */
+  expires?: number;
 }
 
 /** What a tenant or a user keeps on this host. sbx.storage(7) says what counts. */

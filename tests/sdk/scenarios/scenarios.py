@@ -287,6 +287,19 @@ async def novelties(client):
     assert caught.error.code == "mislaid"
 
 
+async def previews(client):
+    box = await shared(client)
+    made = await box.preview(3000, lifetime_seconds=600)
+    assert made["origin"].startswith("http://3000-")
+    assert made["url"] == f"{made['origin']}/?sbx_token={made['token']}"
+    assert [listed["id"] async for listed in box.list_previews()] == [made["id"]]
+    await box.delete_preview(made["id"])
+    assert [listed async for listed in box.list_previews()] == []
+    with raises(sbx.ApiError) as caught:
+        await box.preview(3000, public=True)
+    assert caught.error.code == "not_allowed"
+
+
 async def rate_limit(client):
     async with sbx.AsyncClient(max_retries=0) as hasty:
         with raises(sbx.ApiError) as caught:

@@ -266,6 +266,17 @@ const scenarios: Record<string, () => Promise<void>> = {
     await assert.rejects(client.getSandbox("sb_0"), { code: "mislaid" });
   },
 
+  async previews() {
+    const box = await shared();
+    const made = await box.preview(3000, { lifetime_seconds: 600 });
+    assert.match(made.origin, /^http:\/\/3000-/);
+    assert.equal(made.url, `${made.origin}/?sbx_token=${made.token}`);
+    assert.deepEqual(await ids(box.listPreviews()), [made.id]);
+    await box.deletePreview(made.id);
+    assert.deepEqual(await ids(box.listPreviews()), []);
+    await assert.rejects(box.preview(3000, { public: true }), { code: "not_allowed" });
+  },
+
   async rate_limit() {
     const hasty = new sbx.Client({ maxRetries: 0 });
     const flood = async () => {

@@ -65,6 +65,20 @@ class AsyncSandbox:
         clones = await self._connection.post(f"{self._path}/fork", options, creates=True)
         return [AsyncSandbox(self._connection, info) for info in clones["data"]]
 
+    async def preview(self, port: int, **options: Unpack[types.PreviewOptions]) -> types.Preview:
+        """Gives a port a URL. Unless it is public, the URL has a token that is shown only now."""
+        members = {**options, "port": port}
+        made: types.Preview = await self._connection.post(f"{self._path}/previews", members)
+        return made
+
+    async def list_previews(self) -> AsyncIterator[types.Preview]:
+        async for preview in self._connection.items(f"{self._path}/previews"):
+            yield preview
+
+    async def delete_preview(self, id: str) -> None:
+        """Withdraws a token, or makes a public port private again."""
+        await self._connection.delete(protocol.path_of("/v1/previews", id))
+
     async def snapshot(self, **options: Unpack[types.SnapshotOptions]) -> types.Snapshot:
         members = {**options, "sandbox": self.id}
         made: types.Snapshot = await self._connection.post("/v1/snapshots", members, creates=True)

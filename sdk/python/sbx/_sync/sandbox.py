@@ -68,6 +68,20 @@ class Sandbox:
         clones = self._connection.post(f"{self._path}/fork", options, creates=True)
         return [Sandbox(self._connection, info) for info in clones["data"]]
 
+    def preview(self, port: int, **options: Unpack[types.PreviewOptions]) -> types.Preview:
+        """Gives a port a URL. Unless it is public, the URL has a token that is shown only now."""
+        members = {**options, "port": port}
+        made: types.Preview = self._connection.post(f"{self._path}/previews", members)
+        return made
+
+    def list_previews(self) -> Iterator[types.Preview]:
+        for preview in self._connection.items(f"{self._path}/previews"):
+            yield preview
+
+    def delete_preview(self, id: str) -> None:
+        """Withdraws a token, or makes a public port private again."""
+        self._connection.delete(protocol.path_of("/v1/previews", id))
+
     def snapshot(self, **options: Unpack[types.SnapshotOptions]) -> types.Snapshot:
         members = {**options, "sandbox": self.id}
         made: types.Snapshot = self._connection.post("/v1/snapshots", members, creates=True)
