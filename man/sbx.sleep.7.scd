@@ -55,10 +55,11 @@ time limit removes. It wakes the sandbox to do so. With *Wake=manual* it changes
 With *OnIdle=pause*, the sandbox pauses after *Idle=* with no execution or copy in progress and no
 traffic on a port. Processes in the background are saved, and go on after the wake.
 
-With *OnTTL=pause*, it pauses when *TTL=* runs out, whatever it is doing. A request that is under
-way gets up to 30 seconds from its start to finish. A command that takes longer is saved too. Its
+With *OnTTL=pause*, it pauses when *TTL=* runs out, whatever it is doing. A request or a
+connection that is under way gets up to 30 seconds from its start to finish. A command that takes longer is saved too. Its
 caller is told that the sandbox is paused, and can attach to the execution again, which wakes the
-sandbox. A copy that takes longer is dropped, and must be made again.
+sandbox. A copy that takes longer is dropped, and must be made again. Any pause resets the
+connections to ports that are still open.
 
 With the value pause-disks, only the disks are stored. That takes less time and room, but every
 process is lost, and a wake boots the sandbox.
@@ -86,7 +87,8 @@ cause, and the journal has the event *sleep_failed*.
 The sandbox tries again after 5 seconds, and then at doubling intervals of up to 30 minutes.
 Meanwhile neither *TTL=* nor *Idle=* ends it, and a request gives it a new *TTL=* as a wake would.
 If it is neither stored nor used for *MaxPauseDelay=*, a day by default, it ends with the reason
-*pause_failed*. It never runs on for longer than its *SleepTTL=*.
+*pause_failed*. It never runs on for longer than its *SleepTTL=*. A hostile guest can make its own
+pause fail, so on a host that must end guests on time, lower *MaxPauseDelay=* or set *MaxTTL=*.
 
 # JOB FILES
 

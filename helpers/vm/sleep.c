@@ -12,6 +12,7 @@
 #include "execution-record.h"
 #include "expiry.h"
 #include "format.h"
+#include "guest-ports.h"
 #include "journal.h"
 #include "lifecycle.h"
 #include "main-command.h"
@@ -45,6 +46,8 @@ typedef struct Sleep {
     Attempt attempt;
     bool is_due;
     usec_t not_before;
+    unsigned port_count; /* How many connections to ports were open after the last event. */
+    usec_t last_port_opened;
     usec_t awake_since; /* On CLOCK_REALTIME. It is 0 for a sandbox that has run since its start. */
 
     usec_t overdue_since; /* It is 0 unless an attempt has failed since the last `stay`. */
@@ -133,18 +136,24 @@ static usec_t due_for_idleness(void) {
     return expiry_idle_deadline();
 }
 
+/* When the newest request or connection to a port that is still under way began, or 0. */
+static usec_t newest_work(void) {
+    usec_t newest = guest_ports_count() > 0 ? state.last_port_opened : 0;
+
+    CLIENT_EACH (client)
+        newest = MAX(newest, client->stays_since);
+    return newest;
+}
+
 static usec_t due_for_ttl(void) {
     if (!pauses_at(KEY_ON_TTL))
         return FOREVER;
 
-    usec_t deadline = expiry_ttl_deadline(), due = deadline;
-    CLIENT_EACH (client) {
-        if (client->stays_since == 0)
-            continue;
-        usec_t grace_ends = MIN(client->stays_since, deadline) + REQUEST_GRACE;
-        due = MAX(due, grace_ends);
-    }
-    return due;
+    usec_t deadline = expiry_ttl_deadline(), newest = newest_work();
+    if (newest == 0)
+        return deadline;
+    usec_t grace_ends = MIN(newest, deadline) + REQUEST_GRACE;
+    return MAX(deadline, grace_ends);
 }
 
 static bool ttl_has_run_out(usec_t current) {
@@ -345,6 +354,10 @@ static usec_t settle_due(usec_t current) {
 usec_t sleep_settle(usec_t current) {
     if (lifecycle_state() != STATE_RUNNING)
         return FOREVER;
+
+    if (guest_ports_count() > state.port_count)
+        state.last_port_opened = current;
+    state.port_count = guest_ports_count();
 
     usec_t next = settle_due(current);
     usec_t given_up = settle_overdue(current);

@@ -1,9 +1,10 @@
 """Helpers for tests of sandboxes that pause themselves."""
 
 import fcntl
+import json
 from contextlib import contextmanager
 
-from host import await_event, output, sbxctl_json, unit
+from host import SNAPSHOTS, await_event, output, sbxctl_json, unit
 
 SMALL = ("--memory", "128M", "--disk", "16M")
 DROWSY = (*SMALL, "--idle", "1s", "--on-idle", "pause")
@@ -26,3 +27,12 @@ def pauses_held():
     with open("/run/sbx/requests/admission.lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def expire_on_paper(name):
+    """Changes a sleeper's record, durably, to say that its time is up."""
+    (record,) = SNAPSHOTS.glob(f"*/{name}.paused/snapshot.json")
+    info = json.loads(record.read_text())
+    info["sleep"]["until_usec"] = info["created_usec"]
+    record.write_text(json.dumps(info))
+    output("sync", record)

@@ -1,6 +1,7 @@
 """Sandboxes that pause themselves, and wake when they are used."""
 
 import json
+import os
 import pwd
 import random
 import socket
@@ -31,7 +32,7 @@ from host import (
     unit,
 )
 from hostile import Frame
-from sleepers import DROWSY, SMALL, await_sleep, pauses_held
+from sleepers import DROWSY, SMALL, await_sleep, expire_on_paper, pauses_held
 
 SHAPE = {"memory_mib": 128, "disk_mib": 16}
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
@@ -164,10 +165,7 @@ def test_the_units_that_a_boot_starts_remove_a_sleeper_whose_time_ran_out(create
     await_sleep(box.name)
     units = [f"sbx-sleep.{kind}" for kind in ("path", "timer", "service")]
     output("systemctl", "stop", *units)
-    record = stored(box.name)[0] / "snapshot.json"
-    info = json.loads(record.read_text())
-    info["sleep"]["until_usec"] = info["created_usec"]
-    record.write_text(json.dumps(info))
+    expire_on_paper(box.name)
 
     assert "sbx-sleep.path" in output("systemctl", "show", "-p", "Wants", "paths.target")
     output("systemctl", "start", "sbx-sleep.path")
@@ -197,6 +195,34 @@ def test_a_pause_that_cannot_be_stored_is_explained_and_tried_again(create, conf
     assert box.status()["sleep"]["wakes"]
     configure("")
     assert box.output("cat /dev/shm/file") == "kept\n"
+
+
+@pytest.mark.slow
+def test_a_full_disk_keeps_a_sandbox_awake_until_there_is_room(create, small_disk):
+    small_disk(SNAPSHOTS, "1G")
+    run("cp", "/dev/zero", SNAPSHOTS / "filler")
+    os.truncate(SNAPSHOTS / "filler", (SNAPSHOTS / "filler").stat().st_size - (8 << 20))
+    box = create(*DROWSY)
+    box.output("echo kept >/dev/shm/file")
+    assert "free some space" in await_event(box.name, "sleep_failed")["MESSAGE"]
+    (SNAPSHOTS / "filler").unlink()
+    await_sleep(box.name)
+    assert box.output("cat /dev/shm/file") == "kept\n"
+
+
+@pytest.mark.slow
+def test_a_sandbox_from_the_pool_sleeps_and_wakes(create, configure, users):
+    setting = configure("[Host]\nPool=1\n")
+    output("systemctl", "start", "sbx-pool")
+    try:
+        (member,) = (link.stem for link in Path("/run/sbx/pool").iterdir())
+        box = create("--idle", "1s", "--on-idle", "pause", user="alice")
+        assert box.name == member
+        await_sleep(box.name)
+        assert box.output("echo awake") == "awake\n"
+    finally:
+        setting.unlink()
+        output("systemctl", "stop", "sbx-pool")
 
 
 @pytest.mark.slow
