@@ -21,7 +21,7 @@ sbx_disk = executable(
     # These run in a child, as the user sbx-reader.
     files('capacity.c', 'filter-kill.c', 'limits-in-force.c',
           'planner-environment.c', 'planner-image.c', 'planner-sleep.c', 'planner-snapshot.c',
-          'planner-template.c', 'planner.c', 'surplus.c', 'template-report.c'),
+          'planner-template.c', 'planner.c', 'release-report.c', 'surplus.c', 'template-report.c'),
     dependencies: [lib_root, disk_surplus_runs],
     install: true,
     install_dir: libexec_dir,
@@ -31,6 +31,6 @@ root_programs += {
         'executable': sbx_disk,
         'dependencies': lib_root,
         'unprivileged': ['capacity_decide', 'filter_kill_find_call', 'limits_check_in_force', 'planner_run',
-                         'surplus_find_runs', 'surplus_survey', 'template_describe'],
+                         'release_describe', 'surplus_find_runs', 'surplus_survey', 'template_describe'],
     },
 }

@@ -1,9 +1,10 @@
 #include "verdict.h"
 
 #include "file.h"
-#include "format.h"
 #include "journal.h"
 #include "paths.h"
+#include "reader.h"
+#include "release-report.h"
 #include "run-store.h"
 #include "slot.h"
 #include "usage.h"
@@ -30,22 +31,19 @@ static Outcome infer_outcome(bool supervised, int cgroup, const char *result) {
 }
 
 static void log_release(int cgroup, const char *result, json_t *verdict) {
-    Formatted shown[USAGE_COUNTER_COUNT];
+    auto_json json_t *report = NULL;
     Fields fields = {0};
 
     for (size_t i = 0; i < USAGE_COUNTER_COUNT; i++) {
         uint64_t value;
-        shown[i] = (Formatted){"unknown"};
         if (file_read_counter(cgroup, usage_figures[i].file, usage_figures[i].key, &value) < 0)
             continue;
-        shown[i] = i == USAGE_CPU ? format_time(value) : format_size(value);
         fields_add_number(&fields, usage_figures[i].journal_field, value);
         json_object_set_new(verdict, usage_figures[i].member, json_integer((json_int_t)value));
     }
     fields_add(&fields, "SBX_SERVICE_RESULT", result);
-    journal_log(EVENT_RELEASED, LOG_INFO, &fields,
-                "Released. CPU time %s, peak memory %s, read %s, written %s.", shown[USAGE_CPU].text,
-                shown[USAGE_MEMORY_PEAK].text, shown[USAGE_READ].text, shown[USAGE_WRITTEN].text);
+    (void)reader_call(release_describe, verdict, &report, &(Error){0});
+    journal_log(EVENT_RELEASED, LOG_INFO, &fields, "%s", json_get_text(report, "message", "Released."));
 }
 
 void verdict_write(const char *name, int run, int cgroup, bool paused) {

@@ -15,6 +15,7 @@ import previews
 import soak.command
 import start
 import tasks
+import waking
 import workspace
 
 PARTS = {
@@ -25,6 +26,7 @@ PARTS = {
     "eval": clones.first_eval,
     "density": clones.density,
     "save": clones.saving,
+    "wake": waking.waking,
     "exec": held.latency,
     "busy": busy.control_path,
     "api": api.latency,

@@ -30,6 +30,7 @@ from host import (
     show,
     spawned,
 )
+from sleepers import DROWSY, await_sleep
 from sources import Caller, define, invocation, with_sqlite
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
@@ -84,6 +85,14 @@ def test_a_job_gets_rows_and_its_clone_a_token_of_its_own(create):
     for each, expected in ((parent, "HTTP/1.1 200"), (child, "")):
         each.box.output(": >go")
         assert sbxctl_json("attach", each.box.name, waiting)["stdout"][:12] == expected
+
+
+@pytest.mark.slow
+def test_a_sleeper_wakes_with_its_grants(create):
+    box = create(*DROWSY, "--grant", "file")
+    await_sleep(box.name)
+    with box.running("cat"):
+        assert Caller(box).query("file", "SELECT 1").rows == [[1]]
 
 
 def test_each_execution_has_a_fresh_token_for_its_own_run(caller, job, name):

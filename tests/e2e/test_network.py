@@ -22,6 +22,7 @@ from host import (
     show,
     vmm_pid,
 )
+from sleepers import DROWSY, await_sleep
 from world import (
     CLOSED,
     DOCUMENTATION,
@@ -416,6 +417,13 @@ def test_cold_resumed_and_snapshot_starts_have_the_network(create):
         "no network device"
         in sbxctl("create", "--from", create().snapshot(), "--network", "public").stderr
     )
+
+
+@pytest.mark.slow
+def test_a_sleeper_wakes_with_the_same_destinations(create):
+    box = create(*DROWSY, "--allow", SHARED)
+    await_sleep(box.name)
+    assert reachable(box, SHARED, OTHER) == [SHARED]
 
 
 def test_connections_are_capped(configure, create):

@@ -11,6 +11,7 @@ from host import (
     SNAPSHOTS,
     TEMPLATES,
     Box,
+    await_event,
     job_uids,
     main_pid,
     output,
@@ -19,6 +20,7 @@ from host import (
     spawned,
     unit,
 )
+from sleepers import await_sleep, expire_on_paper
 
 STATE = Path("/var/lib/sbx")
 RESULTS = Path("/srv/results")
@@ -81,6 +83,12 @@ def work():
     SUMS.write_text(sum_image_and_template())
     output("sync", SUMS)
     output("sbxctl", "pause", "paused")
+    for name in ("sleeper", "overslept"):
+        remembering(name, "--idle", "1s", "--on-idle", "pause")
+        await_sleep(name)
+    # Its time must run out while the host is off, however fast or slow the host is.
+    output("systemctl", "stop", "sbx-sleep.path", "sbx-sleep.timer", "sbx-sleep.service")
+    expire_on_paper("overslept")
     resumed = remembering("resumed")
     output("sbxctl", "pause", resumed.name)
     output("sbxctl", "resume", resumed.name)
@@ -138,7 +146,15 @@ def check_intact():
     assert Box("paused").output(RECALL) == "paused\n" * 2
 
 
+def check_sleepers():
+    await_event("overslept", "ended", "SBX_REASON=sleep_ttl")
+    assert Box("overslept").status()["reason"] == "sleep_ttl"
+    assert Box("sleeper").output(RECALL) == "sleeper\n" * 2
+    output("sbxctl", "stop", "sleeper")
+
+
 def check():
+    check_sleepers()
     check_clean()
     check_records()
     check_intact()
