@@ -13,7 +13,8 @@ INT32_MAX = 2**31 - 1
 
 
 def _exported(name: str) -> str:
-    return "".join(WORDS.get(word, word.capitalize()) for word in name.split("_"))
+    words = name.replace("-", "_").split("_")
+    return "".join(WORDS.get(word, word.capitalize()) for word in words)
 
 
 def _type(contract: Contract, node: Node) -> str:

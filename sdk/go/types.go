@@ -6,9 +6,9 @@ package sbx
 type LimitAction string
 
 const (
-	LimitActionStop        LimitAction = "stop"
-	LimitActionPause       LimitAction = "pause"
-	LimitActionPause-disks LimitAction = "pause-disks"
+	LimitActionStop       LimitAction = "stop"
+	LimitActionPause      LimitAction = "pause"
+	LimitActionPauseDisks LimitAction = "pause-disks"
 )
 
 // Status is one of the values below, or one that a later server adds.
