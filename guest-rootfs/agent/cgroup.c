@@ -13,6 +13,7 @@
 #define MEMORY_FOR_EACH_TASK (384 * KIB)
 #define TASKS_MAX 30000
 #define LINGERING_MAX 4096
+#define SMALL_PEAK_MAX (2 * MIB)
 
 static const char *const parents[] = {
     [CGROUP_WORKLOAD] = WORKLOAD_CGROUP,
@@ -168,13 +169,7 @@ static int open_new_cgroup(const char *path, CgroupKind kind) {
     return take_fd(&fd);
 }
 
-int cgroup_acquire(CgroupKind kind, Cgroup *ret) {
-    if (kind == CGROUP_WORKLOAD && spare.fd >= 0) {
-        *ret = spare;
-        spare.fd = -1;
-        return 0;
-    }
-
+static int make_cgroup(CgroupKind kind, Cgroup *ret) {
     uint64_t id = next_id++;
     const char *path = cgroup_path(kind, id);
     if (mkdir(path, 0755) < 0)
@@ -186,6 +181,14 @@ int cgroup_acquire(CgroupKind kind, Cgroup *ret) {
         return fd;
     }
     *ret = (Cgroup){.fd = fd, .id = id, .kind = kind};
+    return 0;
+}
+
+int cgroup_acquire(CgroupKind kind, Cgroup *ret) {
+    if (kind != CGROUP_WORKLOAD || spare.fd < 0)
+        return make_cgroup(kind, ret);
+    *ret = spare;
+    spare.fd = -1;
     return 0;
 }
 
@@ -204,6 +207,28 @@ bool cgroup_ran_out_of_memory(Cgroup *cgroup) {
     return true;
 }
 
+void cgroup_mark_usage(Cgroup *cgroup) {
+    (void)file_read_counter(cgroup->fd, "cpu.stat", "usage_usec ", &cgroup->cpu_mark);
+}
+
+void cgroup_add_usage(Cgroup *cgroup, Fields *exit) {
+    usec_t before = cgroup->cpu_mark;
+    uint64_t peak;
+
+    cgroup_mark_usage(cgroup);
+    fields_add_number(exit, "cpu_usec", cgroup->cpu_mark - before);
+    /* Linux has this file since 5.19. */
+    if (file_read_counter(cgroup->fd, "memory.peak", "", &peak) >= 0)
+        fields_add_number(exit, "memory_peak", peak);
+}
+
+bool cgroup_peak_is_small(const Cgroup *cgroup) {
+    uint64_t peak = 0;
+
+    (void)file_read_counter(cgroup->fd, "memory.peak", "", &peak);
+    return peak <= SMALL_PEAK_MAX;
+}
+
 static bool can_be_reused(const Cgroup *cgroup) {
     uint64_t populated;
 
@@ -211,7 +236,7 @@ static bool can_be_reused(const Cgroup *cgroup) {
         return false;
     if (file_read_counter(cgroup->fd, "cgroup.events", "populated ", &populated) < 0)
         return false;
-    return populated == 0;
+    return populated == 0 && cgroup_peak_is_small(cgroup);
 }
 
 /* Tries to remove the next lingering cgroup in turn. */
@@ -232,6 +257,7 @@ void cgroup_release(Cgroup *cgroup) {
         return;
     if (spare.fd < 0 && can_be_reused(cgroup)) {
         spare = *cgroup;
+        cgroup_mark_usage(&spare);
         cgroup->fd = -1;
         return;
     }
@@ -244,4 +270,8 @@ void cgroup_release(Cgroup *cgroup) {
     int r = rmdir(cgroup_path(cgroup->kind, cgroup->id));
     if (r < 0 && cgroup->kind == CGROUP_WORKLOAD && lingering.count < LINGERING_MAX)
         lingering.ids[lingering.count++] = cgroup->id;
+
+    /* Make the next command's cgroup now, while nobody waits for it. */
+    if (cgroup->kind == CGROUP_WORKLOAD && spare.fd < 0)
+        (void)make_cgroup(CGROUP_WORKLOAD, &spare);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent-paths.h"
-#include "base.h"
+#include "fields.h"
 
 /* The parent of the workload's cgroups, as /proc/PID/cgroup shows it and as a path. */
 #define WORKLOAD_CGROUP_NAME "/workload"
@@ -20,7 +20,8 @@ typedef struct Cgroup {
     int fd; /* It is -1 while there is no cgroup. */
     uint64_t id;
     CgroupKind kind;
-    bool saw_kill; /* A process in it was killed by the agent or for memory, so it is not used again. */
+    bool saw_kill;   /* A process in it was killed by the agent or for memory, so it is not used again. */
+    usec_t cpu_mark; /* The CPU time that had been used in it when its current work began. */
 } Cgroup;
 
 int cgroup_set_up(Error *error);
@@ -31,6 +32,15 @@ int cgroup_acquire(CgroupKind kind, Cgroup *ret);
 void cgroup_release(Cgroup *cgroup);
 void cgroup_kill(Cgroup *cgroup);
 bool cgroup_ran_out_of_memory(Cgroup *cgroup);
+
+/* For a cgroup that does one piece of work after another: begins to count the CPU time anew. */
+void cgroup_mark_usage(Cgroup *cgroup);
+/* Adds the fields "cpu_usec" and "memory_peak" of an EXIT frame, and begins to count the CPU time anew. */
+void cgroup_add_usage(Cgroup *cgroup, Fields *exit);
+/* Linux before 6.12 cannot reset a cgroup's peak of memory. So a cgroup is used for more work only while its
+ * peak is too small to matter. */
+bool cgroup_peak_is_small(const Cgroup *cgroup);
+
 /* Returns once the processes have stopped. */
 int cgroup_freeze(const Cgroup *cgroup, usec_t deadline);
 

@@ -5,11 +5,12 @@
  * code. */
 #include "interpreter.h"
 
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "account.h"
+#include "call-packet.h"
+#include "cgroup-processes.h"
 #include "child.h"
 #include "file.h"
 #include "process.h"
@@ -18,7 +19,6 @@
 
 /* The interpreter finds its end of the socket pair at this number. */
 #define CONTROL_FD 3
-#define CALL_DESCRIPTORS (STREAM_COUNT + 1)
 
 static struct {
     pid_t pid;
@@ -150,8 +150,8 @@ void interpreter_reseed_if_unused(usec_t timeout) {
         reseed_one(python.pid, timeout);
 }
 
-/* Returns a file with the account's fields, followed by those of the START frame. */
-static int write_call_file(const Frame *call, const Account *account) {
+/* The interpreter needs the account's fields as well as those of the START frame. */
+static int send_call(const Frame *call, const Account *account, const int streams[static STREAM_COUNT]) {
     ON_EXIT(fields_done) Fields fields = {0};
     gid_t groups[ACCOUNT_GROUPS_MAX];
     size_t group_count = account_groups(account, groups);
@@ -160,41 +160,7 @@ static int write_call_file(const Frame *call, const Account *account) {
     for (size_t i = 0; i < group_count; i++)
         fields_add_number(&fields, "group", groups[i]);
     account_add_environment(account, &fields);
-    if (fields.failed)
-        return -ENOMEM;
-
-    auto_close int fd = memfd_create("call", MFD_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    int r = write_all(fd, buffer_data(&fields.buffer), buffer_size(&fields.buffer));
-    if (r < 0)
-        return r;
-    r = write_all(fd, call->payload, call->size);
-    if (r < 0)
-        return r;
-    return take_fd(&fd);
-}
-
-static int send_call(const int streams[static STREAM_COUNT], int call_file) {
-    int fds[CALL_DESCRIPTORS] = {
-        streams[STREAM_IN], streams[STREAM_OUT], streams[STREAM_ERR], streams[STREAM_REPORT], call_file,
-    };
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof fds)];
-    } control = {
-        .header = {.cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){"", 1},
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof control,
-    };
-
-    memcpy(CMSG_DATA(&control.header), fds, sizeof fds);
-    if (sendmsg(python.control, &message, MSG_DONTWAIT) < 0)
-        return -errno;
-    return 0;
+    return call_packet_send(python.control, streams, STREAM_COUNT, &fields, call);
 }
 
 static int ensure_running_for(const Account *account, Error *error) {
@@ -222,10 +188,8 @@ int interpreter_call(const Frame *call, const int streams[static STREAM_COUNT], 
     if (r < 0)
         return r;
 
-    auto_close int call_file = write_call_file(call, &account);
-    if (call_file < 0)
-        return call_file;
-    r = send_call(streams, call_file);
+    cgroup_mark_usage(&python.cgroup);
+    r = send_call(call, &account, streams);
     if (r < 0)
         return r;
 
@@ -238,6 +202,17 @@ void interpreter_interrupt(void) {
     /* Signal the process group, so that what the code has started is interrupted too. */
     if (python.pidfd >= 0)
         (void)kill(-python.pid, SIGINT);
+}
+
+void interpreter_signal(int signal, bool main_only) {
+    if (main_only)
+        (void)process_signal(python.pidfd, signal);
+    else
+        cgroup_signal_all(&python.cgroup, python.pid, python.pidfd, signal);
+}
+
+pid_t interpreter_pid(void) {
+    return python.pid;
 }
 
 static void report_death(Fields *exit) {
@@ -255,6 +230,7 @@ static void report_death(Fields *exit) {
 void interpreter_finish_call(Fields *exit) {
     uint8_t code;
 
+    cgroup_add_usage(&python.cgroup, exit);
     fields_add_number(exit, "lost_before", python.variables_lost);
     if (read(python.control, &code, 1) == 1)
         fields_add_number(exit, "code", code);

@@ -20,3 +20,6 @@ void interpreter_finish_call(Fields *exit);
 /* Interrupts the running call as Ctrl-C would, which keeps the variables. */
 void interpreter_interrupt(void);
 void interpreter_kill(void);
+/* Signals the interpreter, and unless `main_only` is set, all that its code has started. */
+void interpreter_signal(int signal, bool main_only);
+pid_t interpreter_pid(void);

@@ -14,7 +14,8 @@ struct EventStream {
     Request *request;
     Watch watch;
     Buffer pending;
-    bool has_ended; /* The last event is in `pending`, or has been read. */
+    usec_t deadline;
+    bool has_ended; /* Nothing follows what is in `pending`. */
 };
 
 void event_stream_free(EventStream **stream) {
@@ -36,6 +37,7 @@ int event_stream_new(Request *request, ExecutionId id, const StreamStart *start,
     if (!stream)
         return error_oom(error);
     stream->request = request;
+    stream->deadline = usec_add(now(CLOCK_MONOTONIC), start->duration);
     int r = execution_watch(request, id, &stream->watch, error);
     if (r < 0)
         return r;
@@ -100,12 +102,16 @@ static int refill(EventStream *stream, Error *error) {
         r = add_output_event(stream, STREAM_ERR, "stderr", error);
         if (r < 0)
             return r;
-        if (buffer_size(&stream->pending) > 0)
+
+        /* An execution that has ended is always sent to its end. */
+        usec_t current = now(CLOCK_MONOTONIC);
+        stream->has_ended = !stream->watch.record && current >= stream->deadline;
+        if (buffer_size(&stream->pending) > 0 || stream->has_ended)
             return 0;
         if (stream->watch.record)
             return add_end_event(stream, error);
 
-        r = watch_wait(&stream->watch, SILENCE_MAX, error);
+        r = watch_wait(&stream->watch, MIN(stream->deadline - current, SILENCE_MAX) + MSEC, error);
         if (r < 0)
             return r;
         if (r == 0)

@@ -10,6 +10,7 @@ typedef struct EventStream EventStream;
 
 typedef struct StreamStart {
     uint64_t stdout_offset, stderr_offset;
+    usec_t duration;   /* After this long, the stream stops without its last event. It may be FOREVER. */
     bool with_comment; /* Begin with an empty comment, so that there is something to send at once. */
 } StreamStart;
 

@@ -1,6 +1,7 @@
 /* Writes an execution's record, its two rings of output and its interpreter's report; see sbx.run(5). */
 #include "execution-record.h"
 
+#include "agent-features.h"
 #include "execution-history.h"
 #include "exit-outcome.h"
 #include "expiry.h"
@@ -16,6 +17,13 @@
 
 /* This holds the largest report that the interpreter's own limits allow, with its figures in base64. */
 #define REPORT_SIZE_MAX (48 * MIB)
+#define USER_TAG_MAX 256
+/* The details of a full table of channels must fit in one reply. */
+#define DETAILS_SIZE_MAX (12 * KIB)
+/* Linux's PID_MAX_LIMIT. */
+#define GUEST_PID_MAX (4 * MIB)
+/* Every reader of JSON takes a number up to this one without rounding it. */
+#define EXACT_NUMBER_MAX (UINT64_C(1) << 53)
 #define NO_NETWORK_HINT                                                                                      \
     "The command tried the network, and this sandbox has none. Start one with --allow and the names that "   \
     "it needs, such as --allow @pypi, or with --network public (Allow= and Network= in a job file)."
@@ -24,6 +32,7 @@ struct Execution {
     uint32_t id;
     bool is_main;
     json_t *record;
+    json_t *details; /* It may be NULL. */
     Ring stdout_ring, stderr_ring;
     uint32_t report_size;
     OutputLog *log;
@@ -55,6 +64,7 @@ void execution_free(Execution **pointer) {
     fd_close(&execution->stdout_ring.fd);
     fd_close(&execution->stderr_ring.fd);
     json_decref(execution->record);
+    json_decref(execution->details);
     free(execution->log);
     free(execution);
 }
@@ -73,6 +83,10 @@ void execution_make_main(Execution *execution) {
 
 json_t *execution_record(const Execution *execution) {
     return execution->record;
+}
+
+json_t *execution_details(const Execution *execution) {
+    return execution->details;
 }
 
 const Ring *execution_ring(const Execution *execution, Stream stream) {
@@ -125,17 +139,49 @@ static void write_record(const Channel *channel) {
         (void)run_write(folder, name.text, execution->record);
 }
 
-/* Takes `command`. */
-static json_t *new_record(uint32_t id, json_t *command, usec_t started, const char *tag) {
-    return json_pack("{s:s,s:o,s:I,s:s*}", "id", format_count(id).text, "command", command, "started_usec",
-                     (json_int_t)started, "tag", name_valid(tag) ? tag : NULL);
+/* Takes `command`. `names` is a request or a saved record. Its names that are not valid are left out. */
+static json_t *new_record(uint32_t id, json_t *command, usec_t started, const json_t *names) {
+    const char *tag = json_get_text(names, "tag", ""), *shell = json_get_text(names, "shell", "");
+    const char *user_tag = json_get_text(names, "user_tag", "");
+    bool has_user_tag = user_tag[0] != '\0' && strlen(user_tag) <= USER_TAG_MAX;
+
+    /* clang-format off */
+    return json_pack("{s:s,s:o,s:I,s:s*,s:s*,s:s*}",
+        "id", format_count(id).text,
+        "command", command,
+        "started_usec", (json_int_t)started,
+        "tag", name_valid(tag) ? tag : NULL,
+        "shell", name_valid(shell) ? shell : NULL,
+        "user_tag", has_user_tag ? user_tag : NULL);
+    /* clang-format on */
 }
 
-void execution_on_started(const Channel *channel, char *const *argv, const char *tag) {
+/* Copies the members that fit from a request, or from saved details. A request does not say which of its
+ * variables are secrets, so if it has any, none is kept. */
+static json_t *select_details(const json_t *source) {
+    static const char *const members[] = {"user", "cwd", "argv", "environment"};
+    json_t *details = json_object();
+    size_t room = DETAILS_SIZE_MAX;
+
+    for (size_t i = 0; i < COUNT_OF(members); i++) {
+        json_t *value = json_object_get(source, members[i]);
+        if (!value || (str_equal(members[i], "environment") && json_get_flag(source, "has_secrets")))
+            continue;
+        size_t size = json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY);
+        if (size > room)
+            continue;
+        room -= size;
+        json_object_set(details, members[i], value);
+    }
+    return details;
+}
+
+void execution_on_started(const Channel *channel, char *const *argv, const json_t *request) {
     Execution *execution = channel->execution;
     Fields fields = {0};
 
-    execution->record = new_record(execution->id, output_show_command(argv), now(CLOCK_REALTIME), tag);
+    execution->record = new_record(execution->id, output_show_command(argv), now(CLOCK_REALTIME), request);
+    execution->details = select_details(request);
     write_record(channel);
     if (execution->is_main)
         main_command_on_started();
@@ -144,6 +190,32 @@ void execution_on_started(const Channel *channel, char *const *argv, const char 
     fields_add_number(&fields, "SBX_EXECUTION", execution->id);
     journal_log(EVENT_EXECUTION_STARTED, LOG_INFO, &fields, "Execution %" PRIu32 " started: %.200s",
                 execution->id, argv[0]);
+}
+
+bool execution_awaits_pid(const Channel *channel) {
+    if (!channel->execution || channel->exited || !agent_has_feature(LINK_FEATURE_PROCESS))
+        return false;
+    return !json_object_get(channel->execution->record, "pid");
+}
+
+static int set_pid(Execution *execution, uint64_t pid) {
+    if (pid == 0 || pid > GUEST_PID_MAX)
+        return -EPROTO;
+    json_object_set_new(execution->record, "pid", json_integer((json_int_t)pid));
+    return 0;
+}
+
+/* An agent gets to say this once, so that it cannot make the host write the record without end. */
+int execution_on_pid(const Channel *channel, const Frame *started) {
+    if (!execution_awaits_pid(channel))
+        return -EPROTO;
+    int r = set_pid(channel->execution, frame_number(started, "pid", 0));
+    if (r < 0)
+        return r;
+    /* An execution that is being killed gets its final record in a moment. */
+    if (channel->outcome.status == STATUS_RUNNING)
+        write_record(channel);
+    return 0;
 }
 
 /* A ring that is missing or damaged starts out empty. */
@@ -167,12 +239,17 @@ Execution *execution_restore(uint32_t id, const json_t *saved_record) {
         return NULL;
     /* A user may have written the saved record, so only the known members are taken from it. */
     json_t *command = json_string(json_get_text(saved_record, "command", ""));
-    execution->record = new_record(id, command, json_get_number(saved_record, "started_usec", 0),
-                                   json_get_text(saved_record, "tag", ""));
+    execution->record =
+        new_record(id, command, json_get_number(saved_record, "started_usec", 0), saved_record);
+    (void)set_pid(execution, json_get_number(saved_record, "pid", 0));
     execution->stdout_ring = reopen_ring(execution, STREAM_OUT);
     execution->stderr_ring = reopen_ring(execution, STREAM_ERR);
     (void)execution_reserve_record(id);
     return execution;
+}
+
+void execution_restore_details(Execution *execution, const json_t *saved_details) {
+    execution->details = select_details(saved_details);
 }
 
 void execution_log_output(Execution *execution) {
@@ -199,10 +276,19 @@ void execution_store_report(Execution *execution, const Frame *frame) {
     execution->report_size += frame->size;
 }
 
+/* The guest may lie about its own command. A figure that cannot be true is left out. */
+static void add_figure(Execution *execution, const char *member, uint64_t value, uint64_t most) {
+    if (value <= most)
+        json_object_set_new(execution->record, member, json_integer((json_int_t)value));
+}
+
 void execution_on_exit(const Channel *channel, const Frame *exit) {
     Execution *execution = channel->execution;
 
     execution->found_no_route = frame_number(exit, "no_route", 0) != 0;
+    add_figure(execution, "cpu_usec", frame_number(exit, "cpu_usec", UINT64_MAX), EXACT_NUMBER_MAX);
+    add_figure(execution, "memory_peak_bytes", frame_number(exit, "memory_peak", UINT64_MAX),
+               sandbox_machine()->memory);
     if (channel->kind == CHANNEL_EVAL)
         json_object_set_new(execution->record, "variables_kept", json_boolean(exit_kept_variables(exit)));
 }

@@ -1,6 +1,7 @@
 /* Checks an `exec` request, and turns it into a START frame and an execution. */
 #include "execution-start.h"
 
+#include "agent-features.h"
 #include "control-requests.h"
 #include "environment.h"
 #include "execution-history.h"
@@ -11,6 +12,7 @@
 #include "owning-client.h"
 #include "paths.h"
 #include "sandbox-spec.h"
+#include "shell-table.h"
 
 static int read_command(const json_t *request, char ***argv, Error *error) {
     int r = json_to_strv(json_object_get(request, "argv"), argv);
@@ -24,7 +26,27 @@ static int read_command(const json_t *request, char ***argv, Error *error) {
     if (json_get_flag(request, "eval") && asks_for_own_process)
         return request_refuse(error, "bad_request",
                               "the interpreter runs as the sandbox's user, with no terminal");
+    if (json_get_flag(request, "wait_for_output"))
+        return agent_require_feature(LINK_FEATURE_PROCESS, error);
     return 0;
+}
+
+/* Returns NULL unless the request is a call to a kept shell. */
+static const char *shell_of(const json_t *request) {
+    if (!json_object_get(request, "shell"))
+        return NULL;
+    return json_get_text(request, "shell", "");
+}
+
+static int check_shell_call(const json_t *request, Error *error) {
+    if (!shell_of(request))
+        return 0;
+    if (json_get_flag(request, "eval") || json_object_get(request, "rows"))
+        return request_refuse(error, "bad_request", "a kept shell runs bash, with no terminal");
+    int r = agent_require_feature(LINK_FEATURE_SHELL, error);
+    if (r < 0)
+        return r;
+    return shells_check_room(shell_of(request), error);
 }
 
 /* A foreground client is told the ending even on a full disk. A detached command's would be lost. */
@@ -56,8 +78,9 @@ static int read_options(const json_t *request, ChannelOptions *ret, Error *error
     return 0;
 }
 
-/* The sandbox's environment is kept on the host, and goes to the guest with each command. */
-static int build_environment(const json_t *request, char ***environment, Error *error) {
+/* The sandbox's environment is kept on the host, and goes to the guest with each command. The request's
+ * own variables and its token are added to `own`, which may be the same list. */
+static int build_environment(const json_t *request, char ***environment, char ***own, Error *error) {
     auto_strv char **overrides = NULL;
 
     int r = json_to_strv(json_object_get(request, "environment"), &overrides);
@@ -66,16 +89,17 @@ static int build_environment(const json_t *request, char ***environment, Error *
     r = environment_merge(environment, sandbox_spec()->settings.of[KEY_ENVIRONMENT].list, error);
     if (r < 0)
         return error_reason(error, r, "bad_request");
-    r = environment_merge(environment, overrides, error);
+    r = environment_merge(own, overrides, error);
     if (r < 0)
         return error_reason(error, r, "bad_request");
-    return execution_token_take(environment, error);
+    return execution_token_take(own, error);
 }
 
 /* It adds no field if it fails. */
 static int build_start_fields(const json_t *request, char *const *argv, Fields *start, Error *error) {
     const json_t *cwd = json_object_get(request, "cwd");
-    auto_strv char **environment = NULL;
+    const char *shell = shell_of(request);
+    auto_strv char **environment = NULL, **call_environment = NULL;
     auto_free char *folder = NULL;
     int r;
 
@@ -84,7 +108,8 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
         if (r < 0)
             return request_refuse(error, "bad_request", "the request is malformed");
     }
-    r = build_environment(request, &environment, error);
+    /* A shell keeps the sandbox's variables, and has a request's own for that call alone. */
+    r = build_environment(request, &environment, shell ? &call_environment : &environment, error);
     if (r < 0)
         return r;
 
@@ -97,6 +122,17 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
     fields_add(start, "cwd", folder ?: setting_text(KEY_WORKING_DIRECTORY));
     fields_add_number(start, "rows", json_get_number(request, "rows", 0));
     fields_add_number(start, "columns", json_get_number(request, "columns", 0));
+    if (agent_has_feature(LINK_FEATURE_PROCESS))
+        fields_add_number(start, "report_pid", 1);
+    if (json_get_flag(request, "wait_for_output"))
+        fields_add_number(start, "wait_for_output", 1);
+    if (!shell)
+        return 0;
+
+    fields_add(start, "shell", shell);
+    fields_add(start, "call_cwd", folder);
+    STRV_EACH (assignment, call_environment)
+        fields_add(start, "call_env", *assignment);
     return 0;
 }
 
@@ -114,6 +150,9 @@ int execution_start(const json_t *request, Channel **ret, Error *error) {
     Channel *channel;
 
     int r = read_command(request, &argv, error);
+    if (r < 0)
+        return r;
+    r = check_shell_call(request, error);
     if (r < 0)
         return r;
     r = reserve_record(id, request, error);
@@ -138,7 +177,9 @@ int execution_start(const json_t *request, Channel **ret, Error *error) {
     execution_history_set_last_id(id);
     if (json_get_flag(request, "has_secrets"))
         sandbox_note_secrets();
-    execution_on_started(channel, argv, json_get_text(request, "tag", ""));
+    if (shell_of(request))
+        shells_on_call(shell_of(request), json_get_text(request, "user", setting_text(KEY_USER)));
+    execution_on_started(channel, argv, request);
     *ret = channel;
     return 0;
 }

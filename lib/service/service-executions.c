@@ -2,6 +2,7 @@
 #include "service-executions.h"
 
 #include "client-launch.h"
+#include "client-process.h"
 #include "file.h"
 #include "format.h"
 #include "order.h"
@@ -10,7 +11,6 @@
 #include "spool.h"
 #include "value.h"
 
-#define ID_PREFIX "exe_"
 #define REPORT_MAX (64 * MIB)
 /* A report above this size counts as a transfer, because its description takes several times as much
  * memory. */
@@ -18,11 +18,25 @@
 #define CANCEL_TIMEOUT (2 * MINUTE)
 
 ExecutionId execution_id(const char *sandbox, const char *id) {
-    return (ExecutionId){.sandbox = sandbox, .number = (uint32_t)strtoul(id + strlen(ID_PREFIX), NULL, 10)};
+    return (ExecutionId){.sandbox = sandbox,
+                         .number = (uint32_t)strtoul(id + strlen(EXECUTION_ID_PREFIX), NULL, 10)};
 }
 
 static uint32_t number_of(const json_t *record) {
     return (uint32_t)strtoul(json_get_text(record, "id", ""), NULL, 10);
+}
+
+/* These members are absent until they are known, and in the records of older sandboxes. */
+static json_t *describe_process(const json_t *record) {
+    /* clang-format off */
+    return json_pack("{s:O*,s:o*,s:O*,s:O*,s:O*,s:O*}",
+        "pid", json_object_get(record, "pid"),
+        "cpu_seconds", describe_seconds(record, "cpu_usec"),
+        "memory_peak_bytes", json_object_get(record, "memory_peak_bytes"),
+        "tag", json_object_get(record, "user_tag"),
+        "shell", json_object_get(record, "shell"),
+        "state_lost", json_object_get(record, "state_lost"));
+    /* clang-format on */
 }
 
 static json_t *describe(const Request *request, const json_t *record) {
@@ -30,12 +44,14 @@ static json_t *describe(const Request *request, const json_t *record) {
     if (!created)
         created = json_integer(0);
 
-    return json_pack("{s:s+,s:s,s:O,s:s,s:o,s:o,s:o*,s:o*}", "id", ID_PREFIX,
-                     format_count(number_of(record)).text, "object", "execution", "sandbox",
-                     json_object_get(request->target.row, "id"), "command",
-                     json_get_text(record, "command", ""), "created", created, "outcome",
-                     describe_outcome(record), "duration_seconds", describe_seconds(record, "duration_usec"),
-                     "hint", describe_message(record, "hint"));
+    json_t *execution =
+        json_pack("{s:s+,s:s,s:O,s:s,s:o,s:o,s:o*,s:o*}", "id", EXECUTION_ID_PREFIX,
+                  format_count(number_of(record)).text, "object", "execution", "sandbox",
+                  json_object_get(request->target.row, "id"), "command", json_get_text(record, "command", ""),
+                  "created", created, "outcome", describe_outcome(record), "duration_seconds",
+                  describe_seconds(record, "duration_usec"), "hint", describe_message(record, "hint"));
+    (void)json_object_update_new(execution, describe_process(record));
+    return execution;
 }
 
 /* Appends the interpreter's report. One that is missing or unreadable counts as empty. */
@@ -145,6 +161,9 @@ static json_t *exec_arguments(const Request *request, const json_t *order, char 
         json_object_get(order, "cwd"), "tag", request->idempotency.seed.text, "eval", is_eval, "detach", true,
         "takes_input", takes_input, "lossless", json_get_flag(order, "lossless"), "has_secrets",
         order_has_secrets(order), "start_by_usec", (json_int_t)rights_latest_start(request, timeout));
+    json_object_update_new(arguments, json_pack("{s:O*,s:O*,s:O*}", "shell", json_object_get(order, "shell"),
+                                                "user_tag", json_object_get(order, "tag"), "wait_for_output",
+                                                json_object_get(order, "wait_for_output")));
     if (timeout > 0)
         json_object_set_new(arguments, "timeout_usec", json_integer((json_int_t)timeout));
     if (terminal) {
@@ -172,15 +191,17 @@ static int start_new(Request *request, const json_t *order, json_t **ret_record,
     if (r < 0)
         return r;
 
-    /* An eval may wait long for its turn, so this wait ends if the caller goes away. */
+    /* An eval or a call to a shell may wait long for its turn, so this wait ends if the caller goes away. */
     request_follow_hangup(request);
     json_t *arguments = exec_arguments(request, order, environment);
-    r = client_call(&request->target.connection, "exec", arguments, CALL_TIMEOUT, &reply, error);
+    r = client_exec(&request->target.connection, arguments, &reply, error);
     client_set_interrupt(-1);
     if (r < 0)
         return r;
-    *ret_record = json_incref(json_object_get(reply, "record"));
-    return 0;
+    /* An eval's code is sent next, on the same connection, and does not wait for the pid. */
+    if (json_object_get(order, "code"))
+        json_object_del(reply, "pid_follows");
+    return client_await_pid(&request->target.connection, reply, ret_record, error);
 }
 
 static int start_once(Request *request, const char *sandbox, const json_t *order, json_t **ret_record,
@@ -266,7 +287,7 @@ int execution_start_eval(Request *request, const char *sandbox, const json_t *or
 }
 
 static int parse_cursor(const char *id, uint64_t *ret) {
-    const char *digits = text_after(id, ID_PREFIX);
+    const char *digits = text_after(id, EXECUTION_ID_PREFIX);
     if (!digits)
         return -EINVAL;
     return parse_count(digits, ret, &(Error){0});
@@ -300,7 +321,7 @@ int execution_list(Request *request, const char *sandbox, const Page *page, json
 
 int execution_watch(Request *request, ExecutionId id, Watch *watch, Error *error) {
     /* The output of a sandbox that has ended is read from its record, so -ESHUTDOWN is no failure here. */
-    int r = target_find_and_connect(request, id.sandbox, error);
+    int r = target_find_for_execution(request, id.sandbox, id.number, error);
     if (r < 0 && r != -ESHUTDOWN)
         return r;
     *error = (Error){0};
@@ -378,7 +399,7 @@ int execution_write(Request *request, ExecutionId id, const ExecutionInput *inpu
     char block[LINK_CHUNK];
     uint64_t sent = 0;
 
-    int r = target_find_and_connect(request, id.sandbox, error);
+    int r = target_find_for_execution(request, id.sandbox, id.number, error);
     if (r < 0)
         return r;
     request_follow_hangup(request);
@@ -405,7 +426,7 @@ int execution_write(Request *request, ExecutionId id, const ExecutionInput *inpu
 int execution_resize(Request *request, ExecutionId id, int rows, int columns, json_t **ret, Error *error) {
     auto_json json_t *state = NULL;
 
-    int r = target_find_and_connect(request, id.sandbox, error);
+    int r = target_find_for_execution(request, id.sandbox, id.number, error);
     if (r < 0)
         return r;
     json_t *arguments =
@@ -420,7 +441,7 @@ int execution_resize(Request *request, ExecutionId id, int rows, int columns, js
 static int send_cancel(Request *request, ExecutionId id, json_t **ret_record, Error *error) {
     auto_json json_t *reply = NULL;
 
-    int r = target_find_and_connect(request, id.sandbox, error);
+    int r = target_find_for_execution(request, id.sandbox, id.number, error);
     if (r < 0)
         return r;
     json_t *arguments = json_pack("{s:I}", "id", (json_int_t)id.number);

@@ -6,6 +6,8 @@
 #include "description.h"
 #include "service-request.h"
 
+#define EXECUTION_ID_PREFIX "exe_"
+
 typedef struct ExecutionId {
     const char *sandbox;
     uint32_t number;
@@ -14,7 +16,7 @@ typedef struct ExecutionId {
 /* Reads an id such as "exe_3", whose form the front has checked. */
 ExecutionId execution_id(const char *sandbox, const char *id);
 
-/* `order` is an ExecutionRequest. */
+/* `order` is an ExecutionRequest. The description has the pid, if the command could start. */
 int execution_start(Request *request, const char *sandbox, const json_t *order, json_t **ret, Error *error);
 /* `order` is an EvalRequest. The code first waits for the interpreter to finish any earlier code. */
 int execution_start_eval(Request *request, const char *sandbox, const json_t *order, json_t **ret,

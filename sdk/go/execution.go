@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,16 +20,30 @@ const (
 	// The server sends a comment on a stream that has been silent for 15 s.
 	streamSilence = time.Minute
 	// A stream that lasted this long counts as working, even if the command wrote nothing.
-	steady = 10 * time.Second
+	steady      = 10 * time.Second
+	longestWait = 5 * time.Minute
 )
 
-var dataField = []byte("data:")
+var (
+	dataField   = []byte("data:")
+	errCutShort = errors.New("the stream stopped before the execution's end")
+)
 
-// Execution is a command or an eval. It runs whether or not its output is read.
+// Execution is a command, a call to a shell or an eval. It runs whether or not its output is read.
 type Execution struct {
 	object[ExecutionInfo]
 	ID      string
 	writing sync.Mutex
+	// What a wait had read when it timed out. The host may no longer have that output.
+	readSoFar atomic.Pointer[tails]
+}
+
+type tails struct{ stdout, stderr tail }
+
+// KillOptions is for Execution.Kill.
+type KillOptions struct {
+	// Whom is "all" of the execution's processes, which is the default, or the "main" one alone.
+	Whom string `json:"whom,omitempty"`
 }
 
 // StreamOptions says how many bytes of each stream to skip.
@@ -83,24 +99,39 @@ func (f *follower) read(body io.Reader) error {
 	if err := lines.Err(); err != nil {
 		return err
 	}
-	return failure(errors.New("the stream stopped before the execution's end"))
+	return failure(errCutShort)
 }
 
 func decimal(number int64) string { return strconv.FormatInt(number, 10) }
 
+func secondsUntil(deadline time.Time) string {
+	left := math.Max(time.Until(deadline).Seconds(), 0) + 0.001
+	return strconv.FormatFloat(math.Min(left, longestWait.Seconds()), 'f', 3, 64)
+}
+
 // Stream calls each for every chunk of output, and reconnects if the connection breaks.
 // Afterwards, Info has the outcome. If each returns an error, Stream stops and returns it.
 func (e *Execution) Stream(ctx context.Context, options *StreamOptions, each func(Chunk) error) error {
-	from := orZero(options)
+	return e.follow(ctx, orZero(options), time.Time{}, each)
+}
+
+// follow gives ErrStillRunning after the deadline, unless that is zero.
+func (e *Execution) follow(ctx context.Context, from StreamOptions, deadline time.Time, each func(Chunk) error) error {
 	f := follower{execution: e, each: each, offsets: url.Values{
 		"stdout_offset": {decimal(from.StdoutOffset)},
 		"stderr_offset": {decimal(from.StderrOffset)},
 	}}
 	r := request{method: http.MethodGet, path: e.path + "/stream", query: f.offsets}
 	for ; ; f.failures++ {
+		if !deadline.IsZero() {
+			f.offsets.Set("wait_seconds", secondsUntil(deadline))
+		}
 		err := e.connection.attempt(ctx, r, streamSilence, f.read)
 		if f.ended || f.refused != nil {
 			return f.refused
+		}
+		if errors.Is(err, errCutShort) && !deadline.IsZero() && !time.Now().Before(deadline) {
+			return ErrStillRunning
 		}
 		if err = e.connection.pauseAfter(ctx, err, f.failures); err != nil {
 			return err
@@ -108,22 +139,33 @@ func (e *Execution) Stream(ctx context.Context, options *StreamOptions, each fun
 	}
 }
 
-// Wait waits until the execution ends or times out, and returns the output that was kept.
-func (e *Execution) Wait(ctx context.Context) (*Result, error) {
-	var stdout, stderr tail
-	tails := map[string]*tail{"stdout": &stdout, "stderr": &stderr}
-	err := e.Stream(ctx, nil, func(chunk Chunk) error {
-		tails[chunk.Stream].add(chunk, e.connection.maxBytes)
+// Wait waits until the execution ends, and returns the output that was kept.
+func (e *Execution) Wait(ctx context.Context) (*Result, error) { return e.wait(ctx, time.Time{}) }
+
+// WaitTimeout is like Wait, but gives ErrStillRunning after the timeout.
+// The execution goes on, and can be waited for again.
+func (e *Execution) WaitTimeout(ctx context.Context, timeout time.Duration) (*Result, error) {
+	return e.wait(ctx, time.Now().Add(timeout))
+}
+
+func (e *Execution) wait(ctx context.Context, deadline time.Time) (*Result, error) {
+	read := orZero(e.readSoFar.Swap(nil))
+	stdout, stderr := &read.stdout, &read.stderr
+	byName := map[string]*tail{"stdout": stdout, "stderr": stderr}
+	err := e.follow(ctx, StreamOptions{stdout.end, stderr.end}, deadline, func(chunk Chunk) error {
+		byName[chunk.Stream].add(chunk, e.connection.maxBytes)
 		return nil
 	})
 	info := e.Info()
 	if outcome := outcomeIn(err); outcome != nil {
 		info.Outcome = *outcome
 	} else if err != nil {
+		e.readSoFar.Store(&read)
 		return nil, err
 	}
 	result := &Result{Outcome: info.Outcome, Stdout: stdout.data, Stderr: stderr.data, Hint: info.Hint}
 	result.Truncated = stdout.truncated || stderr.truncated
+	result.addFigures(info)
 	result.addEval(orZero(info.Eval))
 	return result, nil
 }
@@ -162,6 +204,14 @@ func (e *Execution) Resize(ctx context.Context, rows, columns int) error {
 	size := Terminal{Rows: rows, Columns: columns}
 	_, err := post[InputState](ctx, e.connection, request{path: e.path + "/resize"}, size)
 	return err
+}
+
+// Kill sends a signal, such as "TERM" or "15", unless the execution has ended. It does not wait.
+func (e *Execution) Kill(ctx context.Context, signal string, options *KillOptions) error {
+	return e.keep(create[ExecutionInfo](ctx, e.connection, e.path+"/signal", struct {
+		Signal string `json:"signal,omitempty"`
+		*KillOptions
+	}{signal, options}))
 }
 
 // Cancel kills the execution and every process that it started, unless it has ended.

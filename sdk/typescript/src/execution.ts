@@ -1,3 +1,5 @@
+import { randomUUID } from "node:crypto";
+
 import {
   type Abortable,
   BYTES,
@@ -8,8 +10,9 @@ import {
   Retries,
 } from "./connection.js";
 import { pathOf, type Query } from "./endpoint.js";
-import { ApiError, TransportError } from "./errors.js";
+import { ApiError, StillRunningError, TransportError } from "./errors.js";
 import { type Chunk, Result, Tail } from "./result.js";
+import { LineReader, read, type Text, TextReader } from "./text.js";
 import type { ExecutionInfo, InputState, StreamEvent } from "./types.js";
 
 const INPUT_PIECE_BYTES = 1 << 20;
@@ -17,9 +20,20 @@ const INPUT_PIECE_BYTES = 1 << 20;
 const STREAM_SILENCE_SECONDS = 60;
 // A stream that lasted this long counts as working, even if the command wrote nothing.
 const STEADY_MS = 10_000;
+const LONGEST_WAIT_SECONDS = 300;
 const DATA_FIELD = "data:";
 
-export interface StreamOptions extends Abortable {
+export interface WaitOptions extends Abortable {
+  /** Throw a StillRunningError after this long. The execution goes on. */
+  timeout_seconds?: number;
+}
+
+export interface KillOptions {
+  /** All of the execution's processes, which is the default, or its first alone. */
+  whom?: "all" | "main";
+}
+
+export interface StreamOptions extends WaitOptions {
   /** How many bytes of stdout to skip. */
   stdout_offset?: number;
   stderr_offset?: number;
@@ -42,12 +56,14 @@ async function* linesOf(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   }
 }
 
-/** A command or an eval. It runs whether or not its output is read. */
+/** A command, a call to a shell or an eval. It runs whether or not its output is read. */
 export class Execution {
   readonly id: string;
   readonly #connection: Connection;
   readonly #path: string;
   #lastWrite: Promise<unknown> = Promise.resolve();
+  // What a wait had read when it timed out. The host may no longer have that output.
+  #readSoFar?: Record<Chunk["stream"], Tail>;
 
   constructor(
     connection: Connection,
@@ -58,16 +74,28 @@ export class Execution {
     this.#path = pathOf(`${pathOf("/v1/sandboxes", info.sandbox)}/executions`, info.id);
   }
 
+  /** In the guest. It is undefined if the program never started. */
+  get pid(): number | undefined {
+    return this.info.pid;
+  }
+
   async refresh(): Promise<ExecutionInfo> {
     return (this.info = await this.#connection.call<ExecutionInfo>("GET", this.#path));
   }
 
   /** Yields the output, and reconnects if need be. Afterwards, `info` has the outcome. */
-  async *stream({ signal, ...query }: StreamOptions = {}): AsyncGenerator<Chunk> {
+  async *stream(options: StreamOptions = {}): AsyncGenerator<Chunk> {
+    const { signal, timeout_seconds: timeout = Infinity, ...offsets } = options;
+    const deadline = performance.now() + timeout * 1000;
+    const query: Query = offsets;
     const request = { method: "GET", path: `${this.#path}/stream`, query, signal };
     const retries = new Retries(this.#connection.maxRetries);
     for (let ended = false; !ended;) {
       const begun = performance.now();
+      if (deadline < Infinity) {
+        const left = Math.max(deadline - begun, 0) / 1000;
+        query.wait_seconds = Math.min(left + 0.001, LONGEST_WAIT_SECONDS).toFixed(3);
+      }
       const body = this.#connection.attempt(request, STREAM_SILENCE_SECONDS);
       try {
         // The reply is read to its very end, so that its connection can be used again.
@@ -85,6 +113,9 @@ export class Execution {
             yield { stream: type, data, offset, dropped };
           }
         }
+        if (!ended && performance.now() >= deadline) {
+          throw new StillRunningError(`${this.id} is still running`);
+        }
         if (!ended) throw new TransportError("the stream stopped before the execution's end");
       } catch (error) {
         if (!ended) await retries.pauseAfter(error, signal);
@@ -92,15 +123,33 @@ export class Execution {
     }
   }
 
-  /** Waits until the execution ends or times out, and returns the output that was kept. */
-  async wait({ signal }: Abortable = {}): Promise<Result> {
+  /** Like stream, but yields text, and never half of a character. */
+  streamText({ signal }: Abortable = {}): AsyncGenerator<Text> {
+    return read(this.stream({ signal }), TextReader);
+  }
+
+  /** Like stream, but yields each line without its end. */
+  streamLines({ signal }: Abortable = {}): AsyncGenerator<Text> {
+    return read(this.stream({ signal }), LineReader);
+  }
+
+  /** Waits until the execution ends, and returns the output that was kept. */
+  async wait(options: WaitOptions = {}): Promise<Result> {
     const { maxBytes } = this.#connection;
-    const tails = { stdout: new Tail(maxBytes), stderr: new Tail(maxBytes) };
+    const tails = this.#readSoFar ?? { stdout: new Tail(maxBytes), stderr: new Tail(maxBytes) };
+    this.#readSoFar = undefined;
+    const chunks = this.stream({
+      signal: options.signal,
+      timeout_seconds: options.timeout_seconds,
+      stdout_offset: tails.stdout.end,
+      stderr_offset: tails.stderr.end,
+    });
     let outcome;
     try {
-      for await (const chunk of this.stream({ signal })) tails[chunk.stream].add(chunk);
+      for await (const chunk of chunks) tails[chunk.stream].add(chunk);
       outcome = this.info.outcome;
     } catch (error) {
+      if (error instanceof StillRunningError) this.#readSoFar = tails;
       if (!(error instanceof ApiError && error.outcome)) throw error;
       outcome = error.outcome;
     }
@@ -110,6 +159,7 @@ export class Execution {
       truncated: tails.stdout.truncated || tails.stderr.truncated,
       hint: this.info.hint,
       eval: this.info.eval,
+      measured: this.info,
     });
   }
 
@@ -144,6 +194,15 @@ export class Execution {
 
   async resize(rows: number, columns: number): Promise<void> {
     await this.#connection.post(`${this.#path}/resize`, { rows, columns });
+  }
+
+  /** Sends a signal, such as "TERM" or 15, unless the execution has ended. It does not wait. */
+  async kill(signal: string | number = "TERM", { whom }: KillOptions = {}): Promise<void> {
+    // The member is called signal too, so post() would take it for an AbortSignal.
+    this.info = await this.#connection.call("POST", `${this.#path}/signal`, {
+      headers: { "Content-Type": "application/json", "Idempotency-Key": randomUUID() },
+      body: Buffer.from(JSON.stringify({ signal: String(signal), whom })),
+    });
   }
 
   /** Kills the execution and every process that it started, unless it has ended. */
