@@ -2,6 +2,9 @@
 # The sanitizers' run-time libraries cannot be linked that way.
 guest_options = ['b_sanitize=none', 'b_pie=false']
 
+# The tests link this file as well.
+agent_shell_script = declare_dependency(sources: files('agent/shell-script.c'), include_directories: include_directories('agent'))
+
 guest_agent = executable(
     'sbx-agent',
     guest_library_sources,
@@ -9,6 +12,8 @@ guest_agent = executable(
         'agent/account.c',
         'agent/boot-modules.c',
         'agent/boot.c',
+        'agent/call-packet.c',
+        'agent/cgroup-processes.c',
         'agent/cgroup.c',
         'agent/channel-relay.c',
         'agent/child-command.c',
@@ -22,6 +27,7 @@ guest_agent = executable(
         'agent/host-transport.c',
         'agent/identity-rewrite.c',
         'agent/interpreter.c',
+        'agent/kept-shell.c',
         'agent/main.c',
         'agent/network-device.c',
         'agent/port-connector.c',
@@ -31,6 +37,9 @@ guest_agent = executable(
         'agent/query-usage.c',
         'agent/reseed.c',
         'agent/save-preparation.c',
+        'agent/shell-keeper.c',
+        'agent/shell-processes.c',
+        'agent/shell-script.c',
         'agent/tcp-reset.c',
         'agent/tunnel-listener.c',
         'agent/unroutable.c',

@@ -18,6 +18,7 @@ pages = {
     'sbx.network.7': [],
     'sbx.port.7': [],
     'sbx.sleep.7': [],
+    'sbx.shell.7': [],
     'sbx.storage.7': [],
     'sbx.task.7': [],
     'sbx.usage.7': [],

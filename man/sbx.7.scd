@@ -65,7 +65,8 @@ The rest of this page defines the terms, and describes what all sandboxes have i
 
 *execution*
 	One command in a sandbox. Executions are numbered from 1, may run at the same time, and
-	share the sandbox's files and processes.
+	share the sandbox's files and processes. A call to a kept shell, *sbx.shell*(7), is an
+	execution too.
 
 *owner*
 	The user who started the sandbox with sbxctl, or root if systemctl started it. Only the
@@ -188,6 +189,9 @@ The command could not start:
 
 *unknown_user*
 	The guest has no such user.
+
+*other_user*
+	The kept shell runs as another user than the call is for; see *sbx.shell*(7).
 
 *no_resources*
 	The sandbox has reached its limit on executions, processes or a similar resource. It runs 128
@@ -322,7 +326,7 @@ by itself. To tell the two cases apart, look at the status, for example with *--
 |  125
 :  vanished; failed, except for the reasons below; or exited with 0, but some results did not arrive
 |  126
-:  failed: not_executable, bad_directory, unknown_user, no_resources
+:  failed: not_executable, bad_directory, unknown_user, other_user, no_resources
 |  127
 :  failed: not_found
 |  130

@@ -175,7 +175,7 @@ sbx takes these steps in order, while the workload is frozen. Every new value is
   in the clone and keeps working, unless it is to proxy.internal.
 . A guest with a network gets its address. A template has none.
 . The number in /run/sbx/generation is increased.
-. Python processes are reseeded.
+. Python processes are reseeded, and so is $RANDOM in kept shells, *sbx.shell*(7).
 . Hooks are run.
 
 To make clones draw the same random numbers, use *--identical* or *Rewrite=names*. That leaves out
@@ -241,8 +241,8 @@ such process is the interpreter.
 - its address layout, stack canary and pointer guards, and those of children that it forks without
   an exec;
 - Python's hash seed;
-- the generators of other runtimes and libraries, such as C's rand, a shell's $RANDOM, and those of
-  Node, Go, the JVM and PyTorch, unless the program reseeds them as described above;
+- the generators of other runtimes and libraries, such as C's rand, $RANDOM in any shell but a
+  kept one, and those of Node, Go, the JVM and PyTorch, unless the program reseeds them as described above;
 - random values, keys and ids that it has already drawn or read, in memory or in files.
 
 A command that *sbxctl exec* starts is a new program, and shares none of these.

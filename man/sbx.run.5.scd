@@ -99,6 +99,10 @@ reported, so trust them no more than the guest.
 	lengths of the streams; and *stdout_dropped* and *stderr_dropped*, the number of bytes that
 	are no longer kept.
 
+	The guest adds *pid* once the process has started, and *cpu_usec* and *memory_peak_bytes* at
+	its end. A call to a kept shell has *shell*, and at its end *state_lost*. *sbx.shell*(7)
+	explains these. *user_tag* is the tag that a caller of the API gave.
+
 	A call to the interpreter has the command eval, and *variables_kept*. A command that may
 	have failed for lack of a network has *hint*, a text for a person or a model to read. An
 	execution that the API started has *tag*, which lets a retried request find it.

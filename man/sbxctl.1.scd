@@ -12,6 +12,9 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl eval* [_OPTIONS_] _NAME_++
 *sbxctl attach* _NAME_ _ID_++
 *sbxctl cancel* _NAME_ _ID_++
+*sbxctl kill* [_OPTIONS_] _NAME_ _ID_++
+*sbxctl ps* _NAME_++
+*sbxctl shell list*|*close* ...++
 *sbxctl logs* _NAME_ [_ID_]++
 *sbxctl cp* [_OPTIONS_] _SRC_ _DST_++
 *sbxctl list*++
@@ -88,6 +91,19 @@ option. sbxctl's own messages go to standard error.
 *cancel* _NAME_ _ID_
 	Kills an execution, and every process that it started. It is not an error if the execution
 	has already ended.
+
+*kill* _NAME_ _ID_
+	Sends a signal to an execution, and does not wait for its effect; see *sbx.shell*(7). It is
+	not an error if the execution has already ended.
+
+*ps* _NAME_
+	Lists the executions that are running, with their pids in the guest.
+
+*shell list* _NAME_
+	Lists the sandbox's kept shells, each with the call that it runs.
+
+*shell close* _NAME_ _SHELL_
+	Kills a kept shell and its background jobs. It is not an error if there is no such shell.
 
 *logs* _NAME_ [_ID_]
 	Prints the output that has been kept of one execution, or of each in turn, and does not wait
@@ -314,12 +330,39 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 	*TERM* and changes of size are passed on. Standard error is then merged into standard
 	output, and Ctrl-C goes to the guest.
 
+*-n*, *--no-stdin*
+	Leaves the caller's standard input unread, as *ssh -n* does. The command's input is empty.
+	Use this in a loop that reads lines.
+
+*-i*, *--interactive*
+	Passes standard input on, which is the default. Letters that take no value can be joined, as
+	in *-it*.
+
 ## For exec
+
+*--shell* _SHELL_
+	Runs the command as text in the kept shell of that name, a bash that keeps its folder,
+	variables and functions between calls; see *sbx.shell*(7).
+
+*--wait-for-output*
+	Lets the execution end only once no process has its standard output or error open. Without
+	it, the execution ends with its command, and what background processes write later is
+	discarded. The timeout still applies.
 
 *-d*, *--detach*
 	Prints the execution's id, and returns without waiting. The command's standard input is
 	empty, unless *--tty* gives it a terminal for a later *attach*. This option cannot be used
 	with *--results*.
+
+## For kill
+
+*-s*, *--signal* _SIGNAL_
+	A name such as TERM, SIGUSR1 or RTMIN+3, in any case, or a number from 1 to 64. The default is
+	TERM.
+
+*--kill-whom* all|main
+	Whether the signal goes to all of the execution's processes, which is the default, or to its
+	first alone.
 
 ## For eval
 
@@ -516,7 +559,7 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 		Whether any bytes are missing.
 
 	With *--results* there is also *results*, a report as for *cp*. With *--detach*, the status
-	is running, and *id* is the execution's id. A command that may have failed for lack of a
+	is running, *id* is the execution's id, and *pid* is its process's. A command that may have failed for lack of a
 	network has a *hint*. Without *--json*, the hint goes to standard error.
 
 *eval*
@@ -540,6 +583,21 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 
 *cancel*
 	The execution's record.
+
+*kill*
+	The execution's record as it stands, and *sent*, which is false if it had ended.
+
+*ps*
+	An array of executions' records. Each also has what its request gave of *argv*,
+	*environment*, *cwd* and *user*. A member is left out if it would take these beyond 12K, and
+	*environment* is left out if the request had a secret.
+
+*shell list*
+	An array of objects with *name*, *user*, *started_usec* and *execution*, which is the id of
+	the running call, or null.
+
+*shell close*
+	*name*, and *closed*, which is false if there was no such shell.
 
 *create*
 	*name*, *state* and *invocation*. With *--reuse* it also has *existed*, and a paused sandbox
@@ -714,5 +772,5 @@ sbxctl run --json --timeout 10s -- python3 - <answer.py |
 
 # SEE ALSO
 
-*sbx*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
+*sbx*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
 *sbx.broker*(7), *sbx.task*(7), *sbx-api*(8), *sbx-image*(8)

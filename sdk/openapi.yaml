@@ -124,6 +124,7 @@ paths:
       parameters:
         - {name: stdout_offset, in: query, description: How many bytes of stdout to skip., schema: {$ref: "#/components/schemas/Offset"}}
         - {name: stderr_offset, in: query, description: How many bytes of stderr to skip., schema: {$ref: "#/components/schemas/Offset"}}
+        - {name: wait_seconds, in: query, description: "Stop the stream after this long, if the execution still runs.", schema: {type: number, minimum: 0, maximum: 300}}
         - {name: Last-Event-ID, in: header, description: "The id of the last event that arrived, in place of the offsets.",
            schema: {type: string, pattern: "^[0-9]{1,16}-[0-9]{1,16}$"}}
       responses:
@@ -161,6 +162,32 @@ paths:
     post:
       {operationId: cancelExecution, tags: [executions], x-access: key, summary: "Kill an execution and every process that it started, unless it has ended",
        responses: {"200": {$ref: "#/components/responses/Execution"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/executions/{execution}/signal:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Execution"]
+    post:
+      {operationId: signalExecution, tags: [executions], x-access: key, summary: "Send a signal to an execution, unless it has ended, and do not wait for its effect",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SignalRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/Execution"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/shells:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    get:
+      {operationId: listShells, tags: [executions], x-access: key, summary: "List the kept shells, oldest first",
+       parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter"],
+       responses: {"200": {$ref: "#/components/responses/ShellList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/shells/{shell}:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Shell"]
+    delete:
+      {operationId: closeShell, tags: [executions], x-access: key, summary: "Kill a kept shell and its background jobs, if it is open",
+       responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/shells/{shell}/calls:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Shell"]
+    post:
+      {operationId: createShellCall, tags: [executions], x-access: key,
+       summary: "Start text in a kept bash, as an execution; starts the shell if need be, and waits until its earlier calls have ended",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ShellCallRequest"}}}},
+       responses: {"201": {$ref: "#/components/responses/Execution"}, default: {$ref: "#/components/responses/Error"}}}
 
   /v1/sandboxes/{sandbox}/files:
     parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/User"]
@@ -333,6 +360,7 @@ components:
   parameters:
     Sandbox: {name: sandbox, in: path, required: true, schema: {$ref: "#/components/schemas/SandboxId"}}
     Execution: {name: execution, in: path, required: true, schema: {type: string, pattern: "^exe_[0-9]{1,9}$"}}
+    Shell: {name: shell, in: path, required: true, description: A name of your own for the shell., schema: {$ref: "#/components/schemas/Name"}}
     Task: {name: task, in: path, required: true, schema: {type: string, pattern: "^task_[a-z0-9]+$", maxLength: 40}}
     Path: {name: path, in: query, required: true, description: The path in the guest., schema: {$ref: "#/components/schemas/Path"}}
     User: {name: user, in: query, description: The guest's user whose rights are used; the sandbox's by default., schema: {$ref: "#/components/schemas/Name"}}
@@ -348,6 +376,7 @@ components:
     SandboxList: {description: Sandboxes., content: {application/json: {schema: {$ref: "#/components/schemas/SandboxList"}}}}
     Execution: {description: The execution., content: {application/json: {schema: {$ref: "#/components/schemas/Execution"}}}}
     ExecutionList: {description: Executions., content: {application/json: {schema: {$ref: "#/components/schemas/ExecutionList"}}}}
+    ShellList: {description: Kept shells., content: {application/json: {schema: {$ref: "#/components/schemas/ShellList"}}}}
     InputState: {description: How much input the execution has received., content: {application/json: {schema: {$ref: "#/components/schemas/InputState"}}}}
     File: {description: The file's bytes., content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}}
     Archive: {description: A tar., content: {application/x-tar: {schema: {$ref: "#/components/schemas/Bytes"}}}}
@@ -462,9 +491,30 @@ components:
         cwd: *cwd
         env: *env
         secrets: *secrets
-        stdin: {type: boolean, description: Keep the command's standard input open for writes. Otherwise its input is empty.}
+        stdin: &stdin {type: boolean, description: Keep the command's standard input open for writes. Otherwise its input is empty.}
         tty: {$ref: "#/components/schemas/Terminal", description: "Give the command a terminal, which accepts input. All output is then on stdout."}
         lossless: &lossless {type: boolean, description: "Block the command while it is 512K ahead of its stream's reader, so that no output is dropped."}
+        wait_for_output: {type: boolean, description: "End only once no process has the command's output open, and keep what background processes write until then."}
+        tag: {type: string, minLength: 1, maxLength: 64, description: "A text of your own, which the execution shows."}
+    ShellCallRequest:
+      type: object
+      additionalProperties: false
+      required: [text]
+      properties:
+        text: {type: string, maxLength: 1000000, description: What bash is to run.}
+        timeout_seconds: {$ref: "#/components/schemas/Seconds", description: "Kill what this call has started after this long, and keep the shell's state if possible."}
+        user: {$ref: "#/components/schemas/Name", description: "The user in the guest, which must be the same in each call to a shell."}
+        cwd: {$ref: "#/components/schemas/Path", description: "The folder that the shell changes to first, and stays in."}
+        env: {$ref: "#/components/schemas/Environment", description: Environment variables for this call alone. No reply ever holds their values.}
+        secrets: *secrets
+        stdin: *stdin
+        lossless: *lossless
+    SignalRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        signal: {type: string, maxLength: 16, description: "A name such as TERM or SIGUSR1, or a number from 1 to 64; TERM by default."}
+        whom: {type: string, enum: [all, main], description: "All of the execution's processes, which is the default, or its first alone."}
     EvalRequest:
       type: object
       additionalProperties: false
@@ -671,9 +721,24 @@ components:
         created: *created
         outcome: {$ref: "#/components/schemas/Outcome"}
         duration_seconds: {type: number}
+        pid: {type: integer, description: "In the guest: of the command, or of the shell or the interpreter that runs it."}
+        cpu_seconds: {type: number, description: "The CPU time of all of its processes, once it has ended. The guest reports it."}
+        memory_peak_bytes: {type: integer, description: "The most memory that they had together, with the files that they cached. The guest reports it."}
+        tag: {type: string, description: As in the request.}
+        shell: {type: string, description: The name of the kept shell that runs it.}
+        state_lost: {type: boolean, description: "For a call to a shell that has ended: whether the shell's folder, variables and functions were lost, in the call or before it."}
         hint: &hint {type: string, description: Present if the command may have failed for lack of a network.}
         output: {$ref: "#/components/schemas/Output", description: From getExecution alone.}
         eval: {$ref: "#/components/schemas/EvalReport", description: "For an eval that has ended, from getExecution and at a stream's end."}
+    Shell:
+      type: object
+      required: [id, object, user, created, execution]
+      properties:
+        id: {type: string, description: The shell's name.}
+        object: {type: string, enum: [shell]}
+        user: {type: string}
+        created: *created
+        execution: {type: [string, "null"], description: The id of the call that it runs.}
     StreamEvent:
       type: object
       required: [type]
@@ -853,6 +918,9 @@ components:
     PreviewList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Preview"}}, has_more: {type: boolean}}}
+    ShellList:
+      {type: object, required: [object, data, has_more],
+       properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Shell"}}, has_more: {type: boolean}}}
     SnapshotList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}, has_more: {type: boolean}}}

@@ -199,6 +199,21 @@ int child_start_own(const Fields *start, int (*prepare)(void *userdata), void *u
     return spawn(&child, (int[]){null, null, null}, cgroup, ret_pidfd);
 }
 
+bool child_read_failure(int failure_pipe, ChildFailure *ret) {
+    if (read(failure_pipe, ret, sizeof *ret) != sizeof *ret)
+        return false;
+    /* The child ran as the workload's user, so do not rely on what it wrote. */
+    ret->error.reason[sizeof ret->error.reason - 1] = '\0';
+    ret->error.message[sizeof ret->error.message - 1] = '\0';
+    return true;
+}
+
+void child_add_failure(const ChildFailure *failure, Fields *exit) {
+    fields_add(exit, "reason", failure->error.reason);
+    fields_add(exit, "error", failure->error.message);
+    fields_add_number(exit, "errno", (uint64_t)-failure->code);
+}
+
 void child_add_exit_status(const siginfo_t *info, Fields *exit) {
     const char *key = info->si_code == CLD_EXITED ? "code" : "signal";
 

@@ -35,5 +35,9 @@ int child_start(const Frame *start, const int stdio[static STDIO_COUNT], int fai
 int child_start_own(const Fields *start, int (*prepare)(void *userdata), void *userdata, const Cgroup *cgroup,
                     int *ret_pidfd);
 
+/* Reads a failure pipe. Returns false if the child has written no failure to it. */
+bool child_read_failure(int failure_pipe, ChildFailure *ret);
+/* Adds the fields "reason", "error" and "errno" of an EXIT frame. */
+void child_add_failure(const ChildFailure *failure, Fields *exit);
 /* Adds the field "code" or "signal" of an EXIT frame, from the result of waitid(). */
 void child_add_exit_status(const siginfo_t *info, Fields *exit);

@@ -17,6 +17,7 @@
 #include "port-connector.h"
 #include "process-channel.h"
 #include "save-preparation.h"
+#include "shell-keeper.h"
 #include "tunnel-listener.h"
 #include "unroutable.h"
 #include "wait-for.h"
@@ -210,7 +211,7 @@ static int serve(Link *link) {
     }
 }
 
-int main(void) {
+static int run_agent(void) {
     Error error = {0};
     Link link;
 
@@ -230,4 +231,12 @@ int main(void) {
     r = serve(&link);
     say("lost the link to the host: %s", strerror(-r));
     return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+    /* The keeper of a shell is this program too, because a second static program would cost every guest
+     * memory. */
+    if (argc == 2 && str_equal(argv[1], KEEPER_ARGUMENT))
+        return shell_keeper_run() < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return run_agent();
 }

@@ -2,29 +2,42 @@
  *
  * A channel ends in two steps. EXIT goes out as soon as its process is gone, so that the host stops the
  * command's timeout. CLOSE follows once the output that was written by then has been sent, which a slow
- * reader may delay. What background processes write after the exit is discarded. */
+ * reader may delay. What background processes write after the exit is discarded, unless START asks that EXIT
+ * wait for them to close the output. */
 #include "process-channel.h"
 
 #include <fcntl.h>
 #include <sys/wait.h>
 
 #include "boot.h"
+#include "cgroup-processes.h"
 #include "channel-relay.h"
 #include "child-copy.h"
 #include "child-query.h"
 #include "child.h"
 #include "disk-space.h"
 #include "interpreter.h"
+#include "kept-shell.h"
 #include "process.h"
 #include "unroutable.h"
 
 /* The place of the process's entry among a channel's poll entries. */
 #define POLL_PROCESS STREAM_COUNT
 
+/* What does a channel's work. Only a child has a cgroup and a failure pipe of its own. */
+typedef enum Runner {
+    RUNNER_CHILD,
+    RUNNER_INTERPRETER,
+    RUNNER_SHELL,
+} Runner;
+
 typedef struct Channel {
     uint32_t id;
     Relay relay;
-    bool is_call; /* A call runs in the interpreter, and has no child, cgroup or failure pipe of its own. */
+    Runner runner;
+    Shell *shell;          /* For RUNNER_SHELL, until the exit. */
+    pid_t pid;             /* Of the child, the interpreter or the shell. */
+    bool waits_for_output; /* The work ends only once no process has its output open. */
     bool exited;
 
     int exit_fd;      /* It becomes readable when the work has ended. For a child, it is the pidfd. */
@@ -55,12 +68,16 @@ static Channel *find_channel(uint32_t id) {
     return NULL;
 }
 
-static bool is_call(const Frame *start) {
-    return frame_number(start, "eval", 0) != 0;
+static Runner choose_runner(const Frame *start) {
+    if (frame_number(start, "eval", 0))
+        return RUNNER_INTERPRETER;
+    if (frame_field(start, "shell", NULL))
+        return RUNNER_SHELL;
+    return RUNNER_CHILD;
 }
 
 static RelayKind choose_relay(const Frame *start) {
-    if (is_call(start))
+    if (choose_runner(start) == RUNNER_INTERPRETER)
         return RELAY_PIPES_WITH_REPORT;
     switch (child_kind(start)) {
     case CHILD_COPY:
@@ -100,15 +117,30 @@ static int start_child(Channel *channel, const Frame *start, const int stdio[sta
     auto_close int childs_end = ends[1];
 
     channel->copy_note = copy_note_new(start);
-    return child_start(start, stdio, childs_end, channel->copy_note, &channel->cgroup, &channel->exit_fd);
+    r = child_start(start, stdio, childs_end, channel->copy_note, &channel->cgroup, &channel->exit_fd);
+    if (r < 0)
+        return r;
+    channel->pid = r;
+    return 0;
 }
 
-static int start_call(Channel *channel, const Frame *start, const int streams[static STREAM_COUNT],
-                      Error *error) {
+static int call_interpreter(Channel *channel, const Frame *start, const int streams[static STREAM_COUNT],
+                            Error *error) {
     int fd = interpreter_call(start, streams, error);
     if (fd < 0)
         return fd;
     channel->exit_fd = fd;
+    channel->pid = interpreter_pid();
+    return 0;
+}
+
+static int call_shell(Channel *channel, const Frame *start, const int streams[static STREAM_COUNT],
+                      Error *error) {
+    int fd = shell_call(start, streams, &channel->shell, error);
+    if (fd < 0)
+        return fd;
+    channel->exit_fd = fd;
+    channel->pid = shell_pid(channel->shell);
     return 0;
 }
 
@@ -127,34 +159,38 @@ static int start_work(Channel *channel, const Frame *start, Error *error) {
     if (r < 0)
         return r;
 
-    if (channel->is_call)
-        return start_call(channel, start, theirs, error);
+    switch (channel->runner) {
+    case RUNNER_INTERPRETER:
+        return call_interpreter(channel, start, theirs, error);
+    case RUNNER_SHELL:
+        return call_shell(channel, start, theirs, error);
+    case RUNNER_CHILD:
+        break;
+    }
     return start_child(channel, start, theirs);
 }
 
-static void add_failure(Fields *exit, int code, const Error *error) {
-    fields_add(exit, "reason", error->reason);
-    fields_add(exit, "error", error->message);
-    fields_add_number(exit, "errno", (uint64_t)-code);
-}
-
-static void report_failed_start(Link *link, uint32_t id, int code, Error *error) {
+static void report_failed_start(Link *link, const Frame *start, int code, const Error *error) {
+    ChildFailure failure = {.code = code, .error = *error};
     Fields exit = {0};
 
     if (error->reason[0] == '\0') {
         const char *cause = code == -EAGAIN ? "the sandbox is at its limit of processes" : strerror(-code);
 
-        error_set(error, code, "%s", cause);
+        error_set(&failure.error, code, "%s", cause);
     }
-    add_failure(&exit, code, error);
-    link_send_fields(link, FRAME_EXIT, id, &exit);
-    link_send(link, FRAME_CLOSE, id, 0, NULL, 0);
+    child_add_failure(&failure, &exit);
+    if (choose_runner(start) == RUNNER_SHELL)
+        shell_report_unchanged(frame_field(start, "shell", NULL), &exit);
+    link_send_fields(link, FRAME_EXIT, start->channel, &exit);
+    link_send(link, FRAME_CLOSE, start->channel, 0, NULL, 0);
 }
 
 static void start_channel(Link *link, const Frame *start) {
     Channel channel = {
         .id = start->channel,
-        .is_call = is_call(start),
+        .runner = choose_runner(start),
+        .waits_for_output = frame_number(start, "wait_for_output", 0) != 0,
         .exit_fd = -1,
         .failure_pipe = -1,
         .cgroup.fd = -1,
@@ -166,33 +202,77 @@ static void start_channel(Link *link, const Frame *start) {
     relay_init(&channel.relay, channel.id, choose_relay(start));
     int r = start_work(&channel, start, &error);
     if (r < 0) {
-        report_failed_start(link, channel.id, r, &error);
+        report_failed_start(link, start, r, &error);
         channel_done(&channel);
         return;
     }
     channels[channel_count++] = channel;
+
+    /* A supervisor that does not ask for this frame may not know it. */
+    if (frame_number(start, "report_pid", 0)) {
+        Fields started = {0};
+
+        fields_add_number(&started, "pid", (uint64_t)channel.pid);
+        link_send_fields(link, FRAME_STARTED, channel.id, &started);
+    }
 }
 
 static void kill_channel(Channel *channel, const Frame *frame) {
-    if (!channel->is_call) {
+    bool gently = frame_number(frame, "gently", 0) != 0;
+
+    /* A process that the kill does not reach may have the output open. */
+    channel->waits_for_output = false;
+
+    if (channel->runner == RUNNER_CHILD) {
         cgroup_kill(&channel->cgroup);
         /* Signal the process too, because a workload that runs as root can leave its cgroup. */
         (void)process_signal(channel->exit_fd, SIGKILL);
         return;
     }
 
-    /* Once this call has ended, the interpreter may be running another. */
+    /* Once this call has ended, the interpreter or the shell may be running another. */
     if (channel->exited)
         return;
-    if (frame_number(frame, "gently", 0))
+    if (channel->runner == RUNNER_SHELL && gently)
+        shell_interrupt(channel->shell);
+    else if (channel->runner == RUNNER_SHELL)
+        shell_kill(channel->shell);
+    else if (gently)
         interpreter_interrupt();
     else
         interpreter_kill();
 }
 
+static void signal_channel(Channel *channel, const Frame *frame) {
+    int signal = (int)frame_number(frame, "signal", 0);
+    bool main_only = frame_number(frame, "main_only", 0) != 0;
+
+    if (channel->exited)
+        return;
+    switch (channel->runner) {
+    case RUNNER_INTERPRETER:
+        interpreter_signal(signal, main_only);
+        return;
+    case RUNNER_SHELL:
+        shell_signal(channel->shell, signal, main_only);
+        return;
+    case RUNNER_CHILD:
+        break;
+    }
+    if (main_only)
+        (void)process_signal(channel->exit_fd, signal);
+    else
+        cgroup_signal_all(&channel->cgroup, channel->pid, channel->exit_fd, signal);
+}
+
 int channels_handle_frame(Link *link, const Frame *frame) {
     if (frame->type == FRAME_START) {
         start_channel(link, frame);
+        return 0;
+    }
+
+    if (frame->type == FRAME_KILL && frame_field(frame, "shell", NULL)) {
+        shell_close(frame_field(frame, "shell", NULL));
         return 0;
     }
 
@@ -202,7 +282,10 @@ int channels_handle_frame(Link *link, const Frame *frame) {
         return 0;
 
     if (frame->type == FRAME_KILL) {
-        kill_channel(channel, frame);
+        if (frame_field(frame, "signal", NULL))
+            signal_channel(channel, frame);
+        else
+            kill_channel(channel, frame);
         return 0;
     }
     return relay_handle_frame(&channel->relay, link, frame);
@@ -213,20 +296,10 @@ void channels_reset_windows(void) {
         relay_reset_windows(&channels[i].relay);
 }
 
-static void add_childs_failure(const Channel *channel, Fields *exit) {
-    ChildFailure failure;
-
-    if (read(channel->failure_pipe, &failure, sizeof failure) != sizeof failure)
-        return;
-    /* The child ran as the workload's user, so do not rely on what it wrote. */
-    failure.error.reason[sizeof failure.error.reason - 1] = '\0';
-    failure.error.message[sizeof failure.error.message - 1] = '\0';
-    add_failure(exit, failure.code, &failure.error);
-}
-
 /* Returns false if the child cannot be waited for yet. */
 static bool reap_child(Channel *channel, Fields *exit) {
     siginfo_t info = {0};
+    ChildFailure failure;
 
     if (waitid(P_PIDFD, (id_t)channel->exit_fd, &info, WEXITED | WNOHANG) < 0)
         return false;
@@ -235,9 +308,27 @@ static bool reap_child(Channel *channel, Fields *exit) {
 
     copy_note_free(&channel->copy_note);
     child_add_exit_status(&info, exit);
-    add_childs_failure(channel, exit);
+    if (child_read_failure(channel->failure_pipe, &failure))
+        child_add_failure(&failure, exit);
+    if (channel->cgroup.kind == CGROUP_WORKLOAD)
+        cgroup_add_usage(&channel->cgroup, exit);
     fields_add_number(exit, "oom", cgroup_ran_out_of_memory(&channel->cgroup));
     return true;
+}
+
+/* Adds how the work ended. Returns false if that is not known yet. */
+static bool finish_work(Channel *channel, Fields *exit) {
+    switch (channel->runner) {
+    case RUNNER_INTERPRETER:
+        interpreter_finish_call(exit);
+        return true;
+    case RUNNER_SHELL:
+        shell_finish_call(TAKE(channel->shell), exit);
+        return true;
+    case RUNNER_CHILD:
+        break;
+    }
+    return reap_child(channel, exit);
 }
 
 static bool exited_with_zero(const Fields *exit) {
@@ -249,9 +340,7 @@ static bool exited_with_zero(const Fields *exit) {
 static void report_exit(Link *link, Channel *channel) {
     Fields exit = {0};
 
-    if (channel->is_call)
-        interpreter_finish_call(&exit);
-    else if (!reap_child(channel, &exit))
+    if (!finish_work(channel, &exit))
         return;
     channel->exited = true;
     fd_close(&channel->exit_fd);
@@ -273,6 +362,8 @@ static void report_exit(Link *link, Channel *channel) {
  * has room in its window. The scratch disk's descriptor does that job, because a folder always polls as
  * ready. */
 static int process_poll_fd(const Channel *channel) {
+    if (channel->waits_for_output && !relay_output_ended(&channel->relay))
+        return -1;
     if (!channel->exited)
         return channel->exit_fd;
     if (relay_can_send(&channel->relay))

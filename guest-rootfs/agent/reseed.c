@@ -13,6 +13,7 @@
 #include "cgroup.h"
 #include "file.h"
 #include "format.h"
+#include "kept-shell.h"
 #include "text.h"
 #include "wait-for.h"
 
@@ -109,7 +110,7 @@ static void add_process(Round *round, pid_t pid) {
     if (!membership)
         return;
     const char *below_workload = text_after(text_trim(membership), "0::" WORKLOAD_CGROUP_NAME);
-    if (!below_workload)
+    if (!below_workload || shells_will_reseed(pid))
         return;
 
     auto_free char *status = read_proc_file(pid, "status");
@@ -275,6 +276,7 @@ int reseed_all(usec_t timeout, Fields *reply, Error *error) {
     if (!proc)
         return error_system(error, errno, "cannot list the processes");
 
+    shells_reseed();
     the_round = (Round){.reply = reply};
     DIR_EACH (entry, proc) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);

@@ -13,6 +13,7 @@
 #include "service-keys.h"
 #include "service-lookups.h"
 #include "service-previews.h"
+#include "service-processes.h"
 #include "service-sandboxes.h"
 #include "service-snapshots.h"
 #include "service-storage.h"
@@ -164,6 +165,7 @@ static int stream_execution(Call *call, Error *error) {
     StreamStart start = {
         .stdout_offset = count_in(call->route.arguments, "stdout_offset", 0),
         .stderr_offset = count_in(call->route.arguments, "stderr_offset", 0),
+        .duration = json_object_get(call->route.arguments, "wait_seconds") ? wait_of(call) : FOREVER,
         /* Over TCP, the headers are held back until something follows them. */
         .with_comment = !call->session->peer.is_unix,
     };
@@ -200,6 +202,31 @@ static int resize_execution(Call *call, Error *error) {
 
 static int cancel_execution(Call *call, Error *error) {
     return execution_cancel(&call->request, execution_of(call), &call->reply.json, error);
+}
+
+static int signal_execution(Call *call, Error *error) {
+    return execution_signal(&call->request, execution_of(call), call->body.json, &call->reply.json, error);
+}
+
+static ShellId shell_of(const Call *call) {
+    return (ShellId){.sandbox = argument(call, "sandbox"), .name = argument(call, "shell")};
+}
+
+static int create_shell_call(Call *call, Error *error) {
+    return shell_start_call(&call->request, shell_of(call), call->body.json, &call->reply.json, error);
+}
+
+static int list_shells(Call *call, Error *error) {
+    Page page = page_of(call);
+
+    return shell_list(&call->request, argument(call, "sandbox"), &page, &call->reply.json, error);
+}
+
+static int close_shell(Call *call, Error *error) {
+    int r = shell_close(&call->request, shell_of(call), error);
+    if (r < 0)
+        return r;
+    return reply_deleted(call, argument(call, "shell"), error);
 }
 
 /* Files */
@@ -450,6 +477,10 @@ static const Handler handlers[] = {
     {"writeStdin", write_stdin},
     {"resizeExecution", resize_execution},
     {"cancelExecution", cancel_execution},
+    {"signalExecution", signal_execution},
+    {"createShellCall", create_shell_call},
+    {"listShells", list_shells},
+    {"closeShell", close_shell},
     {"readFile", read_file},
     {"writeFile", write_file},
     {"readArchive", read_archive},

@@ -105,6 +105,11 @@ void printer_use_terminal(Printer *printer) {
     caller_terminal_make_raw();
 }
 
+void printer_end_terminal_input(Printer *printer) {
+    printer->follower.input = -1;
+    printer->follower.resize_fd = signals_resize_fd();
+}
+
 int printer_add_output(Printer *printer, Stream stream, const Buffer *bytes, uint64_t dropped) {
     printer->follower.dropped[stream] = dropped;
     return on_output(stream, buffer_data(bytes), buffer_size(bytes), printer);
@@ -164,8 +169,10 @@ static void print_ending_as_text(const Printer *printer, const Outcome *outcome,
     }
     printer_warn_about_dropped_output(printer);
 
-    /* A command that exited needs no comment, unless a full disk may explain its exit code. */
-    if (outcome->status != STATUS_EXITED || str_equal(reason, "disk_full")) {
+    /* A command that exited needs no comment, unless a full disk may explain its exit code, or its shell
+     * has lost its state. */
+    if (outcome->status != STATUS_EXITED || str_equal(reason, "disk_full") ||
+        json_get_flag(record, "state_lost")) {
         if (reason[0] != '\0')
             say("%s (%s): %s", status_name(outcome->status), reason, outcome->why.message);
         else

@@ -27,6 +27,9 @@ void printer_done(Printer *printer);
 /* Connects the caller's terminal to the execution's, until printer_finish() or printer_done(). */
 void printer_use_terminal(Printer *printer);
 
+/* For an execution that has a terminal, but gets none of the caller's input. */
+void printer_end_terminal_input(Printer *printer);
+
 /* Takes output that does not come through the follower. `dropped` counts the earlier bytes that were lost. */
 int printer_add_output(Printer *printer, Stream stream, const Buffer *bytes, uint64_t dropped);
 

@@ -31,6 +31,7 @@ ctl = static_library(
         'verbs-extract.c',
         'verbs-port.c',
         'verbs-list.c',
+        'verbs-process.c',
         'verbs-sandbox.c',
         'verbs-snapshot.c',
         'verbs-status.c',

@@ -92,6 +92,8 @@ static void offer_value(const char *option, const char *value_name) {
         offer_entries(SBX_SOURCE_CONF_DIR, ".conf");
     else if (str_equal(option, "--allow"))
         presets_each(offer_words);
+    else if (str_equal(value_name, "SIGNAL"))
+        offer_words("CONT HUP INT KILL QUIT STOP TERM USR1 USR2 WINCH");
     else if (str_equal(value_name, "SNAPSHOT"))
         offer_snapshots(SNAPSHOT_NAMED);
     else if (str_equal(value_name, "DIR") || str_equal(value_name, "FILE"))

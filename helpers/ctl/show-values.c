@@ -17,7 +17,15 @@ Shown show(const json_t *record, const char *key) {
     return show_text(json_get_text(record, key, NULL));
 }
 
+Formatted show_count(const json_t *record, const char *key) {
+    if (!json_is_integer(json_object_get(record, key)))
+        return (Formatted){"-"};
+    return format_count(json_get_number(record, key, 0));
+}
+
 Formatted show_size(const json_t *record, const char *key) {
+    if (!json_object_get(record, key))
+        return (Formatted){"-"};
     return format_size(json_get_number(record, key, 0));
 }
 

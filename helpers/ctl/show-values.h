@@ -14,6 +14,7 @@ typedef struct Shown {
 Shown show_text(const char *text);
 Shown show(const json_t *record, const char *key);
 
+Formatted show_count(const json_t *record, const char *key);
 Formatted show_size(const json_t *record, const char *key);
 /* The member is in microseconds. */
 Formatted show_duration(const json_t *record, const char *key);

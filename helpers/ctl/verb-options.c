@@ -193,6 +193,18 @@ static const Option all_options[] = {
     {OPTIONS_PROCESS, CUSTOM("secret", set_secret),
      HELP("KEY[=VALUE]", "Like --env, and refuse to clone the guest afterwards")},
     {OPTIONS_TTY, FLAG("tty", tty), .letter = 't', HELP(NULL, "Give the command a terminal")},
+    {OPTIONS_TTY, FLAG("no-stdin", no_stdin), .letter = 'n',
+     HELP(NULL, "Leave standard input alone, and give the command none")},
+    {OPTIONS_TTY, FLAG("interactive", interactive), .letter = 'i',
+     HELP(NULL, "Pass standard input on, which is the default")},
+    {OPTIONS_EXEC, TEXT("shell", shell),
+     HELP("SHELL", "Run the text in this bash, which keeps its state between calls")},
+    {OPTIONS_EXEC, FLAG("wait-for-output", wait_for_output),
+     HELP(NULL, "End only once background processes have closed the output")},
+    {OPTIONS_SIGNAL, TEXT("signal", signal), .letter = 's',
+     HELP("SIGNAL", "The signal's name or number (default: TERM)")},
+    {OPTIONS_SIGNAL, TEXT("kill-whom", kill_whom),
+     HELP("all|main", "All of the execution's processes, or its first alone (default: all)")},
     {OPTIONS_DETACH, FLAG("detach", detach), .letter = 'd',
      HELP(NULL, "Print the execution's id, and do not wait for it")},
     {OPTIONS_TASK, API_VALUE("priority"),
@@ -300,6 +312,29 @@ static int parse_option(Parser *parser, const char *word, Error *error) {
     return 0;
 }
 
+/* Whether the word is like "-it": several letters, each of which is an option that takes no value. */
+static bool is_run_of_flags(const char *word) {
+    if (word[1] == '-' || strlen(word) < 3)
+        return false;
+    for (const char *letter = word + 1; *letter; letter++) {
+        const Option *option = find_option((char[]){'-', *letter, '\0'}, 2);
+        if (!option || option->value_name)
+            return false;
+    }
+    return true;
+}
+
+static int parse_option_word(Parser *parser, const char *word, Error *error) {
+    if (!is_run_of_flags(word))
+        return parse_option(parser, word, error);
+    for (const char *letter = word + 1; *letter; letter++) {
+        int r = parse_option(parser, (char[]){'-', *letter, '\0'}, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 static int parse_words_after_verb(Parser *parser, Error *error) {
     const Verb *verb = parser->verb;
     Options *options = parser->options;
@@ -320,9 +355,9 @@ static int parse_words_after_verb(Parser *parser, Error *error) {
             /* The first error is reported. Parsing goes on, because a later --json decides how it is printed.
              */
             if (result < 0)
-                (void)parse_option(parser, word, &(Error){0});
+                (void)parse_option_word(parser, word, &(Error){0});
             else
-                result = parse_option(parser, word, error);
+                result = parse_option_word(parser, word, error);
             continue;
         }
         if (verb->takes_command && options->operand_count >= verb->operands_max) {
@@ -373,6 +408,8 @@ int options_parse(const Verb *verb, char **argv, Options *options, Error *error)
     bool chooses_results = of[KEY_RESULTS_FROM].asked || of[KEY_RESULTS_DELETIONS].asked;
     if (chooses_results && (verb->options & OPTIONS_RESULTS) && !options->results)
         return bad_usage(error, "--results-from and --results-deletions need --results DIR");
+    if (options->no_stdin && options->interactive)
+        return bad_usage(error, "-i passes standard input on, and -n leaves it alone; give one of them");
     if (options->tty)
         return pass_terminal_type(options, error);
     return 0;

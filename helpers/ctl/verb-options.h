@@ -22,6 +22,14 @@ struct Options {
     bool reuse;
     bool tty;
     bool detach;
+    bool no_stdin;
+    bool interactive;
+    const char *shell;
+    bool wait_for_output;
+
+    /* For kill: */
+    const char *signal;
+    const char *kill_whom;
 
     /* The local folders that receive files: */
     const char *results;

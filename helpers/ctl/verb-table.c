@@ -12,6 +12,7 @@
 #include "verbs-list.h"
 #include "verbs-port.h"
 #include "verbs-preview.h"
+#include "verbs-process.h"
 #include "verbs-sandbox.h"
 #include "verbs-snapshot.h"
 #include "verbs-status.h"
@@ -50,7 +51,7 @@ const Verb verbs[] = {
         .usage = "[OPTIONS] NAME -- COMMAND...",
         .summary = "Run a command in an existing sandbox",
         .example = "sbxctl exec --timeout 30s \"$box\" -- python3 test.py",
-        .options = OPTIONS_COMMAND | OPTIONS_DETACH,
+        .options = OPTIONS_COMMAND | OPTIONS_DETACH | OPTIONS_EXEC,
         .operands_min = 1,
         .operands_max = 1,
         .operands = {OPERAND_RUNNING_SANDBOX},
@@ -86,6 +87,47 @@ const Verb verbs[] = {
         .usage = "NAME ID",
         .summary = "Kill an execution and every process that it started",
         .example = "sbxctl cancel \"$box\" 3",
+        .operands_min = 2,
+        .operands_max = 2,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "kill",
+        .run = verb_kill,
+        .usage = "[OPTIONS] NAME ID",
+        .summary = "Send a signal to an execution",
+        .example = "sbxctl kill --signal TERM \"$box\" 3",
+        .options = OPTIONS_SIGNAL,
+        .operands_min = 2,
+        .operands_max = 2,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "ps",
+        .run = verb_ps,
+        .usage = "NAME",
+        .summary = "List a sandbox's running executions, with their pids",
+        .example = "sbxctl ps \"$box\"",
+        .operands_min = 1,
+        .operands_max = 1,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "shell list",
+        .run = verb_shell_list,
+        .usage = "NAME",
+        .summary = "List a sandbox's kept shells, which exec --shell starts",
+        .example = "sbxctl shell list \"$box\"",
+        .operands_min = 1,
+        .operands_max = 1,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "shell close",
+        .run = verb_shell_close,
+        .usage = "NAME SHELL",
+        .summary = "Kill a kept shell and its background jobs",
+        .example = "sbxctl shell close \"$box\" main",
         .operands_min = 2,
         .operands_max = 2,
         .operands = {OPERAND_RUNNING_SANDBOX},

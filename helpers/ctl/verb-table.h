@@ -24,8 +24,10 @@ typedef enum OptionGroup {
     OPTIONS_USER = 1 << 2,
     OPTIONS_RESULTS = 1 << 3,
     OPTIONS_RESULTS_CHOICE = 1 << 28, /* Which results are fetched. */
-    OPTIONS_TTY = 1 << 4,
+    OPTIONS_TTY = 1 << 4,             /* The terminal, and standard input. */
     OPTIONS_DETACH = 1 << 5,
+    OPTIONS_EXEC = 1 << 24, /* --shell and --wait-for-output. */
+    OPTIONS_SIGNAL = 1 << 25,
     OPTIONS_IMAGE = 1 << 6,
     OPTIONS_FIGURES = 1 << 7,
     OPTIONS_CLONE_COUNT = 1 << 8,

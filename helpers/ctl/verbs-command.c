@@ -5,6 +5,7 @@
 #include "client-claim.h"
 #include "client-files.h"
 #include "client-launch.h"
+#include "client-process.h"
 #include "client-results.h"
 #include "client-wake.h"
 #include "eval-report.h"
@@ -27,6 +28,11 @@ static int add_process_options(const Options *options, json_t *request) {
     if (user->text && json_object_set_new(request, "user", json_string(user->text)) < 0)
         return -ENOMEM;
     if (cwd->asked && json_object_set_new(request, "cwd", json_bytes(cwd->text)) < 0)
+        return -ENOMEM;
+    if (options->shell &&
+        json_object_set_new(request, "shell", json_lossy(options->shell, strlen(options->shell))) < 0)
+        return -ENOMEM;
+    if (options->wait_for_output && json_object_set_new(request, "wait_for_output", json_true()) < 0)
         return -ENOMEM;
     if (!timeout->asked)
         return 0;
@@ -65,10 +71,8 @@ static json_t *make_exec_request(const Options *options, bool is_main) {
     return TAKE(request);
 }
 
-static int start_execution(const Options *options, bool is_main, Connection *connection, uint32_t *ret_id,
+static int start_execution(const Options *options, bool is_main, Connection *connection, json_t **ret_reply,
                            Error *error) {
-    auto_json json_t *reply = NULL;
-
     json_t *request = make_exec_request(options, is_main);
     if (!request)
         return error_oom(error);
@@ -76,13 +80,13 @@ static int start_execution(const Options *options, bool is_main, Connection *con
     /* Once the request has been sent, cancelling the execution takes its id. So Ctrl-C has no effect until
      * the reply has arrived. */
     int interrupt = client_set_interrupt(-1);
-    int r = client_call(connection, "exec", request, CALL_TIMEOUT, &reply, error);
+    int r = client_exec(connection, request, ret_reply, error);
     client_set_interrupt(interrupt);
-    if (r < 0)
-        return r;
+    return r;
+}
 
-    *ret_id = (uint32_t)json_get_number(reply, "id", 0);
-    return 0;
+static int choose_input(const Options *options) {
+    return options->no_stdin ? -1 : STDIN_FILENO;
 }
 
 static json_t *make_record(uint32_t id, const Outcome *outcome) {
@@ -93,16 +97,19 @@ static json_t *make_record(uint32_t id, const Outcome *outcome) {
 /* Starts the execution, passes its input and output on until it ends, and returns its record. */
 static int run_execution(const Options *options, bool is_main, Connection *connection, Printer *printer,
                          json_t **ret_record, Error *error) {
-    uint32_t id = 0;
+    auto_json json_t *reply = NULL;
 
     int r = client_check_results(connection, &options->settings, error);
     if (r < 0)
         return r;
-    r = start_execution(options, is_main, connection, &id, error);
+    r = start_execution(options, is_main, connection, &reply, error);
     if (r < 0)
         return r;
+    uint32_t id = (uint32_t)json_get_number(reply, "id", 0);
 
-    if (options->tty)
+    if (options->tty && options->no_stdin)
+        printer_end_terminal_input(printer);
+    else if (options->tty)
         printer_use_terminal(printer);
     r = client_follow(connection, id, &printer->follower, ret_record, error);
     caller_terminal_restore();
@@ -125,7 +132,7 @@ static int run_in_new_sandbox(const Options *options, int results_folder, Connec
     auto_json json_t *record = NULL, *results = NULL;
     auto_printer Printer printer;
 
-    printer_init_foreground(&printer, options->json, STDIN_FILENO);
+    printer_init_foreground(&printer, options->json, choose_input(options));
     int r = start_sandbox_for_one_command(options, connection, error);
     if (r < 0)
         return r;
@@ -152,20 +159,22 @@ int verb_run(const Options *options, Connection *connection, Error *error) {
 }
 
 static int exec_detached(const Options *options, Connection *connection, Error *error) {
-    uint32_t id = 0;
+    auto_json json_t *reply = NULL, *record = NULL;
 
-    int r = start_execution(options, /* is_main= */ false, connection, &id, error);
+    int r = start_execution(options, /* is_main= */ false, connection, &reply, error);
     if (r < 0)
         return r;
     if (!options->json) {
-        printf("%" PRIu32 "\n", id);
+        printf("%" PRIu64 "\n", json_get_number(reply, "id", 0));
         return 0;
     }
+    r = client_await_pid(connection, reply, &record, error);
+    if (r < 0)
+        return r;
 
     /* The object has the same members as that of a finished execution, with empty output. */
     auto_printer Printer printer;
     printer_init(&printer, /* json= */ true);
-    auto_json json_t *record = make_record(id, &(Outcome){.status = STATUS_RUNNING});
     auto_json json_t *object = printer_to_json(&printer, connection->name, record);
     return print_json(object);
 }
@@ -201,7 +210,7 @@ int verb_exec(const Options *options, Connection *connection, Error *error) {
         return exec_detached(options, connection, error);
 
     auto_printer Printer printer;
-    printer_init_foreground(&printer, options->json, STDIN_FILENO);
+    printer_init_foreground(&printer, options->json, choose_input(options));
     r = run_execution(options, /* is_main= */ false, connection, &printer, &record, error);
     if (r < 0)
         return r;
@@ -226,7 +235,7 @@ int verb_eval(const Options *options, Connection *connection, Error *error) {
         return r;
 
     auto_printer Printer printer;
-    printer_init_foreground(&printer, options->json, STDIN_FILENO);
+    printer_init_foreground(&printer, options->json, choose_input(options));
     r = run_execution(options, /* is_main= */ false, connection, &printer, &record, error);
     if (r < 0)
         return r;

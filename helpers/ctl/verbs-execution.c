@@ -13,8 +13,7 @@
 /* The reply to "cancel" comes only once the execution has ended. */
 #define EXECUTION_CALL_TIMEOUT (2 * MINUTE)
 
-/* Parses the operands NAME and ID. */
-static int parse_execution(const Options *options, Connection *connection, uint32_t *ret_id, Error *error) {
+int parse_execution_operands(const Options *options, Connection *connection, uint32_t *ret_id, Error *error) {
     const char *text = options->operands[1];
     uint64_t id = 0;
 
@@ -54,7 +53,7 @@ int verb_attach(const Options *options, Connection *connection, Error *error) {
     auto_json json_t *reply = NULL, *record = NULL;
     uint32_t id = 0;
 
-    int r = parse_execution(options, connection, &id, error);
+    int r = parse_execution_operands(options, connection, &id, error);
     if (r < 0)
         return r;
     r = call_if_running(connection, "attach", id, &reply, error);
@@ -95,7 +94,7 @@ int verb_cancel(const Options *options, Connection *connection, Error *error) {
     auto_json json_t *reply = NULL;
     uint32_t id = 0;
 
-    int r = parse_execution(options, connection, &id, error);
+    int r = parse_execution_operands(options, connection, &id, error);
     if (r < 0)
         return r;
     r = call_if_running(connection, "cancel", id, &reply, error);
@@ -145,7 +144,7 @@ static int print_one_log(const Options *options, Connection *connection, Error *
     auto_json json_t *list = json_array();
     uint32_t id = 0;
 
-    int r = parse_execution(options, connection, &id, error);
+    int r = parse_execution_operands(options, connection, &id, error);
     if (r < 0)
         return r;
     r = replay_log(options, connection, id, list, error);

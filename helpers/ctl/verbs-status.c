@@ -8,7 +8,7 @@
 #include "verb-output.h"
 #include "verbs-usage.h"
 
-#define EXECUTION_ROW "%-5s %-24s %-10s %s\n"
+#define EXECUTION_ROW "%-5s %-24s %-8s %-10s %-10s %-8s %s\n"
 
 static void print_state(const json_t *sandbox) {
     Outcome outcome = outcome_from_json(sandbox);
@@ -103,11 +103,13 @@ static void print_executions(const json_t *executions) {
 
     if (json_array_size(executions) == 0)
         return;
-    printf("\n" EXECUTION_ROW, "ID", "STATUS", "TOOK", "COMMAND");
+    printf("\n" EXECUTION_ROW, "ID", "STATUS", "PID", "TOOK", "CPU", "PEAK", "COMMAND");
     json_array_foreach (executions, i, execution) {
         Outcome outcome = outcome_from_json(execution);
         printf(EXECUTION_ROW, show(execution, "id").text, show_outcome(&outcome).text,
-               show_duration(execution, "duration_usec").text, show(execution, "command").text);
+               show_count(execution, "pid").text, show_duration(execution, "duration_usec").text,
+               show_duration(execution, "cpu_usec").text, show_size(execution, "memory_peak_bytes").text,
+               show(execution, "command").text);
     }
 }
 

@@ -63,6 +63,7 @@ bool agent_accepts_frame(FrameType type) {
     case FRAME_HELLO:
     case FRAME_MESSAGE:
     case FRAME_PONG:
+    case FRAME_STARTED:
     case FRAME_TYPE_END:
         return false;
     }
@@ -93,6 +94,10 @@ static int require_feature(const char *name, Error *error) {
 }
 
 int agent_check_feature(LinkFeature feature, Error *error) {
+    return require_feature(link_feature_name(feature), error);
+}
+
+int agent_require_feature(LinkFeature feature, Error *error) {
     return require_feature(link_feature_name(feature), error);
 }
 

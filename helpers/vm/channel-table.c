@@ -15,6 +15,7 @@
 #include "lost-executions.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "shell-table.h"
 #include "sleep.h"
 #include "tunnel.h"
 
@@ -144,9 +145,14 @@ int channel_start(const ChannelOptions *options, Fields *start, Channel **ret, E
     return 0;
 }
 
-/* Killing the interpreter would lose its variables, so a call to it is first interrupted a few times. */
+/* Killing the interpreter or a shell would lose its state, so a call to it is first interrupted a few times.
+ */
+static bool is_interrupted_first(const Channel *channel) {
+    return channel->kind == CHANNEL_EVAL || channel_shell(channel) != NULL;
+}
+
 static void send_kill(Channel *channel) {
-    bool gently = channel->kind == CHANNEL_EVAL && channel->kills_sent < INTERRUPTS_MAX;
+    bool gently = is_interrupted_first(channel) && channel->kills_sent < INTERRUPTS_MAX;
     /* The end of a save postpones every deadline by the whole time that the save took. */
     usec_t from = save_is_in_progress() ? save_began() : now(CLOCK_MONOTONIC);
     Fields fields = {0};
@@ -227,6 +233,8 @@ static int on_exit_frame(Channel *channel, const Frame *exit) {
     }
     if (channel->kind == CHANNEL_EVAL)
         exit_outcome_explain_interpreter(&channel->outcome, exit);
+    if (channel_shell(channel))
+        shells_on_exit(channel, exit, &channel->outcome);
     if (channel->execution)
         execution_on_exit(channel, exit);
     return 0;
@@ -252,6 +260,8 @@ int channels_on_frame(const Frame *frame) {
         return streams_on_guest_data(channel, frame);
     case FRAME_CREDIT:
         return streams_on_guest_credit(channel, frame);
+    case FRAME_STARTED:
+        return execution_on_pid(channel, frame);
     case FRAME_EXIT:
         return on_exit_frame(channel, frame);
     case FRAME_CLOSE:
@@ -315,9 +325,9 @@ static Outcome timeout_outcome(const Channel *channel) {
                        timeout.text);
 }
 
-/* After the interrupts, a call to the interpreter gets one real kill. */
+/* After the interrupts, a call gets one real kill. */
 static bool has_kills_left(const Channel *channel) {
-    return channel->kind == CHANNEL_EVAL && !channel->exited && channel->kills_sent <= INTERRUPTS_MAX;
+    return is_interrupted_first(channel) && !channel->exited && channel->kills_sent <= INTERRUPTS_MAX;
 }
 
 static void on_deadline(Channel *channel) {
@@ -385,6 +395,8 @@ json_t *channel_save(const Channel *channel, usec_t frozen_at) {
         "input_size", (json_int_t)channel->streams.input_size,
         "lossless", channel->streams.lossless);
     /* clang-format on */
+    if (execution && execution_details(execution))
+        json_object_set(saved, "details", execution_details(execution));
     return channel_outcome_to_json(channel, saved);
 }
 
@@ -432,5 +444,6 @@ int channel_restore(const json_t *saved) {
         remove_channel(channel);
         return -ENOMEM;
     }
+    execution_restore_details(channel->execution, json_object_get(saved, "details"));
     return 0;
 }

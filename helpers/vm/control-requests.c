@@ -16,9 +16,11 @@
 #include "message.h"
 #include "owning-client.h"
 #include "paths.h"
+#include "process-requests.h"
 #include "reporting.h"
 #include "sandbox-spec.h"
 #include "save.h"
+#include "shell-table.h"
 #include "sleep.h"
 #include "transfer.h"
 #include "workspace-upload.h"
@@ -87,8 +89,10 @@ static int handle_exec(Client *client, const json_t *request, Error *error) {
     if (now(CLOCK_REALTIME) > start_by)
         return request_refuse(error, "over_limit",
                               "it waited for its turn until the sandbox had too little time left");
-    /* The interpreter runs one call at a time. */
+    /* The interpreter and each shell run one call at a time. */
     if (json_get_flag(request, "eval") && interpreter_is_busy())
+        return REQUEST_NOT_YET;
+    if (shell_running_call(json_get_text(request, "shell", "")))
         return REQUEST_NOT_YET;
     if (!execution_token_prepare())
         return REQUEST_NOT_YET;
@@ -97,8 +101,9 @@ static int handle_exec(Client *client, const json_t *request, Error *error) {
         return r;
 
     control_set_wants_results(client, json_get_flag(request, "wants_results"));
-    control_reply(client, json_pack("{s:I,s:O*}", "id", (json_int_t)execution_id(channel->execution),
-                                    "record", execution_record(channel->execution)));
+    control_reply(client, json_pack("{s:I,s:O*,s:b}", "id", (json_int_t)execution_id(channel->execution),
+                                    "record", execution_record(channel->execution), "pid_follows",
+                                    execution_awaits_pid(channel)));
     if (json_get_flag(request, "detach")) {
         DetachOptions options = {
             .takes_input = json_get_flag(request, "takes_input"),
@@ -225,6 +230,10 @@ static const Verb verbs[] = {
     {"claim", handle_claim, IN(STATE_UNCLAIMED), .owner_only = true},
     {"exec", handle_exec, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
     {"input", input_handle_request, IN(STATE_RUNNING), .waits_for_save = true},
+    {"signal", process_handle_signal, IN(STATE_RUNNING), .waits_for_save = true},
+    {"processes", process_handle_list, IN(STATE_RUNNING), .leaves_idle = true},
+    {"shells", shells_handle_list, IN(STATE_RUNNING), .leaves_idle = true},
+    {"close_shell", shells_handle_close, IN(STATE_RUNNING), .waits_for_save = true},
     {"send", transfer_copy_out, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
     {"receive", transfer_copy_in, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
     {"query", query_handle_request, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},

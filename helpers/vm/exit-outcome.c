@@ -24,7 +24,8 @@ static bool host_disk_is_full(void) {
 }
 
 static const char *failure_reason(const Frame *exit) {
-    static const char *const accepted[] = {"not_found", "not_executable", "bad_directory", "unknown_user"};
+    static const char *const accepted[] = {"not_found", "not_executable", "bad_directory", "unknown_user",
+                                           "other_user"};
     const char *reason = frame_field(exit, "reason", NULL) ?: "";
 
     for (size_t i = 0; i < COUNT_OF(accepted); i++)

@@ -16,6 +16,7 @@
 #include "lost-executions.h"
 #include "main-command.h"
 #include "sandbox-spec.h"
+#include "shell-table.h"
 #include "usage-total.h"
 #include "usage.h"
 
@@ -129,6 +130,8 @@ int saved_state_write(SnapshotKind kind, usec_t frozen_at, int sandbox_file, int
     auto_json json_t *sandbox = describe_sandbox(&writer, frozen_at);
     if (kind == SNAPSHOT_PAUSED)
         json_object_set_new(sandbox, USAGE_SAVED, usage_total_measure());
+    if (json_object_set_new(sandbox, "shells", shells_save()) < 0)
+        return -ENOMEM;
     auto_free char *text = json_dumps(sandbox, JSON_COMPACT);
     if (!text)
         return -ENOMEM;
@@ -198,6 +201,7 @@ static int restore_channels(const json_t *sandbox) {
         if (r < 0)
             return r;
     }
+    shells_restore(json_object_get(sandbox, "shells"));
     channels_restore_last_id((uint32_t)json_get_number(sandbox, "last_channel", 0));
     return 0;
 }
@@ -217,6 +221,7 @@ static int restore_executions(const json_t *sandbox, int executions_file) {
         lost_executions_note(channels, outcome_lost_with_memory());
     else
         return restore_channels(sandbox);
+    shells_restore_as_gone(json_object_get(sandbox, "shells"));
     return 0;
 }
 

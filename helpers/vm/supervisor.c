@@ -38,6 +38,7 @@
 #include "sandbox-spec.h"
 #include "save.h"
 #include "saved-state.h"
+#include "shell-table.h"
 #include "sleep.h"
 #include "status-line.h"
 #include "syscall-filter.h"
@@ -189,6 +190,7 @@ void supervisor_done(void) {
     channels_done();
     execution_history_done();
     lost_executions_done();
+    shells_done();
     execution_token_done();
     broker_tunnels_close();
     guest_ports_close();

@@ -10,6 +10,7 @@ layer_sources = files(
     'netlink.c',
     'private-root.c',
     'process.c',
+    'signal-name.c',
     'syscall-filter.c',
     'text.c',
     'unix-socket.c',

@@ -13,6 +13,7 @@ layer_sources = files(
     'client-list.c',
     'client-parallel.c',
     'client-preview.c',
+    'client-process.c',
     'client-query.c',
     'client-results.c',
     'client-rollback.c',

@@ -11,6 +11,7 @@ layer_sources = files(
     'request-target.c',
     'resource.c',
     'rights.c',
+    'service-processes.c',
     'service-request.c',
     'service.c',
     'storage-quota.c',

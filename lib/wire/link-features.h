@@ -13,6 +13,10 @@
 typedef enum LinkFeature {
     /* A DONE or EXIT frame that has the field error= also has errno=. */
     LINK_FEATURE_ERRNO,
+    /* START takes report_pid= and wait_for_output=, KILL takes signal=, and EXIT has the process's usage. */
+    LINK_FEATURE_PROCESS,
+    /* START and KILL take shell=, the name of a kept shell. */
+    LINK_FEATURE_SHELL,
     /* The agent takes an extended tree stream (tree-format.h), and sends one if START has extended=1. */
     LINK_FEATURE_EXTENDED_TREE,
     /* START can ask for the results of another folder, and for a deletion list (deletion-list.h) before them.

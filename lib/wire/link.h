@@ -35,7 +35,7 @@ typedef enum FrameType {
     FRAME_PING = 10,     /* To an agent: answer with PONG. To a client: a sign of life, or of new output. */
     FRAME_PONG = 11,     /* From an agent: the answer to PING. From a client: how much output it has read. */
     FRAME_START = 12,    /* Open a channel for a command, a call to the interpreter or a copy. */
-    FRAME_KILL = 13,     /* End a channel's process. */
+    FRAME_KILL = 13,     /* End or signal a channel's process, or close a kept shell. */
     FRAME_EXIT = 14,     /* A channel's process has ended. Its output may still follow. */
     FRAME_CLOSE = 15,    /* A channel's last frame. */
     FRAME_IDENTIFY = 16, /* Give the guest a new identity. */
@@ -43,6 +43,7 @@ typedef enum FrameType {
     FRAME_FREEZE = 18,   /* Stop the workload for a snapshot. */
     FRAME_THAW = 19,     /* Let the workload run. */
     FRAME_OPEN = 20,     /* Begins a tunnel (tunnel.h) or a connection to a port (port-stream.h). */
+    FRAME_STARTED = 21,  /* A channel's process has this pid. Sent only if START asks for it. */
     FRAME_TYPE_END,      /* The first number that is not in use. */
 } FrameType;
 

@@ -75,7 +75,7 @@ Outcome outcome_vanished(const char *reason, const char *cause) {
 /* The codes for a command that could not be run follow the shell's convention. */
 static int exit_code_for_reason(const char *reason) {
     static const char *const cannot_start[] = {"not_executable", "bad_directory", "unknown_user",
-                                               "no_resources"};
+                                               "other_user", "no_resources"};
 
     if (str_equal(reason, "not_found"))
         return EXIT_NOT_FOUND;

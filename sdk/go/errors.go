@@ -9,8 +9,12 @@ import (
 // ErrTooLarge is in the error for a file or an archive that is larger than Config.MaxBytes.
 var ErrTooLarge = errors.New("sbx: the answer is too large")
 
-// These are in the OutcomeError for each status but exited. Test for them with errors.Is.
+// ErrStillRunning says that WaitTimeout ran out of time.
+var ErrStillRunning = errors.New("sbx: the execution is still running")
+
+// These are in the OutcomeError for each status. Test for them with errors.Is.
 var (
+	ErrExitCode    = errors.New("sbx: the program did not succeed")
 	ErrTimedOut    = errors.New("sbx: the program ran past its timeout")
 	ErrOutOfMemory = errors.New("sbx: the program ran out of memory")
 	ErrFailed      = errors.New("sbx: the program never started")
@@ -19,6 +23,7 @@ var (
 )
 
 var errorOfStatus = map[Status]error{
+	StatusExited:      ErrExitCode,
 	StatusTimedOut:    ErrTimedOut,
 	StatusOutOfMemory: ErrOutOfMemory,
 	StatusFailed:      ErrFailed,
@@ -26,7 +31,7 @@ var errorOfStatus = map[Status]error{
 	StatusVanished:    ErrVanished,
 }
 
-// OutcomeError says that a program ended in any way other than by exiting.
+// OutcomeError says that a program did not end as the check asked.
 type OutcomeError struct {
 	Result *Result
 }

@@ -1,6 +1,9 @@
 package sbx
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Chunk is a piece of output.
 type Chunk struct {
@@ -19,6 +22,12 @@ type Result struct {
 	// Truncated says whether the start of a stream is missing.
 	Truncated bool
 	Hint      string
+	// Duration includes, for a task, the start of its sandbox.
+	Duration        time.Duration
+	CPUTime         time.Duration
+	MemoryPeakBytes int64
+	// StateLost says, for a call to a shell, whether its folder, variables and functions were lost.
+	StateLost bool
 	// Value is the repr() of an eval's last expression. Only an eval has the fields from here on.
 	Value     string
 	Traceback *Traceback
@@ -35,6 +44,14 @@ func (r *Result) Check() error {
 	return &OutcomeError{r}
 }
 
+// CheckSuccess is like Check, and also gives an *OutcomeError with ErrExitCode unless the exit code is 0.
+func (r *Result) CheckSuccess() error {
+	if r.Status == StatusExited && orZero(r.ExitCode) == 0 {
+		return nil
+	}
+	return &OutcomeError{r}
+}
+
 // Format leaves out the output and the values, which may hold a secret.
 func (r Result) Format(f fmt.State, _ rune) {
 	fmt.Fprintf(f, "{Status:%s Reason:%s", r.Status, r.Reason)
@@ -42,6 +59,13 @@ func (r Result) Format(f fmt.State, _ rune) {
 		fmt.Fprintf(f, " ExitCode:%d", *r.ExitCode)
 	}
 	fmt.Fprint(f, "}")
+}
+
+func durationOf(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
+func (r *Result) addFigures(info ExecutionInfo) {
+	r.Duration, r.CPUTime = durationOf(info.DurationSeconds), durationOf(info.CPUSeconds)
+	r.MemoryPeakBytes, r.StateLost = info.MemoryPeakBytes, info.StateLost
 }
 
 func (r *Result) addEval(report EvalReport) {
@@ -57,9 +81,11 @@ func (r *Result) addEval(report EvalReport) {
 type tail struct {
 	data      []byte
 	truncated bool
+	end       int64
 }
 
 func (t *tail) add(chunk Chunk, limit int) {
+	t.end = chunk.Offset + int64(len(chunk.Data))
 	if chunk.Dropped > 0 {
 		t.data, t.truncated = nil, true
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"time"
 )
 
 const longestPollSeconds = 30
@@ -38,12 +39,17 @@ func (t *Task) Wait(ctx context.Context) (*Result, error) {
 		}
 		if info.State == TaskStateFinished {
 			output := orZero(info.Output)
+			var duration time.Duration
+			if info.Started > 0 {
+				duration = durationOf(info.Finished - info.Started)
+			}
 			return &Result{
 				Outcome:   orZero(info.Outcome),
 				Stdout:    exact(output.Stdout, output.StdoutBytes),
 				Stderr:    exact(output.Stderr, output.StderrBytes),
 				Truncated: output.Truncated,
 				Hint:      info.Hint,
+				Duration:  duration,
 			}, nil
 		}
 	}

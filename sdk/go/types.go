@@ -139,6 +139,10 @@ type ExecutionOptions struct {
 	TTY *Terminal `json:"tty,omitempty"`
 	// Block the command while it is 512K ahead of its stream's reader, so that no output is dropped.
 	Lossless bool `json:"lossless,omitempty"`
+	// End only once no process has the command's output open, and keep what background processes write until then.
+	WaitForOutput bool `json:"wait_for_output,omitempty"`
+	// A text of your own, which the execution shows.
+	Tag string `json:"tag,omitempty"`
 }
 
 // RunOptions is sent to the API.
@@ -155,6 +159,10 @@ type RunOptions struct {
 	Secrets Environment `json:"secrets,omitempty"`
 	// Give the command a terminal, which accepts input. All output is then on stdout.
 	TTY *Terminal `json:"tty,omitempty"`
+	// End only once no process has the command's output open, and keep what background processes write until then.
+	WaitForOutput bool `json:"wait_for_output,omitempty"`
+	// A text of your own, which the execution shows.
+	Tag string `json:"tag,omitempty"`
 	// All of its standard input.
 	Input []byte `json:"-"`
 }
@@ -171,6 +179,40 @@ type EvalOptions struct {
 	Secrets Environment `json:"secrets,omitempty"`
 	// Block the command while it is 512K ahead of its stream's reader, so that no output is dropped.
 	Lossless bool `json:"lossless,omitempty"`
+}
+
+// ShellCallOptions is sent to the API.
+type ShellCallOptions struct {
+	// Kill what this call has started after this long, and keep the shell's state if possible.
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+	// The user in the guest, which must be the same in each call to a shell.
+	User string `json:"user,omitempty"`
+	// The folder that the shell changes to first, and stays in.
+	Cwd string `json:"cwd,omitempty"`
+	// Environment variables for this call alone. No reply ever holds their values.
+	Env Environment `json:"env,omitempty"`
+	// As env, and the guest is then cloned only with copy_secrets.
+	Secrets Environment `json:"secrets,omitempty"`
+	// Keep the command's standard input open for writes. Otherwise its input is empty.
+	Stdin bool `json:"stdin,omitempty"`
+	// Block the command while it is 512K ahead of its stream's reader, so that no output is dropped.
+	Lossless bool `json:"lossless,omitempty"`
+}
+
+// ShellRunOptions is sent to the API.
+type ShellRunOptions struct {
+	// Kill what this call has started after this long, and keep the shell's state if possible.
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+	// The user in the guest, which must be the same in each call to a shell.
+	User string `json:"user,omitempty"`
+	// The folder that the shell changes to first, and stays in.
+	Cwd string `json:"cwd,omitempty"`
+	// Environment variables for this call alone. No reply ever holds their values.
+	Env Environment `json:"env,omitempty"`
+	// As env, and the guest is then cloned only with copy_secrets.
+	Secrets Environment `json:"secrets,omitempty"`
+	// All of its standard input.
+	Input []byte `json:"-"`
 }
 
 // InputFile is sent to the API.
@@ -344,6 +386,18 @@ type ExecutionInfo struct {
 	Created         float64 `json:"created"`
 	Outcome         Outcome `json:"outcome"`
 	DurationSeconds float64 `json:"duration_seconds,omitempty"`
+	// In the guest: of the command, or of the shell or the interpreter that runs it.
+	PID int64 `json:"pid,omitempty"`
+	// The CPU time of all of its processes, once it has ended. The guest reports it.
+	CPUSeconds float64 `json:"cpu_seconds,omitempty"`
+	// The most memory that they had together, with the files that they cached. The guest reports it.
+	MemoryPeakBytes int64 `json:"memory_peak_bytes,omitempty"`
+	// As in the request.
+	Tag string `json:"tag,omitempty"`
+	// The name of the kept shell that runs it.
+	Shell string `json:"shell,omitempty"`
+	// For a call to a shell that has ended: whether the shell's folder, variables and functions were lost, in the call or before it.
+	StateLost bool `json:"state_lost,omitempty"`
 	// Present if the command may have failed for lack of a network.
 	Hint string `json:"hint,omitempty"`
 	// From getExecution alone.
@@ -446,6 +500,18 @@ type TaskInfo struct {
 	Results *FileReport `json:"results,omitempty"`
 	// From getTask alone.
 	Output *Output `json:"output,omitempty"`
+}
+
+// ShellInfo is received from the API.
+type ShellInfo struct {
+	// The shell's name.
+	ID     string `json:"id"`
+	Object string `json:"object"`
+	User   string `json:"user"`
+	// Seconds since the epoch.
+	Created float64 `json:"created"`
+	// The id of the call that it runs.
+	Execution string `json:"execution"`
 }
 
 // Image is received from the API.

@@ -12,6 +12,7 @@ import held
 import images
 import network
 import previews
+import shells
 import soak.command
 import start
 import tasks
@@ -28,6 +29,7 @@ PARTS = {
     "save": clones.saving,
     "wake": waking.waking,
     "exec": held.latency,
+    "shell": shells.latency,
     "busy": busy.control_path,
     "api": api.latency,
     "preview": previews.requests,

@@ -44,13 +44,21 @@ def test_a_key_sees_only_its_own():
     execution = box.start("sleep 999", stdin=True)
     snapshot = owner("POST", "/v1/snapshots", {"sandbox": box.id})["id"]
     task = owner.submit("true", image="absent")
-    ids = {"sandbox": box.id, "execution": "exe_1", "snapshot": snapshot, "task": task}
+    ids = {
+        "sandbox": box.id,
+        "shell": "main",
+        "execution": "exe_1",
+        "snapshot": snapshot,
+        "task": task,
+    }
     bodies = {
         "extendSandbox": {"ttl_seconds": 1},
         "rollbackSandbox": {"snapshot": snapshot},
         "createExecution": {"command": ["true"]},
         "createPreview": {"port": 80},
         "createEval": {"code": "1"},
+        "createShellCall": {"text": "true"},
+        "signalExecution": {"signal": "KILL"},
         "resizeExecution": {"rows": 1, "columns": 1},
     }
     tried = 0

@@ -20,7 +20,7 @@ def offered(line):
 
 def test_bash_completes_verbs_options_and_names(box):
     for line, expected in {
-        "sbxctl s": ["snapshot", "status", "stop", "storage"],
+        "sbxctl s": ["shell", "snapshot", "status", "stop", "storage"],
         "sbxctl doc": ["doctor"],
         "sbxctl snapshot ex": ["export", "extract"],
         "sbxctl image build ba": ["base"],
@@ -39,6 +39,7 @@ def test_bash_completes_verbs_options_and_names(box):
         f"sbxctl exec --timeout 5 {box.name}": [box.name],
         f"sbxctl exec {box.name} sha": [],
         "sbxctl stop --t": [],
+        "sbxctl kill --signal US": ["USR1", "USR2"],
     }.items():
         assert [word for word in offered(line) if not word.startswith("shared-")] == expected, line
 

@@ -164,6 +164,8 @@ BREACHES = {
     "credit for nothing": [write(frame(Frame.CREDIT, number(2**32 - 1)))],
     "close with no exit": [write(CLOSE)],
     "two exits": [write(EXIT)],
+    "two pids": [write(fields(Frame.STARTED, b"pid=7"), count=2)],
+    "impossible pid": [write(fields(Frame.STARTED, b"pid=4194305"))],
     "second hello": [write(fields(Frame.HELLO, b"version=1", channel=0))],
     "unasked answer": [write(frame(Frame.DONE, channel=0))],
     "unasked quiesce": [write(frame(Frame.QUIESCE, channel=0))],
@@ -211,6 +213,25 @@ def test_a_lie_about_an_exit_is_held_to_what_a_guest_could_know(create):
     assert answer["message"].startswith(r"\x1b[2J\xff\x0aSBX_STATUS=forged")
     assert len(events(box.name, "execution_ended")) == len(lies)
     assert journal("SBX_STATUS=forged") == []
+
+
+def test_what_it_says_of_a_process_or_a_shell_is_bounded(create):
+    box = create()
+    figures = ("pid", "cpu_usec", "memory_peak_bytes")
+    started = fields(Frame.STARTED, b"pid=7")
+    plausible = fields(Frame.EXIT, b"code=0", b"cpu_usec=5", b"memory_peak=4096")
+    answer = misbehave(box, [write(started, plausible, CLOSE)])
+    assert [answer.get(key) for key in figures] == [7, 5, 4096]
+
+    names = (b"shell_kept=1", b"shell=" + FORGERY, b"user=" + FORGERY)
+    absurd = fields(Frame.EXIT, b"code=0", b"cpu_usec=-1", b"memory_peak=%d" % 2**40, *names)
+    answer = misbehave(box, [write(absurd, CLOSE)], "--shell", "mine")
+    assert [answer.get(key) for key in (*figures, "shell")] == [None, None, None, "mine"]
+    listed = json.loads(output("sbxctl", "shell", "list", "--json", box.name))
+    assert [(each["name"], each["user"]) for each in listed] == [("mine", "user")]
+
+    # The shell that the agent claimed to have kept does not exist.
+    assert sbxctl_json("exec", "--shell", "mine", box.name, "--", "true")["state_lost"]
 
 
 def test_a_reported_success_overrules_no_timeout_and_no_cancel(create):

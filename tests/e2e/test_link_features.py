@@ -18,7 +18,16 @@ PROGRAMS = Path("/usr/libexec/sbx/guest.cpio")
 HEADER = struct.Struct("<IIBBH")
 TIMEOUT = 300
 # What the agent of this checkout announces.
-FEATURES = ["errno", "extended_tree", "results_choice", "query", "ports", "usage"]
+FEATURES = [
+    "errno",
+    "process",
+    "shell",
+    "extended_tree",
+    "results_choice",
+    "query",
+    "ports",
+    "usage",
+]
 MISSING_FILE = {"path": "/workspace/missing", "name": ""}
 
 

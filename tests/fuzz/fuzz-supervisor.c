@@ -153,6 +153,12 @@ static bool needs_are_met(const json_t *request) {
     return true;
 }
 
+static bool agent_lacks_a_feature(void) {
+    auto_json json_t *features = agent_features_to_json();
+
+    return json_array_size(features) < LINK_FEATURE_COUNT;
+}
+
 /* A request that needs more than the agent has must be refused, and must change nothing. */
 int __real_request_dispatch(Client *client, const json_t *request, Error *error);
 STAND_IN(int, request_dispatch, Client *client, const json_t *request, Error *error) {
@@ -167,7 +173,8 @@ STAND_IN(int, request_dispatch, Client *client, const json_t *request, Error *er
     if (r == 0 && str_equal(json_get_text(request, "request", ""), "stay"))
         REQUIRE(!sleep_is_saving() || lifecycle_is_ending());
     if (are_met) {
-        REQUIRE(!str_equal(error->reason, "old_agent"));
+        /* Some requests need a feature whether or not they say so. */
+        REQUIRE(!str_equal(error->reason, "old_agent") || agent_lacks_a_feature());
         return r;
     }
     REQUIRE(r < 0);

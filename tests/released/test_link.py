@@ -116,3 +116,17 @@ def test_the_released_agents_large_result_and_part_are_left_out(clone, tmp_path)
     assert (results["complete"], "large (17M)" in results["message"]) == (False, True)
     assert len(list(tmp_path.glob("small-*"))) == 20
     assert not list(tmp_path.glob(".sbx-*"))
+
+
+def test_shells_and_signals_are_refused_and_never_half_done(sandbox, is_new):
+    sleeper = sandbox.start("sleep 1000")
+    requests = {
+        f"{sleeper}/signal": {"signal": "WINCH"},
+        f"{sandbox.path}/shells/main/calls": {"text": "true"},
+        f"{sandbox.path}/executions": {"command": ["true"], "wait_for_output": True},
+    }
+    for path, body in requests.items():
+        reply = sandbox.api.send("POST", path, body)
+        assert reply.status < 300 if is_new else reply.refusal[1] == "old_agent"
+    cancelled = sandbox.api("POST", f"{sleeper}/cancel")
+    assert (cancelled["outcome"]["status"], "pid" in cancelled) == ("aborted", is_new)

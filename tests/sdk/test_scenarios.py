@@ -19,6 +19,11 @@ def test_over_the_socket(play, shared, scenario):
     play(scenario, **shared)
 
 
+@pytest.mark.parametrize("scenario", ["shells", "processes"])
+def test_shells_and_processes(play, shared, scenario):
+    play(scenario, **shared)
+
+
 def test_eval(play, python):
     play("evals", **python)
 

@@ -9,6 +9,7 @@ parts = {
     'forward': source_rules,
     'inspect': proxy_parsers,
     'preview': preview_parsers,
+    'processes': agent_shell_script,
     'redact': source_rules,
     'run': disk_surplus_runs,
     'snapshot': ctl_bundle,
@@ -18,7 +19,7 @@ parts = {
 }
 
 foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
-                 'file', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'preview', 'redact', 'ring',
+                 'file', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'preview', 'processes', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'value', 'vmm']
     test(topic,

@@ -4,11 +4,13 @@ from . import types
 from ._async.client import AsyncClient
 from ._async.execution import AsyncExecution
 from ._async.sandbox import AsyncSandbox
+from ._async.shell import AsyncShell
 from ._async.task import AsyncTask
 from ._errors import ApiError, SbxError, TooLargeError, TransportError
 from ._result import (
     AbortedError,
     Chunk,
+    ExitCodeError,
     FailedError,
     OutcomeError,
     OutOfMemoryError,
@@ -19,7 +21,9 @@ from ._result import (
 from ._sync.client import Client
 from ._sync.execution import Execution
 from ._sync.sandbox import Sandbox
+from ._sync.shell import Shell
 from ._sync.task import Task
+from ._text import Text
 
 __all__ = [
     "AbortedError",
@@ -27,17 +31,21 @@ __all__ = [
     "AsyncClient",
     "AsyncExecution",
     "AsyncSandbox",
+    "AsyncShell",
     "AsyncTask",
     "Chunk",
     "Client",
     "Execution",
+    "ExitCodeError",
     "FailedError",
     "OutOfMemoryError",
     "OutcomeError",
     "Result",
     "Sandbox",
     "SbxError",
+    "Shell",
     "Task",
+    "Text",
     "TimedOutError",
     "TooLargeError",
     "TransportError",

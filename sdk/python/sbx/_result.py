@@ -1,7 +1,7 @@
 """How a program ended, and what it wrote."""
 
 from base64 import b64decode
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from ._errors import SbxError
@@ -37,6 +37,12 @@ class Result:
     truncated: bool = False
     """Whether the start of a stream is missing."""
     hint: str | None = None
+    duration_seconds: float | None = None
+    """A task's includes the start of its sandbox."""
+    cpu_seconds: float | None = None
+    memory_peak_bytes: int | None = None
+    state_lost: bool = False
+    """For a call to a shell: whether its folder, variables and functions were lost."""
     value: str | None = field(default=None, repr=False)
     """The repr() of an eval's last expression. Only an eval has the fields from here on."""
     traceback: Traceback | None = field(default=None, repr=False)
@@ -59,9 +65,15 @@ class Result:
             raise _ERRORS.get(self.status, OutcomeError)(self)
         return self
 
+    def check_success(self) -> Self:
+        """Like check, and also raises an ExitCodeError unless the exit code is 0."""
+        if self.check().exit_code != 0:
+            raise ExitCodeError(self)
+        return self
+
 
 class OutcomeError(SbxError):
-    """The program ended other than by exiting. An unknown status has no subclass."""
+    """The program did not end as the check asked. An unknown status has no subclass."""
 
     _summary = "the program did not exit"
 
@@ -72,6 +84,10 @@ class OutcomeError(SbxError):
     def __str__(self) -> str:
         ending = ", ".join(filter(None, [self.result.status, self.result.reason]))
         return ": ".join(filter(None, [f"{self._summary} ({ending})", self.result.message]))
+
+
+class ExitCodeError(OutcomeError):
+    _summary = "the program did not succeed"
 
 
 class TimedOutError(OutcomeError):
@@ -124,6 +140,10 @@ def make_result(
         stderr_bytes=stderr,
         truncated=truncated,
         hint=execution.get("hint") if execution else hint,
+        duration_seconds=execution.get("duration_seconds") if execution else None,
+        cpu_seconds=execution.get("cpu_seconds") if execution else None,
+        memory_peak_bytes=execution.get("memory_peak_bytes") if execution else None,
+        state_lost=execution.get("state_lost", False) if execution else False,
         value=report["value"] if report else None,
         traceback=report.get("traceback") if report else None,
         figures=tuple(b64decode(figure) for figure in figures if figure),
@@ -132,6 +152,13 @@ def make_result(
 
 
 def task_result(task: TaskInfo) -> Result:
+    result = _ending_of_task(task)
+    if "started" not in task or "finished" not in task:
+        return result
+    return replace(result, duration_seconds=task["finished"] - task["started"])
+
+
+def _ending_of_task(task: TaskInfo) -> Result:
     output = task.get("output")
     if not output:
         return make_result(task["outcome"], hint=task.get("hint"))
@@ -146,11 +173,13 @@ class Tail:
     def __init__(self, limit: int) -> None:
         self.data = bytearray()
         self.truncated = False
+        self.end = 0
         self._limit = limit
 
     def add(self, chunk: Chunk) -> None:
         if chunk.dropped:
             self.data.clear()
         self.data += chunk.data
+        self.end = chunk.offset + len(chunk.data)
         self.truncated |= chunk.dropped > 0 or len(self.data) > self._limit
         del self.data[: -self._limit]

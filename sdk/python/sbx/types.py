@@ -120,6 +120,11 @@ class ExecutionOptions(TypedDict, total=False):
     lossless: bool
     """Block the command while it is 512K ahead of its stream's reader, so that no output is
     dropped."""
+    wait_for_output: bool
+    """End only once no process has the command's output open, and keep what background processes
+    write until then."""
+    tag: str
+    """A text of your own, which the execution shows."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -135,6 +140,11 @@ class RunOptions(TypedDict, total=False):
     """As env, and the guest is then cloned only with copy_secrets."""
     tty: Terminal
     """Give the command a terminal, which accepts input. All output is then on stdout."""
+    wait_for_output: bool
+    """End only once no process has the command's output open, and keep what background processes
+    write until then."""
+    tag: str
+    """A text of your own, which the execution shows."""
     input: str | bytes
     """All of its standard input."""
 
@@ -151,6 +161,39 @@ class EvalOptions(TypedDict, total=False):
     lossless: bool
     """Block the command while it is 512K ahead of its stream's reader, so that no output is
     dropped."""
+
+
+class ShellCallOptions(TypedDict, total=False):
+    timeout_seconds: float
+    """Kill what this call has started after this long, and keep the shell's state if possible."""
+    user: str
+    """The user in the guest, which must be the same in each call to a shell."""
+    cwd: str
+    """The folder that the shell changes to first, and stays in."""
+    env: Mapping[str, str]
+    """Environment variables for this call alone. No reply ever holds their values."""
+    secrets: Mapping[str, str]
+    """As env, and the guest is then cloned only with copy_secrets."""
+    stdin: bool
+    """Keep the command's standard input open for writes. Otherwise its input is empty."""
+    lossless: bool
+    """Block the command while it is 512K ahead of its stream's reader, so that no output is
+    dropped."""
+
+
+class ShellRunOptions(TypedDict, total=False):
+    timeout_seconds: float
+    """Kill what this call has started after this long, and keep the shell's state if possible."""
+    user: str
+    """The user in the guest, which must be the same in each call to a shell."""
+    cwd: str
+    """The folder that the shell changes to first, and stays in."""
+    env: Mapping[str, str]
+    """Environment variables for this call alone. No reply ever holds their values."""
+    secrets: Mapping[str, str]
+    """As env, and the guest is then cloned only with copy_secrets."""
+    input: str | bytes
+    """All of its standard input."""
 
 
 class InputFile(TypedDict):
@@ -321,6 +364,20 @@ class ExecutionInfo(TypedDict):
     """Seconds since the epoch."""
     outcome: Outcome
     duration_seconds: NotRequired[float]
+    pid: NotRequired[int]
+    """In the guest: of the command, or of the shell or the interpreter that runs it."""
+    cpu_seconds: NotRequired[float]
+    """The CPU time of all of its processes, once it has ended. The guest reports it."""
+    memory_peak_bytes: NotRequired[int]
+    """The most memory that they had together, with the files that they cached. The guest reports
+    it."""
+    tag: NotRequired[str]
+    """As in the request."""
+    shell: NotRequired[str]
+    """The name of the kept shell that runs it."""
+    state_lost: NotRequired[bool]
+    """For a call to a shell that has ended: whether the shell's folder, variables and functions
+    were lost, in the call or before it."""
     hint: NotRequired[str]
     """Present if the command may have failed for lack of a network."""
     output: NotRequired[Output]
@@ -419,6 +476,17 @@ class TaskInfo(TypedDict):
     """Present if the task's command ran."""
     output: NotRequired[Output]
     """From getTask alone."""
+
+
+class ShellInfo(TypedDict):
+    id: str
+    """The shell's name."""
+    object: Literal["shell"]
+    user: str
+    created: float
+    """Seconds since the epoch."""
+    execution: str | None
+    """The id of the call that it runs."""
 
 
 class Image(TypedDict):

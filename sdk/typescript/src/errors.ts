@@ -21,6 +21,9 @@ export class TransportError extends SbxError {
 /** A file or an archive is larger than the client's maxBytes. */
 export class TooLargeError extends SbxError {}
 
+/** A wait ran out of time. The execution goes on, and can be waited for again. */
+export class StillRunningError extends SbxError {}
+
 /** The API refused the request. Match on `code`; sbx-api(8) lists them. */
 export class ApiError extends SbxError {
   readonly code: string;

@@ -2,10 +2,11 @@
 
 export { Client, type ClientOptions } from "./client.js";
 export type { Abortable } from "./connection.js";
-export { ApiError, SbxError, TooLargeError, TransportError } from "./errors.js";
-export type { Execution, StreamOptions } from "./execution.js";
+export { ApiError, SbxError, StillRunningError, TooLargeError, TransportError } from "./errors.js";
+export type { Execution, KillOptions, StreamOptions, WaitOptions } from "./execution.js";
 export {
   AbortedError,
+  ExitCodeError,
   FailedError,
   OutcomeError,
   OutOfMemoryError,
@@ -15,5 +16,7 @@ export {
   type Result,
 } from "./result.js";
 export type { FileOptions, Sandbox } from "./sandbox.js";
+export type { Shell, ShellOptions } from "./shell.js";
 export type { Task } from "./task.js";
+export type { Text } from "./text.js";
 export type * from "./types.js";

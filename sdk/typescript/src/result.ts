@@ -1,7 +1,7 @@
 // How a program ended, and what it wrote.
 
 import { SbxError } from "./errors.js";
-import type { EvalReport, Outcome, Status, TaskInfo, Traceback } from "./types.js";
+import type { EvalReport, ExecutionInfo, Outcome, Status, TaskInfo, Traceback } from "./types.js";
 
 const NOT_AT_FAULT = "the program is not at fault";
 
@@ -19,6 +19,7 @@ interface Products {
   truncated?: boolean;
   hint?: string;
   eval?: EvalReport;
+  measured?: Partial<ExecutionInfo>;
 }
 
 /**
@@ -35,6 +36,12 @@ export class Result {
   /** Whether the start of a stream is missing. */
   readonly truncated: boolean;
   readonly hint?: string;
+  /** A task's includes the start of its sandbox. */
+  readonly durationSeconds: number | null;
+  readonly cpuSeconds: number | null;
+  readonly memoryPeakBytes: number | null;
+  /** For a call to a shell: whether its folder, variables and functions were lost. */
+  readonly stateLost: boolean;
   readonly #products: Products;
 
   constructor(outcome: Outcome, products: Products = {}) {
@@ -45,6 +52,10 @@ export class Result {
     this.signal = outcome.signal;
     this.truncated = products.truncated ?? false;
     this.hint = products.hint;
+    this.durationSeconds = products.measured?.duration_seconds ?? null;
+    this.cpuSeconds = products.measured?.cpu_seconds ?? null;
+    this.memoryPeakBytes = products.measured?.memory_peak_bytes ?? null;
+    this.stateLost = products.measured?.state_lost ?? false;
     this.#products = products;
   }
 
@@ -89,9 +100,15 @@ export class Result {
     if (this.status !== "exited") throw new (ERRORS.get(this.status) ?? OutcomeError)(this);
     return this;
   }
+
+  /** Like check, and also throws an ExitCodeError unless the exit code is 0. */
+  checkSuccess(): this {
+    if (this.check().exitCode !== 0) throw new ExitCodeError(this);
+    return this;
+  }
 }
 
-/** The program ended other than by exiting. An unknown status has no subclass. */
+/** The program did not end as the check asked. An unknown status has no subclass. */
 export class OutcomeError extends SbxError {
   protected static summary = "the program did not exit";
 
@@ -99,6 +116,10 @@ export class OutcomeError extends SbxError {
     const ending = [result.status, result.reason].filter(Boolean).join(", ");
     super([`${new.target.summary} (${ending})`, result.message].filter(Boolean).join(": "));
   }
+}
+
+export class ExitCodeError extends OutcomeError {
+  protected static override summary = "the program did not succeed";
 }
 
 export class TimedOutError extends OutcomeError {
@@ -129,7 +150,8 @@ const ERRORS = new Map<Status, typeof OutcomeError>([
   ["vanished", VanishedError],
 ]);
 
-export function taskResult(outcome: Outcome, { output, hint }: TaskInfo): Result {
+export function taskResult(outcome: Outcome, task: TaskInfo): Result {
+  const { output, hint, started, finished } = task;
   const exact = (text = "", base64?: string) =>
     base64 ? Buffer.from(base64, "base64") : Buffer.from(text);
   return new Result(outcome, {
@@ -137,18 +159,21 @@ export function taskResult(outcome: Outcome, { output, hint }: TaskInfo): Result
     stderr: exact(output?.stderr, output?.stderr_base64),
     truncated: output?.truncated,
     hint,
+    measured: { duration_seconds: started && finished && finished - started },
   });
 }
 
 /** The last `limit` bytes of a stream. The guest decides how much it writes. */
 export class Tail {
   truncated = false;
+  end = 0;
   #buffer = Buffer.alloc(0);
   #size = 0;
 
   constructor(private readonly limit: number) {}
 
-  add({ data, dropped }: Chunk): void {
+  add({ data, offset, dropped }: Chunk): void {
+    this.end = offset + data.length;
     if (dropped > 0) this.#size = 0;
     this.truncated ||= dropped > 0 || this.#size + data.length > this.limit;
     if (this.#size + data.length > this.#buffer.length) {

@@ -3,6 +3,7 @@ import { pathOf } from "./endpoint.js";
 import { ApiError, TransportError } from "./errors.js";
 import { Execution } from "./execution.js";
 import { Result } from "./result.js";
+import { Shell, type ShellOptions } from "./shell.js";
 import type * as types from "./types.js";
 
 export interface FileOptions extends Abortable {
@@ -118,6 +119,19 @@ export class Sandbox implements AsyncDisposable {
 
   startEval(code: string, options: types.EvalOptions & Abortable = {}): Promise<Execution> {
     return this.#start("evals", { ...options, code });
+  }
+
+  /** Names a bash that keeps its folder, variables and functions. It makes no request. */
+  shell(name = "default", options: ShellOptions = {}): Shell {
+    return new Shell(name, options, {
+      start: this.#start.bind(this),
+      complete: this.#complete.bind(this),
+      delete: (path) => this.#connection.delete(`${this.#path}/${path}`),
+    });
+  }
+
+  listShells(): AsyncGenerator<types.ShellInfo> {
+    return this.#connection.items(`${this.#path}/shells`);
   }
 
   async #start(collection: string, members: object): Promise<Execution> {

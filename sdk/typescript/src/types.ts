@@ -105,6 +105,10 @@ export interface ExecutionOptions {
   tty?: Terminal;
   /** Block the command while it is 512K ahead of its stream's reader, so that no output is dropped. */
   lossless?: boolean;
+  /** End only once no process has the command's output open, and keep what background processes write until then. */
+  wait_for_output?: boolean;
+  /** A text of your own, which the execution shows. */
+  tag?: string;
 }
 
 export interface RunOptions {
@@ -120,6 +124,10 @@ export interface RunOptions {
   secrets?: Record<string, string>;
   /** Give the command a terminal, which accepts input. All output is then on stdout. */
   tty?: Terminal;
+  /** End only once no process has the command's output open, and keep what background processes write until then. */
+  wait_for_output?: boolean;
+  /** A text of your own, which the execution shows. */
+  tag?: string;
   /** All of its standard input. */
   input?: string | Uint8Array;
 }
@@ -135,6 +143,38 @@ export interface EvalOptions {
   secrets?: Record<string, string>;
   /** Block the command while it is 512K ahead of its stream's reader, so that no output is dropped. */
   lossless?: boolean;
+}
+
+export interface ShellCallOptions {
+  /** Kill what this call has started after this long, and keep the shell's state if possible. */
+  timeout_seconds?: number;
+  /** The user in the guest, which must be the same in each call to a shell. */
+  user?: string;
+  /** The folder that the shell changes to first, and stays in. */
+  cwd?: string;
+  /** Environment variables for this call alone. No reply ever holds their values. */
+  env?: Record<string, string>;
+  /** As env, and the guest is then cloned only with copy_secrets. */
+  secrets?: Record<string, string>;
+  /** Keep the command's standard input open for writes. Otherwise its input is empty. */
+  stdin?: boolean;
+  /** Block the command while it is 512K ahead of its stream's reader, so that no output is dropped. */
+  lossless?: boolean;
+}
+
+export interface ShellRunOptions {
+  /** Kill what this call has started after this long, and keep the shell's state if possible. */
+  timeout_seconds?: number;
+  /** The user in the guest, which must be the same in each call to a shell. */
+  user?: string;
+  /** The folder that the shell changes to first, and stays in. */
+  cwd?: string;
+  /** Environment variables for this call alone. No reply ever holds their values. */
+  env?: Record<string, string>;
+  /** As env, and the guest is then cloned only with copy_secrets. */
+  secrets?: Record<string, string>;
+  /** All of its standard input. */
+  input?: string | Uint8Array;
 }
 
 export interface InputFile {
@@ -299,6 +339,18 @@ export interface ExecutionInfo {
   created: number;
   outcome: Outcome;
   duration_seconds?: number;
+  /** In the guest: of the command, or of the shell or the interpreter that runs it. */
+  pid?: number;
+  /** The CPU time of all of its processes, once it has ended. The guest reports it. */
+  cpu_seconds?: number;
+  /** The most memory that they had together, with the files that they cached. The guest reports it. */
+  memory_peak_bytes?: number;
+  /** As in the request. */
+  tag?: string;
+  /** The name of the kept shell that runs it. */
+  shell?: string;
+  /** For a call to a shell that has ended: whether the shell's folder, variables and functions were lost, in the call or before it. */
+  state_lost?: boolean;
   /** Present if the command may have failed for lack of a network. */
   hint?: string;
   /** From getExecution alone. */
@@ -395,6 +447,17 @@ export interface TaskInfo {
   results?: FileReport;
   /** From getTask alone. */
   output?: Output;
+}
+
+export interface ShellInfo {
+  /** The shell's name. */
+  id: string;
+  object: "shell";
+  user: string;
+  /** Seconds since the epoch. */
+  created: number;
+  /** The id of the call that it runs. */
+  execution: string | null;
 }
 
 export interface Image {

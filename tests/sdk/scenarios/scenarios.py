@@ -67,6 +67,49 @@ async def statuses(client):
     assert NOT_AT_FAULT in complaint(await execution.wait(), sbx.AbortedError)
 
 
+async def shells(client):
+    box = await shared(client)
+    async with box.shell("my-shell", user="root") as shell:
+        (await shell.run("cd /tmp; read x", input="kept\n")).check_success()
+        late = await shell.run("sleep infinity", timeout_seconds=0.1)
+        assert (late.status, late.state_lost) == ("timed_out", False)
+        assert [(each["id"], each["user"]) async for each in box.list_shells()] == [
+            ("my-shell", "root")
+        ]
+        result = await (await shell.start("echo $x $PWD; exit 3")).wait()
+        assert (result.stdout, result.state_lost) == ("kept /tmp\n", True)
+        with raises(sbx.ExitCodeError) as caught:
+            result.check().check_success()
+        assert "code 3" in str(caught.error)
+    with raises(ValueError):
+        box.shell("..")
+
+
+async def processes(client):
+    box = await shared(client)
+    execution = await box.start(sh("echo $$; read x; exec sleep infinity"), stdin=True, tag="mine")
+    pid = execution.pid
+    await anext(execution.stream())
+    with raises(TimeoutError):
+        await execution.wait(timeout_seconds=0.05)
+    await execution.kill(signal.SIGUSR1)
+    result = await execution.wait(timeout_seconds=200)
+    assert (result.signal, result.stdout, execution.info["tag"]) == (10, f"{pid}\n", "mine")
+    assert result.duration_seconds > 0.05 and result.cpu_seconds and result.memory_peak_bytes
+
+    # The rest of the character is written only once its first byte has been read.
+    execution = await box.start(
+        sh("printf 'a\\303'; read x; printf '\\251\\r\\n\\nb\\342\\202'; echo e >&2"), stdin=True
+    )
+    texts = []
+    async for piece in execution.stream_text():
+        texts += [piece.text] if piece.stream == "stdout" else []
+        await execution.close_stdin()
+    assert (texts[0], "".join(texts)) == ("a", "aé\r\n\nb\ufffd")
+    lines = [line.text async for line in execution.stream_lines() if line.stream == "stdout"]
+    assert lines == ["aé", "", "b\ufffd"]
+
+
 async def refusals(client):
     box = await shared(client)
     with raises(sbx.ApiError) as caught:

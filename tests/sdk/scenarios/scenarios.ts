@@ -57,6 +57,46 @@ const scenarios: Record<string, () => Promise<void>> = {
     assert.match(complaint(await execution.wait(), sbx.AbortedError), NOT_AT_FAULT);
   },
 
+  async shells() {
+    const box = await shared();
+    const shell = box.shell("my-shell", { user: "root" });
+    (await shell.run("cd /tmp; read x", { input: "kept\n" })).checkSuccess();
+    const late = await shell.run("sleep infinity", { timeout_seconds: 0.1 });
+    assert.deepEqual([late.status, late.stateLost], ["timed_out", false]);
+    const open = (await all(box.listShells())).map(({ id, user }) => [id, user]);
+    assert.deepEqual(open, [["my-shell", "root"]]);
+    const result = await (await shell.start("echo $x $PWD; exit 3")).wait();
+    assert.deepEqual([result.stdout, result.stateLost], ["kept /tmp\n", true]);
+    assert.throws(() => result.check().checkSuccess(), sbx.ExitCodeError);
+    await shell.close();
+    assert.throws(() => box.shell(".."), TypeError);
+  },
+
+  async processes() {
+    const box = await shared();
+    let execution = await box.start(sh("echo $$; read x"), { stdin: true });
+    const { pid } = execution;
+    for await (const chunk of execution.stream()) if (chunk.data.length > 0) break;
+    await assert.rejects(execution.wait({ timeout_seconds: 0.05 }), sbx.StillRunningError);
+    await execution.kill("USR1");
+    const result = await execution.wait({ timeout_seconds: 200 });
+    assert.deepEqual([result.signal, result.stdout], [10, `${pid}\n`]);
+    assert(result.durationSeconds && result.cpuSeconds && result.memoryPeakBytes);
+
+    // The rest of the character is written only once its first byte has been read.
+    const split = "printf 'a\\303'; read x; printf '\\251\\r\\n\\nb\\342\\202'; echo e >&2";
+    execution = await box.start(sh(split), { stdin: true });
+    const texts = [];
+    for await (const { stream, text } of execution.streamText()) {
+      if (stream === "stdout") texts.push(text);
+      await execution.closeStdin();
+    }
+    assert.deepEqual([texts[0], texts.join("")], ["a", "aé\r\n\nb\ufffd"]);
+    const lines = (await all(execution.streamLines())).filter(({ stream }) => stream === "stdout");
+    const found = lines.map(({ text }) => text);
+    assert.deepEqual(found, ["aé", "", "b\ufffd"]);
+  },
+
   async refusals() {
     const box = await shared();
     await assert.rejects(box.run(["true"], { timeout_seconds: -1 }), {

@@ -11,6 +11,7 @@ from .._result import Result, make_result
 from .connection import AsyncConnection
 from .execution import AsyncExecution
 from .runtime import alongside
+from .shell import AsyncShell
 
 
 class AsyncSandbox:
@@ -101,6 +102,14 @@ class AsyncSandbox:
 
     async def start_eval(self, code: str, **options: Unpack[types.EvalOptions]) -> AsyncExecution:
         return await self._start("evals", {**options, "code": code})
+
+    def shell(self, name: str = "default", *, user: str | None = None) -> AsyncShell:
+        """Names a bash that keeps its folder, variables and functions. It makes no request."""
+        return AsyncShell(self, name, user)
+
+    async def list_shells(self) -> AsyncIterator[types.ShellInfo]:
+        async for info in self._connection.items(f"{self._path}/shells"):
+            yield info
 
     async def _start(self, collection: str, members: Mapping[str, object]) -> AsyncExecution:
         info = await self._connection.post(f"{self._path}/{collection}", members, creates=True)

@@ -3,14 +3,17 @@
 # fmt: off
 """One command in a sandbox."""
 
+import math
 import time
 from base64 import b64decode
 from collections.abc import Generator
 from contextlib import closing
+from typing import Literal
 
 from .. import _protocol as protocol
 from .._errors import ApiError, TransportError
 from .._result import Chunk, Result, Tail, make_result
+from .._text import LineReader, Text, TextReader
 from ..types import ExecutionInfo, InputState
 from .connection import Connection
 from .runtime import Lock, sleep
@@ -18,10 +21,11 @@ from .runtime import Lock, sleep
 INPUT_PIECE_BYTES = 1 << 20
 # A stream that lasted this long counts as working, even if the command wrote nothing.
 STEADY_SECONDS = 10
+LONGEST_WAIT_SECONDS = 300
 
 
 class Execution:
-    """A command or an eval. It runs whether or not its output is read."""
+    """A command, a call to a shell or an eval. It runs whether or not its output is read."""
 
     def __init__(self, connection: Connection, info: ExecutionInfo) -> None:
         self.id = info["id"]
@@ -30,9 +34,16 @@ class Execution:
         sandbox = protocol.path_of("/v1/sandboxes", info["sandbox"])
         self._path = protocol.path_of(f"{sandbox}/executions", self.id)
         self._writing = Lock()
+        # What a wait had read when it timed out. The host may no longer have that output.
+        self._read_so_far: dict[str, Tail] = {}
 
     def __repr__(self) -> str:
         return f"<Execution {self.id} of {self.info['sandbox']}>"
+
+    @property
+    def pid(self) -> int | None:
+        """In the guest. It is None if the program never started."""
+        return self.info.get("pid")
 
     def refresh(self) -> ExecutionInfo:
         info: ExecutionInfo = self._connection.call("GET", self._path)
@@ -40,15 +51,24 @@ class Execution:
         return info
 
     def stream(
-        self, *, stdout_offset: int = 0, stderr_offset: int = 0
+        self, *, stdout_offset: int = 0, stderr_offset: int = 0, timeout_seconds: float = math.inf
     ) -> Generator[Chunk, None]:
-        """Yields the output, and reconnects if need be. Afterwards, `info` has the outcome."""
-        offsets = {"stdout_offset": stdout_offset or None, "stderr_offset": stderr_offset or None}
+        """Yields the output, and reconnects if need be. Afterwards, `info` has the outcome.
+
+        A timeout raises TimeoutError, and the execution goes on."""
+        deadline = time.monotonic() + timeout_seconds
+        query: dict[str, str | float | None] = {
+            "stdout_offset": stdout_offset or None,
+            "stderr_offset": stderr_offset or None,
+        }
         retries = protocol.Retries(self._connection.max_retries)
         ended = False
         while not ended:
+            if deadline < math.inf:
+                left = max(deadline - time.monotonic(), 0)
+                query["wait_seconds"] = f"{min(left + 0.001, LONGEST_WAIT_SECONDS):.3f}"
             request = self._connection.endpoint.request(
-                "GET", f"{self._path}/stream", offsets, protocol.STREAM_SILENCE_SECONDS
+                "GET", f"{self._path}/stream", query, protocol.STREAM_SILENCE_SECONDS
             )
             parser, begun = protocol.EventParser(), time.monotonic()
             try:
@@ -63,23 +83,53 @@ class Execution:
                                 self.info, ended = event["execution"], True
                             elif kind in ("stdout", "stderr"):
                                 data = b64decode(event.get("data_base64", ""))
-                                offsets[f"{kind}_offset"] = event["offset"] + len(data)
+                                query[f"{kind}_offset"] = event["offset"] + len(data)
                                 retries.count = 0
                                 yield Chunk(kind, data, event["offset"], event.get("dropped", 0))
+                if not ended and time.monotonic() >= deadline:
+                    raise TimeoutError(f"{self.id} is still running")
                 if not ended:
                     raise TransportError("the stream stopped before the execution's end")
             except (ApiError, TransportError) as error:
                 if not ended:
                     sleep(retries.delay_after(error))
 
-    def wait(self) -> Result:
-        """Waits until the execution ends or times out, and returns the output that was kept."""
-        stdout, stderr = Tail(self._connection.max_bytes), Tail(self._connection.max_bytes)
+    def stream_text(self) -> Generator[Text, None]:
+        """Like stream, but yields text, and never half of a character."""
+        return self._read(TextReader)
+
+    def stream_lines(self) -> Generator[Text, None]:
+        """Like stream, but yields each line without its end."""
+        return self._read(LineReader)
+
+    def _read(self, kind: type[TextReader]) -> Generator[Text, None]:
+        readers = {"stdout": kind("stdout"), "stderr": kind("stderr")}
+        with closing(self.stream()) as chunks:
+            for chunk in chunks:
+                for text in readers[chunk.stream].feed(chunk):
+                    yield text
+        for reader in readers.values():
+            for text in reader.finish():
+                yield text
+
+    def wait(self, *, timeout_seconds: float = math.inf) -> Result:
+        """Waits until the execution ends, and returns the output that was kept.
+
+        A timeout raises TimeoutError. The execution goes on, and can be waited for again."""
+        earlier, self._read_so_far = self._read_so_far, {}
+        stdout = earlier.get("stdout") or Tail(self._connection.max_bytes)
+        stderr = earlier.get("stderr") or Tail(self._connection.max_bytes)
+        stream = self.stream(
+            stdout_offset=stdout.end, stderr_offset=stderr.end, timeout_seconds=timeout_seconds
+        )
         try:
-            with closing(self.stream()) as chunks:
+            with closing(stream) as chunks:
                 for chunk in chunks:
                     (stdout if chunk.stream == "stdout" else stderr).add(chunk)
             outcome = self.info["outcome"]
+        except TimeoutError:
+            self._read_so_far = {"stdout": stdout, "stderr": stderr}
+            raise
         except ApiError as error:
             if not error.outcome:
                 raise
@@ -117,6 +167,13 @@ class Execution:
 
     def resize(self, rows: int, columns: int) -> None:
         self._connection.post(f"{self._path}/resize", {"rows": rows, "columns": columns})
+
+    def kill(
+        self, signal: str | int = "TERM", *, whom: Literal["all", "main"] = "all"
+    ) -> None:
+        """Sends a signal to each of its processes or to the first, and does not wait."""
+        members = {"signal": signal if isinstance(signal, str) else f"{signal:d}", "whom": whom}
+        self.info = self._connection.post(f"{self._path}/signal", members, creates=True)
 
     def cancel(self) -> None:
         """Kills the execution and every process that it started, unless it has ended."""

@@ -14,6 +14,7 @@ from .._result import Result, make_result
 from .connection import Connection
 from .execution import Execution
 from .runtime import alongside
+from .shell import Shell
 
 
 class Sandbox:
@@ -104,6 +105,14 @@ class Sandbox:
 
     def start_eval(self, code: str, **options: Unpack[types.EvalOptions]) -> Execution:
         return self._start("evals", {**options, "code": code})
+
+    def shell(self, name: str = "default", *, user: str | None = None) -> Shell:
+        """Names a bash that keeps its folder, variables and functions. It makes no request."""
+        return Shell(self, name, user)
+
+    def list_shells(self) -> Iterator[types.ShellInfo]:
+        for info in self._connection.items(f"{self._path}/shells"):
+            yield info
 
     def _start(self, collection: str, members: Mapping[str, object]) -> Execution:
         info = self._connection.post(f"{self._path}/{collection}", members, creates=True)

@@ -21,6 +21,7 @@ func main() {
 		"hello": hello, "statuses": statuses, "refusals": refusals, "files": files,
 		"terminal": terminal, "large": large, "restart": restart, "interrupt": interrupt,
 		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "saved_disks": savedDisks, "tasks": tasks,
+		"shells": shells, "processes": processes,
 		"previews": previews,
 		"novelties": novelties, "rate_limit": rateLimit, "untrusted": untrusted, "sleeper": sleeper,
 		"aliases": aliases,
