@@ -3,6 +3,9 @@
 
 #include <signal.h>
 
+#include "file-questions.h"
+#include "query-usage.h"
+
 typedef struct Question {
     const char *name;
     Answerer answer;
@@ -20,6 +23,21 @@ static int answer_echo(const Query *query, Error *error) {
 
 static const Question questions[] = {
     {"echo", .answer = answer_echo},
+    {"usage", .answer = answer_usage},
+
+    {"stat", .answer = answer_stat},
+    {"list", .answer = answer_list},
+    {"make_dir", .answer = answer_make_dir},
+    {"move", .answer = answer_move},
+    {"remove", .answer = answer_remove},
+    {"read", .answer = answer_read, .moves_bulk = true},
+    {"pack", .answer = answer_pack, .moves_bulk = true},
+    {"write", .answer = answer_write, .moves_bulk = true, .writes_files = true},
+    {"unpack", .answer = answer_unpack, .moves_bulk = true, .writes_files = true},
+    {"edit", .answer = answer_edit, .writes_files = true},
+    {"search", .answer = answer_search},
+    {"watch", .answer = answer_watch},
+    {"events", .answer = answer_events},
 };
 
 static const Question *find_question(const Frame *start) {
