@@ -202,6 +202,17 @@ int client_query_next(GuestQuery *query, Frame *ret, Error *error) {
     }
 }
 
+int client_query_pass_over(GuestQuery *query, unsigned count_max, Error *error) {
+    for (unsigned count = 0; count <= count_max; count++) {
+        Frame record;
+
+        int r = client_query_next(query, &record, error);
+        if (r <= 0)
+            return r;
+    }
+    return client_query_malformed(error);
+}
+
 int client_query_last(GuestQuery *query, Fields *ret_record, Error *error) {
     ON_EXIT(fields_done) Fields copy = {0};
     Frame record;
@@ -214,11 +225,9 @@ int client_query_last(GuestQuery *query, Fields *ret_record, Error *error) {
     if (buffer_append(&copy.buffer, record.payload, record.size) < 0)
         return error_oom(error);
 
-    r = client_query_next(query, &record, error);
+    r = client_query_pass_over(query, 0, error);
     if (r < 0)
         return r;
-    if (r > 0)
-        return client_query_malformed(error);
     *ret_record = copy;
     copy = (Fields){0};
     return 0;

@@ -44,6 +44,8 @@ void client_query_end_input(GuestQuery *query);
 int client_query_next(GuestQuery *query, Frame *ret, Error *error);
 /* Gives the last record of an answer that must have exactly one more, once the query has succeeded. */
 int client_query_last(GuestQuery *query, Fields *ret_record, Error *error);
+/* Waits for the query to succeed, and drops the records that are left. More than this many is a failure. */
+int client_query_pass_over(GuestQuery *query, unsigned count_max, Error *error);
 /* For an answer that is not made of records. Waits for more of it in query->answer.in, which the caller
  * consumes. Returns 1, or 0 once the query has succeeded. */
 int client_query_fill(GuestQuery *query, Error *error);
