@@ -9,6 +9,7 @@
 void body_done(Body *body) {
     buffer_done(&body->text);
     fd_close(&body->file);
+    upload_free(&body->upload);
     json_decref(TAKE(body->json));
 }
 
@@ -46,7 +47,7 @@ int body_use_file(Body *body, Error *error) {
 int body_append(Body *body, const void *data, size_t size, Error *error) {
     body->size += size;
     int r = check_size(body, body->size, error);
-    if (r < 0)
+    if (r < 0 || body->upload)
         return r;
 
     if (body->file >= 0)

@@ -1,7 +1,9 @@
-/* Receiving the body of a request. JSON is collected in memory, and raw bytes in a temporary file. */
+/* Receiving the body of a request. JSON is collected in memory, a command's input in a temporary file, and an
+ * upload nowhere. */
 #pragma once
 
 #include "contract.h"
+#include "service-upload.h"
 
 #define JSON_BODY_MAX (4 * MIB)
 
@@ -23,7 +25,8 @@ typedef struct Body {
     BodyLimit limit;
     Buffer text;
     int file;
-    json_t *json; /* It is set by body_finish(), if the operation takes JSON. */
+    Upload *upload; /* If this is set, the body is only counted here, and the call passes it on. */
+    json_t *json;   /* It is set by body_finish(), if the operation takes JSON. */
 } Body;
 
 #define BODY_NONE ((Body){.file = -1})

@@ -1,6 +1,7 @@
 /* The stages of one HTTP request, from its headers to its record in the journal. */
 #include "http-call.h"
 
+#include "http-files.h"
 #include "http-handlers.h"
 #include "prometheus.h"
 #include "request-log.h"
@@ -8,8 +9,8 @@
 
 static void call_free(Call *call) {
     reply_done(&call->reply);
-    request_done(&call->request);
     body_done(&call->body);
+    request_done(&call->request);
     route_done(&call->route);
     free(call);
 }
@@ -117,6 +118,9 @@ static int prepare_for_body(Call *call, struct MHD_Connection *connection) {
         if (r < 0)
             return r;
     }
+    const Handler *handler = handler_find(call->route.operation);
+    if (handler->begin_upload)
+        return handler->begin_upload(call, &call->error);
     if (call->route.operation->takes_bytes)
         return body_use_file(&call->body, &call->error);
     return 0;
@@ -143,10 +147,21 @@ int call_admit(Call *call, struct MHD_Connection *connection, const char *method
 }
 
 void call_receive(Call *call, const void *data, size_t size) {
-    if (call_has_failed(call))
+    if (call_has_failed(call)) {
         body_skip(&call->body, size);
-    else
-        (void)body_append(&call->body, data, size, &call->error);
+        return;
+    }
+
+    int r = body_append(&call->body, data, size, &call->error);
+    if (!call->body.upload)
+        return;
+    if (r >= 0)
+        r = receive_upload(call, data, size, &call->error);
+    /* The answer has to wait for the rest of the body, but the guest need not. */
+    if (r < 0) {
+        upload_free(&call->body.upload);
+        request_conclude(&call->request, r, &call->error);
+    }
 }
 
 /* Runs the handler, or repeats the answer that an earlier try with the same key got. */
@@ -192,6 +207,9 @@ void call_serve(Call *call) {
 void call_end(Call *call) {
     usec_t duration = now(CLOCK_MONOTONIC) - call->request.began;
 
+    /* A download that was cut has had the status 200, but the journal should say why it failed. */
+    if (call->reply.download_error.message[0])
+        call->error = call->reply.download_error;
     metrics_count(call->route.operation, call->reply.status, duration);
     log_call(call, duration);
     call_free(call);
