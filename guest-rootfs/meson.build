@@ -24,6 +24,14 @@ guest_agent = executable(
         'agent/clone-hooks.c',
         'agent/discard.c',
         'agent/disk-space.c',
+        'agent/file-edit.c',
+        'agent/file-entry.c',
+        'agent/file-move.c',
+        'agent/file-names.c',
+        'agent/file-read.c',
+        'agent/file-search.c',
+        'agent/file-walk.c',
+        'agent/file-write.c',
         'agent/host-transport.c',
         'agent/identity-rewrite.c',
         'agent/interpreter.c',
@@ -40,16 +48,28 @@ guest_agent = executable(
         'agent/shell-keeper.c',
         'agent/shell-processes.c',
         'agent/shell-script.c',
+        'agent/search-pattern.c',
         'agent/tcp-reset.c',
+        'agent/text-replace.c',
         'agent/tunnel-listener.c',
         'agent/unroutable.c',
         'agent/wait-for.c',
+        'agent/watch-queue.c',
+        'agent/watch-tree.c',
+        'agent/watcher.c',
         'agent/workspace-mount.c',
     ),
     include_directories: guest_library_headers,
     link_args: '-static',
     override_options: guest_options,
 )
+
+# The unit tests build these parts of the agent for the host.
+agent_file_parts = declare_dependency(
+    sources: files('agent/file-walk.c', 'agent/search-pattern.c', 'agent/text-replace.c', 'agent/watch-queue.c'),
+    include_directories: include_directories('agent'),
+)
+
 guest_init = executable(
     'init',
     'init.c',

@@ -217,7 +217,8 @@ request may succeed in a moment, and the reply has a *Retry-After* header.
            "request_id": "req_7mw2qk4xhd9a3fu6bn5e"}}
 ```
 
-If one member or parameter of the request is at fault, *param* names it.
+If one member or parameter of the request is at fault, *param* names it. If an operation on files
+fails in the guest, *errno* names the cause, and *sbx.files*(7) lists the further codes.
 
 A command that fails is not an API error: its execution has an *outcome* that says how it ended. The
 error codes are the reasons for *failed* in *sbx*(7), and some that only the API uses:
@@ -270,8 +271,9 @@ The error *bad_config* names the file and the line. Which requests get it depend
 
 *Transfers*
 	A file, an archive or a write to a command's input may be as large as *APIMaxTransfer=*,
-	both packed and unpacked. It passes through /var/tmp. A tenant can have 8 downloads and
-	large uploads at a time, and a further one waits up to 30 seconds for its turn.
+	both packed and unpacked. Files and archives stream, as *sbx.files*(7) describes. A tenant can
+	have 8 large transfers at a time, and a further one waits up to 30 seconds for its turn. Every
+	download of an archive counts as large.
 
 *Tar archives*
 	200000 entries, nested 64 deep. Their names and headers may take another *APIMaxTransfer=*

@@ -486,6 +486,7 @@ out.
 ```
 sbxctl cp ./project "$box":              # to /workspace/project
 sbxctl cp "$box":project/out.csv .
+git diff | sbxctl cp - "$box":fix.patch
 ```
 
 Exactly one of _SRC_ and _DST_ has the form _NAME_:_PATH_. Write a local path that contains a colon
@@ -495,6 +496,10 @@ written as the sandbox's user, or as *--user*.
 If _DST_ is a folder or ends in a slash, the copy is put inside it. Otherwise the copy is named
 _DST_. A _SRC_ that ends in /. stands for the folder's contents. A link is followed only if it is
 _SRC_ itself.
+
+A _SRC_ of *-* is standard input, which becomes the file _PATH_ once it has ended. The folders above that
+file are made. A _DST_ of *-* is standard output, which gets the bytes of one file. If the copy then fails,
+some of them may have been written, so check the exit status. Write a local file of that name as ./-.
 
 ## Out of a sandbox
 

@@ -190,17 +190,97 @@ paths:
        responses: {"201": {$ref: "#/components/responses/Execution"}, default: {$ref: "#/components/responses/Error"}}}
 
   /v1/sandboxes/{sandbox}/files:
-    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/User"]
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding", $ref: "#/components/parameters/User"]
     get:
-      {operationId: readFile, tags: [files], x-access: key, summary: Read a file,
+      {operationId: readFile, tags: [files], x-access: key, summary: "Read a file, or a range of it",
+       parameters: [{name: offset, in: query, description: Where to start. A negative offset counts back from the end., schema: {type: integer, minimum: -9007199254740991, maximum: 9007199254740991}},
+                    {name: length, in: query, description: The most bytes to read., schema: {$ref: "#/components/schemas/Offset"}}],
        responses: {"200": {$ref: "#/components/responses/File"}, default: {$ref: "#/components/responses/Error"}}}
     put:
       {operationId: writeFile, tags: [files], x-access: key, summary: "Write a file, and make the folders above it",
-       parameters: [{name: mode, in: query, description: "In octal. Without it, a file that exists keeps its mode, and a new one gets 644.", schema: {type: string, pattern: "^0?[0-7]{3}$"}}],
+       parameters: [{name: mode, in: query, description: "In octal. Without it, a file that exists keeps its mode, and a new one gets 644.", schema: {type: string, pattern: "^0?[0-7]{3}$"}},
+                    {name: owner, in: query, description: "With the user root, the user who gets the file and the new folders.", schema: {$ref: "#/components/schemas/Name"}}],
        requestBody: {content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}},
        responses: {"200": {$ref: "#/components/responses/FileReport"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/write:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: writeFiles, tags: [files], x-access: key, summary: "Write several files in order, and make the folders above them",
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/WriteRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/FileList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/stat:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding", $ref: "#/components/parameters/User"]
+    get:
+      {operationId: statFile, tags: [files], x-access: key, summary: "Describe a file, a folder or a link",
+       responses: {"200": {$ref: "#/components/responses/FileEntry"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/list:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding", $ref: "#/components/parameters/User"]
+    get:
+      {operationId: listFiles, tags: [files], x-access: key, summary: "List a folder's entries by name, each folder followed by its own",
+       parameters: [{name: depth, in: query, description: "How many levels to list; 1 by default. Links are not followed.", schema: {type: integer, minimum: 1, maximum: 64}},
+                    {name: limit, in: query, description: "The most entries on a page; 1000 by default.", schema: {type: integer, minimum: 1, maximum: 1000}},
+                    {name: cursor, in: query, description: The cursor of the previous page., schema: {type: string, pattern: "^[A-Za-z0-9+/=]+$", maxLength: 22000}}],
+       responses: {"200": {$ref: "#/components/responses/FileList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/mkdir:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: makeDir, tags: [files], x-access: key, summary: "Make a folder and those above it",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MakeDirRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/FileEntry"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/move:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: moveFile, tags: [files], x-access: key, summary: "Move a file or a folder, and make the folders above its new path",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MoveRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/FileEntry"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/remove:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: removeFile, tags: [files], x-access: key, summary: "Remove a file, a link or a folder",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RemoveRequest"}}}},
+       responses: {"200": {description: "It is gone.", content: {application/json: {schema: {$ref: "#/components/schemas/RemoveReport"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/search:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: searchFiles, tags: [files], x-access: key, summary: "Find names by a glob, or lines by a pattern",
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SearchRequest"}}}},
+       responses: {"200": {description: "What was found.", content: {application/json: {schema: {$ref: "#/components/schemas/SearchResult"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/files/edit:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: editFile, tags: [files], x-access: key, summary: "Replace a text that a file has exactly once",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/EditRequest"}}}},
+       responses: {"200": {description: "It was replaced.", content: {application/json: {schema: {$ref: "#/components/schemas/EditReport"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/watchers:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: createWatcher, tags: [files], x-access: key, summary: "Start to collect the changes in a folder",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/WatchRequest"}}}},
+       responses: {"201": {description: "The watcher.", content: {application/json: {schema: {$ref: "#/components/schemas/Watcher"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/watchers/{watcher}:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Watcher"]
+    delete:
+      {operationId: deleteWatcher, tags: [files], x-access: key, summary: Stop a watcher,
+       responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/watchers/{watcher}/events:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Watcher"]
+    get:
+      {operationId: readWatcher, tags: [files], x-access: key, summary: Read a watcher's next events,
+       parameters: [{name: after, in: query, description: "The `last` of the previous answer, or 0 at first. With it, a read can be repeated. Without it, each event is sent once.", schema: {$ref: "#/components/schemas/Offset"}},
+                    {name: wait_seconds, in: query, description: Wait up to this long for an event. Such a read is not activity., schema: {type: number, minimum: 0, maximum: 300}}],
+       responses: {"200": {description: "The events.", content: {application/json: {schema: {$ref: "#/components/schemas/FileEventList"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
   /v1/sandboxes/{sandbox}/archive:
-    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/User"]
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding", $ref: "#/components/parameters/User"]
     get:
       {operationId: readArchive, tags: [files], x-access: key, summary: "Read a folder's contents as a tar, without devices or links that lead outside it",
        responses: {"200": {$ref: "#/components/responses/Archive"}, default: {$ref: "#/components/responses/Error"}}}
@@ -363,6 +443,8 @@ components:
     Shell: {name: shell, in: path, required: true, description: A name of your own for the shell., schema: {$ref: "#/components/schemas/Name"}}
     Task: {name: task, in: path, required: true, schema: {type: string, pattern: "^task_[a-z0-9]+$", maxLength: 40}}
     Path: {name: path, in: query, required: true, description: The path in the guest., schema: {$ref: "#/components/schemas/Path"}}
+    Encoding: {name: encoding, in: query, description: "The path is in base64, so it need not be UTF-8.", schema: {type: string, enum: [base64]}}
+    Watcher: {name: watcher, in: path, required: true, schema: {type: string, pattern: "^wat_[a-z0-9]+$", maxLength: 40}}
     User: {name: user, in: query, description: The guest's user whose rights are used; the sandbox's by default., schema: {$ref: "#/components/schemas/Name"}}
     Limit: {name: limit, in: query, description: The most items on a page; 20 by default., schema: {type: integer, minimum: 1, maximum: 100}}
     StartingAfter: {name: starting_after, in: query, description: The id of the last item on the previous page., schema: {$ref: "#/components/schemas/Name"}}
@@ -380,6 +462,8 @@ components:
     InputState: {description: How much input the execution has received., content: {application/json: {schema: {$ref: "#/components/schemas/InputState"}}}}
     File: {description: The file's bytes., content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}}
     Archive: {description: A tar., content: {application/x-tar: {schema: {$ref: "#/components/schemas/Bytes"}}}}
+    FileEntry: {description: The entry., content: {application/json: {schema: {$ref: "#/components/schemas/FileEntry"}}}}
+    FileList: {description: Entries., content: {application/json: {schema: {$ref: "#/components/schemas/FileList"}}}}
     FileReport: {description: What was written., content: {application/json: {schema: {$ref: "#/components/schemas/FileReport"}}}}
     Preview: {description: The preview., content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
     PreviewList: {description: Previews., content: {application/json: {schema: {$ref: "#/components/schemas/PreviewList"}}}}
@@ -754,6 +838,149 @@ components:
       properties:
         received: {type: integer, description: The offset for the next write.}
         open: {type: boolean, description: "False once the input is closed or the command has ended, and writes are dropped."}
+    FileType: {type: string, enum: [file, directory, symlink, other]}
+    FileEntry:
+      type: object
+      required: [name, path, type, size, mode, modified, uid, gid, owner, group, attributes]
+      properties:
+        name: {type: string}
+        path: {type: string, description: It is absolute.}
+        path_base64: &exact_path {$ref: "#/components/schemas/Base64", description: "The path's bytes, if they are not UTF-8."}
+        type: {$ref: "#/components/schemas/FileType"}
+        size: {type: integer}
+        mode: {type: integer, maximum: 4095, description: The permission bits.}
+        modified: {type: number, description: In seconds since 1970.}
+        uid: {type: integer}
+        gid: {type: integer}
+        owner: {type: string, description: "The name, or the number if it has none."}
+        group: {type: string}
+        target: {type: string, description: What a link points to.}
+        target_type: {$ref: "#/components/schemas/FileType", description: The type of what a link leads to. A broken link has none.}
+        attributes: {type: object, additionalProperties: {type: string}, description: "The extended attributes user.NAME, by NAME. A value with a NUL is left out."}
+        unreadable: {type: boolean, description: "In a listing, it marks a folder whose entries are missing because the user may not read it."}
+    FileList:
+      {type: object, required: [object, data, has_more],
+       properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/FileEntry"}}, has_more: {type: boolean},
+                    cursor: {type: string, description: "With has_more, what gives the next page."}}}
+    FileToWrite:
+      type: object
+      additionalProperties: false
+      required: [path, content_base64]
+      properties:
+        path: {$ref: "#/components/schemas/Path"}
+        content_base64: {$ref: "#/components/schemas/Base64"}
+        mode: {type: integer, minimum: 0, maximum: 511, description: "Without it, a file that exists keeps its mode, and a new one gets 0o644."}
+        attributes: {type: object, maxProperties: 64, propertyNames: {minLength: 1, maxLength: 250}, additionalProperties: {type: string, maxLength: 4000},
+                     description: Each becomes the extended attribute user.NAME. A file has room for about 4K of them.}
+    WriteRequest:
+      type: object
+      additionalProperties: false
+      required: [files]
+      properties:
+        files: {type: array, minItems: 1, maxItems: 1000, items: {$ref: "#/components/schemas/FileToWrite"}}
+        encoding: &path_encoding {type: string, enum: [base64], description: "The request's paths are in base64, so they need not be UTF-8."}
+        user: &file_user {$ref: "#/components/schemas/Name", description: The guest's user whose rights are used; the sandbox's by default.}
+        owner: &file_owner {$ref: "#/components/schemas/Name", description: "With the user root, the user who gets what is made."}
+    MakeDirRequest:
+      type: object
+      additionalProperties: false
+      required: [path]
+      properties:
+        path: {$ref: "#/components/schemas/Path"}
+        encoding: *path_encoding
+        user: *file_user
+        owner: *file_owner
+        mode: {type: integer, minimum: 0, maximum: 4095, description: Of a new last folder; 0o755 by default.}
+        exclusive: {type: boolean, description: "Fail if the folder is there already."}
+    MoveRequest:
+      type: object
+      additionalProperties: false
+      required: [path, to]
+      properties:
+        path: {$ref: "#/components/schemas/Path"}
+        encoding: *path_encoding
+        user: *file_user
+        owner: *file_owner
+        to: {$ref: "#/components/schemas/Path", description: "The new path, and not the folder to move into."}
+        exclusive: {type: boolean, description: "Fail if something is at the new path. A file or an empty folder is otherwise replaced."}
+    RemoveRequest:
+      type: object
+      additionalProperties: false
+      required: [path]
+      properties:
+        path: {$ref: "#/components/schemas/Path"}
+        encoding: *path_encoding
+        user: *file_user
+        recursive: {type: boolean, description: "Remove a folder with all that is in it."}
+        missing_ok: {type: boolean, description: "Succeed if there is nothing to remove."}
+    RemoveReport: {type: object, required: [removed], properties: {removed: {type: boolean, description: It is false if nothing was there.}}}
+    SearchRequest:
+      type: object
+      additionalProperties: false
+      required: [path]
+      properties:
+        path: {$ref: "#/components/schemas/Path"}
+        encoding: *path_encoding
+        user: *file_user
+        glob: {type: string, minLength: 1, maxLength: 1000, description: "Look only at these entries, such as *.{ts,js} or src/**. sbx.files(7) has the rules."}
+        exclude: {type: array, maxItems: 64, items: {type: string, minLength: 1, maxLength: 1000}, description: "Globs for what to leave out, with all that is in it; only .git by default."}
+        pattern: {type: string, minLength: 1, maxLength: 1000, description: "Find the lines that match this extended regular expression. Without it, the entries themselves are the matches."}
+        literal: {type: boolean, description: "The pattern is plain text."}
+        ignore_case: {type: boolean, description: "The pattern ignores the case of A to Z."}
+        max_matches: {type: integer, minimum: 1, maximum: 5000, description: 200 by default.}
+        timeout_seconds: {type: number, minimum: 0.001, maximum: 60, description: Answer with what has been found after this long; 10 by default.}
+    SearchMatch:
+      type: object
+      required: [path]
+      properties:
+        path: {type: string, description: It is absolute.}
+        path_base64: *exact_path
+        line: {type: integer, description: The line's number. The first is 1.}
+        column: {type: integer, description: Which byte of the line the first match starts at. The first is 1.}
+        text: {type: string, description: "The line, or 1000 bytes of it around the match."}
+    SearchResult:
+      type: object
+      required: [matches, complete, skipped]
+      properties:
+        matches: {type: array, items: {$ref: "#/components/schemas/SearchMatch"}}
+        complete: {type: boolean, description: It is false if a limit ended the search.}
+        stopped_by: {type: string, enum: [matches, time, bytes, memory], description: Which limit that was.}
+        skipped: {type: integer, description: How many files and folders were passed over as binary or unreadable.}
+    EditRequest:
+      type: object
+      additionalProperties: false
+      required: [path, old_text, new_text]
+      properties:
+        path: {$ref: "#/components/schemas/Path"}
+        encoding: *path_encoding
+        user: *file_user
+        old_text: {type: string, minLength: 1}
+        new_text: {type: string}
+        all: {type: boolean, description: "Replace every occurrence, of which there must still be one."}
+    EditReport: {type: object, required: [replaced], properties: {replaced: {type: integer}}}
+    WatchRequest:
+      type: object
+      additionalProperties: false
+      required: [path]
+      properties:
+        path: {$ref: "#/components/schemas/Path"}
+        encoding: *path_encoding
+        user: *file_user
+        recursive: {type: boolean, description: "Watch the folders below it too, and those that are made later."}
+        entries: {type: boolean, description: "Describe the file in each event."}
+    Watcher: {type: object, required: [id, object, path], properties: {id: {type: string}, object: {type: string, enum: [watcher]}, path: {type: string}}}
+    FileEvent:
+      type: object
+      required: [type, name]
+      properties:
+        type: {type: string, enum: [create, write, remove, rename, chmod, overflow],
+               description: "A move is a rename of the old name and a create of the new. After overflow, events were lost, so list the folder again."}
+        name: {type: string, description: "The path from the watched folder, which itself is called \".\"."}
+        name_base64: {$ref: "#/components/schemas/Base64", description: "The name's bytes, if they are not UTF-8."}
+        entry: {$ref: "#/components/schemas/FileEntry", description: "If the watcher was started with entries, and the file was still there."}
+    FileEventList:
+      {type: object, required: [data, last],
+       properties: {data: {type: array, items: {$ref: "#/components/schemas/FileEvent"}}, last: {type: integer, description: What to give as `after` in the next read.}}}
     FileReport:
       type: object
       required: [complete, files, bytes, skipped, message]
@@ -906,6 +1133,7 @@ components:
         message: {type: string}
         request_id: {type: string, description: "As in the header Request-Id, and in journalctl SBX_REQUEST=ID."}
         retryable: {type: boolean, description: Whether the same request may succeed in a moment.}
+        errno: {type: string, description: "If an operation on files failed in the guest, the name of its errno, such as EACCES."}
         param: {type: string, description: The member or parameter that is at fault.}
         outcome: {$ref: "#/components/schemas/Outcome", description: "With the code sandbox_ended or sandbox_paused, how the sandbox ended."}
     ErrorReply: {type: object, required: [error], properties: {error: {$ref: "#/components/schemas/ErrorDetail"}}}

@@ -106,9 +106,13 @@ static CgroupKind choose_cgroup(const Frame *start) {
 }
 
 static int start_child(Channel *channel, const Frame *start, const int stdio[static STDIO_COUNT]) {
+    /* Making and removing a cgroup would cost more than the rest of a query, so all queries share one. A
+     * query is killed through its pidfd. */
+    static Cgroup of_queries = {.fd = -1};
+    Cgroup *cgroup = child_kind(start) == CHILD_QUERY ? &of_queries : &channel->cgroup;
     int ends[2];
 
-    int r = cgroup_acquire(choose_cgroup(start), &channel->cgroup);
+    int r = cgroup->fd < 0 ? cgroup_acquire(choose_cgroup(start), cgroup) : 0;
     if (r < 0)
         return r;
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
@@ -117,7 +121,7 @@ static int start_child(Channel *channel, const Frame *start, const int stdio[sta
     auto_close int childs_end = ends[1];
 
     channel->copy_note = copy_note_new(start);
-    r = child_start(start, stdio, childs_end, channel->copy_note, &channel->cgroup, &channel->exit_fd);
+    r = child_start(start, stdio, childs_end, channel->copy_note, cgroup, &channel->exit_fd);
     if (r < 0)
         return r;
     channel->pid = r;

@@ -5,7 +5,7 @@
 #include "json.h"
 #include "refusal.h"
 
-#define OPERATIONS_MAX 64
+#define OPERATIONS_MAX 128
 
 /* The contract as JSON. embed_contract.py generates it. */
 extern const char contract_text[];

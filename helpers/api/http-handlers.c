@@ -4,11 +4,11 @@
  * The arguments and the body have already been validated against the contract. */
 #include "http-handlers.h"
 
+#include "http-files.h"
 #include "order.h"
 #include "prometheus.h"
 #include "service-aliases.h"
 #include "service-executions.h"
-#include "service-files.h"
 #include "service-host.h"
 #include "service-keys.h"
 #include "service-lookups.h"
@@ -53,11 +53,6 @@ static Page page_of(const Call *call) {
 
 static ExecutionId execution_of(const Call *call) {
     return execution_id(argument(call, "sandbox"), argument(call, "execution"));
-}
-
-static GuestPath guest_path_of(const Call *call) {
-    return (GuestPath){
-        .sandbox = argument(call, "sandbox"), .path = argument(call, "path"), .user = argument(call, "user")};
 }
 
 static int reply_deleted(Call *call, const char *id, Error *error) {
@@ -227,36 +222,6 @@ static int close_shell(Call *call, Error *error) {
     if (r < 0)
         return r;
     return reply_deleted(call, argument(call, "shell"), error);
-}
-
-/* Files */
-
-static int read_file(Call *call, Error *error) {
-    GuestPath from = guest_path_of(call);
-
-    int file = files_read(&call->request, &from, error);
-    return reply_file(call, file, TYPE_BYTES);
-}
-
-static int write_file(Call *call, Error *error) {
-    const char *octal = argument(call, "mode");
-    mode_t mode = octal ? (mode_t)strtoul(octal, NULL, 8) : FILES_KEEP_MODE;
-    GuestPath to = guest_path_of(call);
-
-    return files_write(&call->request, &to, call->body.file, call->body.size, mode, &call->reply.json, error);
-}
-
-static int read_archive(Call *call, Error *error) {
-    GuestPath from = guest_path_of(call);
-
-    int tar = files_read_archive(&call->request, &from, error);
-    return reply_file(call, tar, TYPE_TAR);
-}
-
-static int write_archive(Call *call, Error *error) {
-    GuestPath to = guest_path_of(call);
-
-    return files_write_archive(&call->request, &to, call->body.file, &call->reply.json, error);
 }
 
 /* Previews */
@@ -481,10 +446,21 @@ static const Handler handlers[] = {
     {"createShellCall", create_shell_call},
     {"listShells", list_shells},
     {"closeShell", close_shell},
-    {"readFile", read_file},
-    {"writeFile", write_file},
-    {"readArchive", read_archive},
-    {"writeArchive", write_archive},
+    {"readFile", handle_read_file},
+    {"writeFile", handle_upload, .begin_upload = begin_write_file},
+    {"writeFiles", handle_write_files},
+    {"statFile", handle_stat_file},
+    {"listFiles", handle_list_files},
+    {"makeDir", handle_make_dir},
+    {"moveFile", handle_move_file},
+    {"removeFile", handle_remove_file},
+    {"searchFiles", handle_search_files},
+    {"editFile", handle_edit_file},
+    {"readArchive", handle_read_archive},
+    {"writeArchive", handle_upload, .begin_upload = begin_write_archive},
+    {"createWatcher", handle_create_watcher},
+    {"readWatcher", handle_read_watcher},
+    {"deleteWatcher", handle_delete_watcher},
     {"createPreview", create_preview},
     {"createLocalPreview", create_local_preview},
     {"listPreviews", list_previews},

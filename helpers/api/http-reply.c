@@ -3,6 +3,8 @@
 
 #include "wording.h"
 
+#define DOWNLOAD_BLOCK (128 * KIB)
+
 typedef struct ErrorClass {
     const char *reason;
     unsigned status;
@@ -12,9 +14,12 @@ typedef struct ErrorClass {
 /* sbx(7) and sbx-api(8) explain the reasons. One that is not listed is a fault of the host, and gets 500. */
 static const ErrorClass error_classes[] = {
     {"bad_image", 400},
+    {"bad_path", 400},
+    {"bad_pattern", 400},
     {"bad_request", 400},
     {"bad_workspace", 400},
     {"interrupted", 400},
+    {"name_too_long", 400},
     {"unknown_user", 400},
 
     {"unauthorized", 401},
@@ -22,6 +27,7 @@ static const ErrorClass error_classes[] = {
     {"needs_tls", 403},
     {"not_allowed", 403},
     {"over_limit", 403},
+    {"permission_denied", 403},
 
     {"no_execution", 404},
     {"no_file", 404},
@@ -31,6 +37,7 @@ static const ErrorClass error_classes[] = {
     {"no_sandbox", 404},
     {"no_snapshot", 404},
     {"no_task", 404},
+    {"no_watcher", 404},
     {"no_worker", 404},
 
     {"bad_method", 405},
@@ -50,6 +57,22 @@ static const ErrorClass error_classes[] = {
     {"sandbox_paused", 409},
     {"spent", 409},
     {"worker_active", 409},
+
+    /* The guest's files are not as the request needs them. */
+    {"ambiguous_match", 409},
+    {"disk_full", 409},
+    {"file_busy", 409},
+    {"file_changed", 409},
+    {"file_exists", 409},
+    {"folder_not_empty", 409},
+    {"is_a_folder", 409},
+    {"link_loop", 409},
+    {"no_match", 409},
+    {"not_a_folder", 409},
+    {"query_failed", 409},
+    {"read_only", 409},
+    {"special_file", 409},
+    {"too_many_open", 409},
 
     {"too_large", 413},
 
@@ -80,6 +103,7 @@ void reply_done(Reply *reply) {
     buffer_done(&reply->bytes);
     fd_close(&reply->file);
     event_stream_free(&reply->stream);
+    download_free(&reply->download);
     *reply = REPLY_NONE;
 }
 
@@ -102,6 +126,11 @@ void reply_set_file(Reply *reply, int file, const char *content_type) {
 void reply_set_stream(Reply *reply, EventStream *stream) {
     reply->stream = stream;
     reply->content_type = "text/event-stream";
+}
+
+void reply_set_download(Reply *reply, Download *download, const char *content_type) {
+    reply->download = download;
+    reply->content_type = content_type;
 }
 
 void reply_set_replayed(Reply *reply, json_t *answer) {
@@ -127,6 +156,11 @@ void reply_set_error(Reply *reply, const Request *request, Error *error) {
     reply->json = json_pack("{s:{s:s,s:o,s:s,s:b,s:o*,s:O*}}", "error", "code", error->reason, "message",
                             json_lossy(error->message, strlen(error->message)), "request_id", request->id,
                             "retryable", class.may_retry, "param", param, "outcome", request->target.ending);
+
+    int guest_errno = request->target.connection.guest_errno;
+    const char *errno_name = guest_errno > 0 ? strerrorname_np(guest_errno) : NULL;
+    if (errno_name)
+        json_object_set_new(json_object_get(reply->json, "error"), "errno", json_string(errno_name));
 }
 
 static ssize_t read_stream(void *stream, uint64_t position, char *out, size_t room) {
@@ -137,6 +171,28 @@ static ssize_t read_stream(void *stream, uint64_t position, char *out, size_t ro
     if (n == 0)
         return MHD_CONTENT_READER_END_OF_STREAM;
     return n;
+}
+
+/* After a failure, libmicrohttpd closes the connection short of the announced length, or with no last chunk.
+ */
+static ssize_t read_download(void *userdata, uint64_t position, char *out, size_t room) {
+    Reply *reply = userdata;
+
+    ssize_t n = download_read(reply->download, out, room, &reply->download_error);
+    if (n < 0) {
+        error_reason(&reply->download_error, 0, n == -ESHUTDOWN ? "sandbox_ended" : "interrupted");
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+    if (n == 0)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    return n;
+}
+
+static struct MHD_Response *response_from_download(Reply *reply) {
+    uint64_t size = download_size(reply->download);
+
+    return MHD_create_response_from_callback(size == TREE_SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : size,
+                                             MAX(MIN(size, DOWNLOAD_BLOCK), 1), read_download, reply, NULL);
 }
 
 static struct MHD_Response *response_from_file(int *file) {
@@ -160,6 +216,8 @@ static struct MHD_Response *make_response(Reply *reply) {
     if (reply->stream)
         return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, EVENT_STREAM_BLOCK, read_stream,
                                                  reply->stream, NULL);
+    if (reply->download)
+        return response_from_download(reply);
     if (reply->file >= 0)
         return response_from_file(&reply->file);
     if (reply->json) {
@@ -186,8 +244,8 @@ enum MHD_Result reply_send(Reply *reply, const char *request_id, const char *all
     add_header(response, "Cache-Control", "no-store");
     /* A guest chose the bytes of files and output, so a browser must not guess that they are a page. */
     add_header(response, "X-Content-Type-Options", "nosniff");
-    /* This tells nginx to pass each event on at once. */
-    if (reply->stream)
+    /* This tells nginx to pass each event or block on at once. */
+    if (reply->stream || reply->download)
         add_header(response, "X-Accel-Buffering", "no");
     if (reply->is_replayed)
         add_header(response, "Idempotent-Replayed", "true");

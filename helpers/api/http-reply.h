@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 
 #include "event-stream.h"
+#include "service-download.h"
 
 typedef struct Reply {
     unsigned status;
@@ -16,6 +17,9 @@ typedef struct Reply {
     Buffer bytes;
     int file;
     EventStream *stream;
+    Download *download;
+
+    Error download_error; /* Why a download that had begun was cut. */
 } Reply;
 
 #define REPLY_NONE ((Reply){.file = -1})
@@ -24,9 +28,10 @@ void reply_done(Reply *reply);
 void reply_set_status(Reply *reply, unsigned status);
 /* `content_type` may be NULL. */
 int reply_set_text(Reply *reply, const char *text, const char *content_type, Error *error);
-/* These three take ownership of their second argument. */
+/* These take ownership of their second argument. */
 void reply_set_file(Reply *reply, int file, const char *content_type);
 void reply_set_stream(Reply *reply, EventStream *stream);
+void reply_set_download(Reply *reply, Download *download, const char *content_type);
 void reply_set_replayed(Reply *reply, json_t *answer);
 
 /* Replaces the reply with one for the error. The error gets a reason if it has none, and the name of the

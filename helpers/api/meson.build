@@ -19,6 +19,7 @@ executable(
         'http-body.c',
         'http-call.c',
         'http-connection.c',
+        'http-files.c',
         'http-handlers.c',
         'http-reply.c',
         'http-session.c',

@@ -5,12 +5,13 @@ ctl_eval_report = declare_dependency(sources: files('eval-report.c'), include_di
 ctl = static_library(
     'ctl',
     files(
+            'key-file.c',
         'caller-signals.c',
         'caller-terminal.c',
         'clone-probe.c',
         'each-operand.c',
+        'copy-stdio.c',
         'execution-printer.c',
-            'key-file.c',
         'main.c',
         'output-folder.c',
         'shell-completion.c',

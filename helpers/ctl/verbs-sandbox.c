@@ -6,6 +6,7 @@
 #include "client-results.h"
 #include "client-reuse.h"
 #include "client-wake.h"
+#include "copy-stdio.h"
 #include "each-operand.h"
 #include "output-folder.h"
 #include "start-sandbox.h"
@@ -168,11 +169,18 @@ int verb_cp(const Options *options, Connection *connection, Error *error) {
     if ((from_guest && to_guest) || (!from_guest && !to_guest))
         return bad_usage(
             error, "exactly one side must be NAME:PATH; write a local path that holds a colon as ./PATH");
+    bool uses_stdio = str_equal(to_guest ? from : to, "-");
+    if (uses_stdio && from_guest && options->json)
+        return bad_usage(error, "--json cannot share standard output with the file");
     int r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
 
-    if (to_guest)
+    if (uses_stdio && from_guest)
+        return copy_to_stdout(connection, &(FileTarget){.path = from_guest, .user = user}, error);
+    if (uses_stdio)
+        r = copy_from_stdin(connection, &(FileTarget){.path = to_guest, .user = user}, &report, error);
+    else if (to_guest)
         r = client_copy_in(connection, from, to_guest, user, &report, error);
     else
         r = client_copy_out(connection, from_guest, to, user, &report, error);

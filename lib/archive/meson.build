@@ -4,6 +4,7 @@ layer_sources = files(
     'source-file.c',
     'tar-limits.c',
     'tar-reader.c',
+    'tar-stream.c',
     'tar-writer.c',
 )
 layer_uses = [lib_wire, archive, zlib]

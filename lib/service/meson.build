@@ -12,10 +12,14 @@ layer_sources = files(
     'resource.c',
     'rights.c',
     'service-processes.c',
+    'service-download.c',
     'service-request.c',
+    'service-upload.c',
     'service.c',
     'storage-quota.c',
     'usage-store.c',
+    'tar-relay.c',
+    'whole-upload.c',
 
     # The operations
     'service-aliases.c',

@@ -35,7 +35,7 @@ static int check_read(int result, Error *error) {
 }
 
 static int open_reader(int fd, TarReader **ret, Error *error) {
-    if (lseek(fd, 0, SEEK_SET) < 0)
+    if (lseek(fd, 0, SEEK_SET) < 0 && errno != ESPIPE)
         return error_system(error, errno, "cannot read the archive");
     return check_read(tar_reader_new(fd, /* formats= */ 0, ret, error), error);
 }

@@ -11,7 +11,8 @@
 /* Each of these four reads a plain or gzipped tar from the start of `fd` to its end, and fails unless the tar
  * is whole. tar-limits.h says what counts towards `size_max`. */
 
-/* Writes the tar's files as a complete tree stream. Hard links and holes need an extended stream. */
+/* Writes the tar's files as a complete tree stream. Hard links and holes need an extended stream. `fd` may
+ * be a pipe. */
 int tar_to_tree(int fd, uint64_t size_max, TreeWriter *writer, Error *error);
 /* Checks that the tar could be unpacked in a guest, and writes nothing. Returns how much of `size_max` it
  * uses. `ret_report` may be NULL. */

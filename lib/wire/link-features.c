@@ -10,6 +10,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_QUERY] = "query",
     [LINK_FEATURE_PORTS] = "ports",
     [LINK_FEATURE_USAGE] = "usage",
+    [LINK_FEATURE_FILES] = "files",
 };
 
 const char *link_feature_name(LinkFeature feature) {

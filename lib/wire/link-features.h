@@ -28,6 +28,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_PORTS,
     /* A query may ask the question "usage". */
     LINK_FEATURE_USAGE,
+    /* The agent answers the questions about files (file-questions.h). */
+    LINK_FEATURE_FILES,
     LINK_FEATURE_COUNT,
 } LinkFeature;
 

@@ -25,6 +25,7 @@ layer_sources = tree_sources + files(
     'output.c',
     'packet.c',
     'port-stream.c',
+    'tree-reader.c',
     'tunnel.c',
 )
 layer_uses = [lib_base]

@@ -30,10 +30,17 @@ OPTIONS = {
     "EvalOptions": ("EvalRequest", ("code",)),
     "ShellCallOptions": ("ShellCallRequest", ("text",)),
     "ShellRunOptions": ("ShellCallRequest", ("text", "stdin", "lossless")),
+    "MakeDirOptions": ("MakeDirRequest", ("path", "encoding")),
+    "MoveOptions": ("MoveRequest", ("path", "encoding", "to")),
+    "RemoveOptions": ("RemoveRequest", ("path", "encoding")),
+    "SearchOptions": ("SearchRequest", ("path", "encoding")),
+    "EditOptions": ("EditRequest", ("path", "encoding", "old_text", "new_text")),
+    "WatchOptions": ("WatchRequest", ("path", "encoding")),
     "TaskOptions": ("TaskRequest", ("command",)),
 }
 REPLIES = (
     *("Sandbox", "Execution", "StreamEvent", "InputState", "FileReport", "Snapshot", "Task"),
+    *("FileEntry", "SearchResult", "FileEventList"),
     *("Shell", "Image", "Preview", "Storage", "Usage", "Health", "ErrorDetail"),
 )
 

@@ -36,6 +36,8 @@ type request struct {
 	body           []byte
 	mediaType      string
 	idempotencyKey string
+	// In place of body, produce writes the body while it is sent, anew for each attempt.
+	produce func(io.Writer) error
 }
 
 func (r request) target() string {
@@ -127,7 +129,16 @@ func (c *connection) attempt(ctx context.Context, r request, silence time.Durati
 	if r.idempotencyKey != "" {
 		outgoing.Header.Set("Idempotency-Key", r.idempotencyKey)
 	}
+	var produced *producedBody
+	if r.produce != nil {
+		produced = startProducing(r.produce, timer, silence)
+		defer produced.Close()
+		outgoing.Body, outgoing.GetBody, outgoing.ContentLength = produced, nil, -1
+	}
 	reply, err := c.transport.RoundTrip(outgoing)
+	if err != nil && produced != nil && len(produced.failed) > 0 {
+		return <-produced.failed
+	}
 	if err != nil {
 		return failure(err)
 	}

@@ -3,10 +3,7 @@ package sbx
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net/http"
-	"net/url"
 	"time"
 )
 
@@ -17,14 +14,6 @@ const cancelTimeout = 30 * time.Second
 type Sandbox struct {
 	object[SandboxInfo]
 	ID string
-}
-
-// FileOptions is for the methods on files and archives.
-type FileOptions struct {
-	// User is the guest's user whose rights are used; the sandbox's by default.
-	User string
-	// Mode is for WriteFile. If it is 0, a file that exists keeps its mode, and a new one gets 0o644.
-	Mode fs.FileMode
 }
 
 type executionRequest struct {
@@ -193,35 +182,4 @@ func (s *Sandbox) GetExecution(ctx context.Context, id string) (*Execution, erro
 // ListExecutions lists the executions that are kept, newest first.
 func (s *Sandbox) ListExecutions(ctx context.Context) *Iterator[*Execution] {
 	return list(ctx, s.connection, s.path+"/executions", nil, s.newExecution)
-}
-
-func fileQuery(path string, options *FileOptions) url.Values {
-	return url.Values{"path": {path}, "user": {orZero(options).User}}
-}
-
-// ReadFile reads a file. A relative path starts at /workspace.
-func (s *Sandbox) ReadFile(ctx context.Context, path string, options *FileOptions) ([]byte, error) {
-	return s.connection.download(ctx, s.path+"/files", fileQuery(path, options))
-}
-
-// WriteFile writes a file, and makes the folders above it.
-func (s *Sandbox) WriteFile(ctx context.Context, path string, data []byte, options *FileOptions) (FileReport, error) {
-	query := fileQuery(path, options)
-	if mode := orZero(options).Mode; mode != 0 {
-		query.Set("mode", fmt.Sprintf("%03o", uint32(mode)))
-	}
-	r := request{method: http.MethodPut, path: s.path + "/files", query: query, body: data, mediaType: mediaBytes}
-	return call[FileReport](ctx, s.connection, r)
-}
-
-// ReadArchive reads a folder's contents as a tar. The guest chose its names: unpack it with care.
-func (s *Sandbox) ReadArchive(ctx context.Context, path string, options *FileOptions) ([]byte, error) {
-	return s.connection.download(ctx, s.path+"/archive", fileQuery(path, options))
-}
-
-// WriteArchive unpacks a tar, plain or gzipped, into a folder.
-func (s *Sandbox) WriteArchive(ctx context.Context, path string, tar []byte, options *FileOptions) (FileReport, error) {
-	query := fileQuery(path, options)
-	r := request{method: http.MethodPut, path: s.path + "/archive", query: query, body: tar, mediaType: mediaTar}
-	return call[FileReport](ctx, s.connection, r)
 }

@@ -33,6 +33,16 @@ const (
 	TaskStateFinished TaskState = "finished"
 )
 
+// FileType is one of the values below, or one that a later server adds.
+type FileType string
+
+const (
+	FileTypeFile      FileType = "file"
+	FileTypeDirectory FileType = "directory"
+	FileTypeSymlink   FileType = "symlink"
+	FileTypeOther     FileType = "other"
+)
+
 // SandboxOptions is sent to the API. A member that is left out gets the host's default, but there is no network unless one is asked for.
 type SandboxOptions struct {
 	// python by default.
@@ -213,6 +223,76 @@ type ShellRunOptions struct {
 	Secrets Environment `json:"secrets,omitempty"`
 	// All of its standard input.
 	Input []byte `json:"-"`
+}
+
+// MakeDirOptions is sent to the API.
+type MakeDirOptions struct {
+	// The guest's user whose rights are used; the sandbox's by default.
+	User string `json:"user,omitempty"`
+	// With the user root, the user who gets what is made.
+	Owner string `json:"owner,omitempty"`
+	// Of a new last folder; 0o755 by default.
+	Mode int `json:"mode,omitempty"`
+	// Fail if the folder is there already.
+	Exclusive bool `json:"exclusive,omitempty"`
+}
+
+// MoveOptions is sent to the API.
+type MoveOptions struct {
+	// The guest's user whose rights are used; the sandbox's by default.
+	User string `json:"user,omitempty"`
+	// With the user root, the user who gets what is made.
+	Owner string `json:"owner,omitempty"`
+	// Fail if something is at the new path. A file or an empty folder is otherwise replaced.
+	Exclusive bool `json:"exclusive,omitempty"`
+}
+
+// RemoveOptions is sent to the API.
+type RemoveOptions struct {
+	// The guest's user whose rights are used; the sandbox's by default.
+	User string `json:"user,omitempty"`
+	// Remove a folder with all that is in it.
+	Recursive bool `json:"recursive,omitempty"`
+	// Succeed if there is nothing to remove.
+	MissingOk bool `json:"missing_ok,omitempty"`
+}
+
+// SearchOptions is sent to the API.
+type SearchOptions struct {
+	// The guest's user whose rights are used; the sandbox's by default.
+	User string `json:"user,omitempty"`
+	// Look only at these entries, such as *.{ts,js} or src/**. sbx.files(7) has the rules.
+	Glob string `json:"glob,omitempty"`
+	// Globs for what to leave out, with all that is in it; only .git by default.
+	Exclude []string `json:"exclude,omitempty"`
+	// Find the lines that match this extended regular expression. Without it, the entries themselves are the matches.
+	Pattern string `json:"pattern,omitempty"`
+	// The pattern is plain text.
+	Literal bool `json:"literal,omitempty"`
+	// The pattern ignores the case of A to Z.
+	IgnoreCase bool `json:"ignore_case,omitempty"`
+	// 200 by default.
+	MaxMatches int `json:"max_matches,omitempty"`
+	// Answer with what has been found after this long; 10 by default.
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+}
+
+// EditOptions is sent to the API.
+type EditOptions struct {
+	// The guest's user whose rights are used; the sandbox's by default.
+	User string `json:"user,omitempty"`
+	// Replace every occurrence, of which there must still be one.
+	All bool `json:"all,omitempty"`
+}
+
+// WatchOptions is sent to the API.
+type WatchOptions struct {
+	// The guest's user whose rights are used; the sandbox's by default.
+	User string `json:"user,omitempty"`
+	// Watch the folders below it too, and those that are made later.
+	Recursive bool `json:"recursive,omitempty"`
+	// Describe the file in each event.
+	Entries bool `json:"entries,omitempty"`
 }
 
 // InputFile is sent to the API.
@@ -502,6 +582,78 @@ type TaskInfo struct {
 	Output *Output `json:"output,omitempty"`
 }
 
+// FileEntry is received from the API.
+type FileEntry struct {
+	Name string `json:"name"`
+	// It is absolute.
+	Path string `json:"path"`
+	// The path's bytes, if they are not UTF-8.
+	PathBytes []byte   `json:"path_base64,omitempty"`
+	Type      FileType `json:"type"`
+	Size      int64    `json:"size"`
+	// The permission bits.
+	Mode int `json:"mode"`
+	// In seconds since 1970.
+	Modified float64 `json:"modified"`
+	UID      int64   `json:"uid"`
+	GID      int64   `json:"gid"`
+	// The name, or the number if it has none.
+	Owner string `json:"owner"`
+	Group string `json:"group"`
+	// What a link points to.
+	Target string `json:"target,omitempty"`
+	// The type of what a link leads to. A broken link has none.
+	TargetType FileType `json:"target_type,omitempty"`
+	// The extended attributes user.NAME, by NAME. A value with a NUL is left out.
+	Attributes map[string]string `json:"attributes"`
+	// In a listing, it marks a folder whose entries are missing because the user may not read it.
+	Unreadable bool `json:"unreadable,omitempty"`
+}
+
+// SearchMatch is received from the API.
+type SearchMatch struct {
+	// It is absolute.
+	Path string `json:"path"`
+	// The path's bytes, if they are not UTF-8.
+	PathBytes []byte `json:"path_base64,omitempty"`
+	// The line's number. The first is 1.
+	Line int64 `json:"line,omitempty"`
+	// Which byte of the line the first match starts at. The first is 1.
+	Column int64 `json:"column,omitempty"`
+	// The line, or 1000 bytes of it around the match.
+	Text string `json:"text,omitempty"`
+}
+
+// SearchResult is received from the API.
+type SearchResult struct {
+	Matches []SearchMatch `json:"matches"`
+	// It is false if a limit ended the search.
+	Complete bool `json:"complete"`
+	// Which limit that was. One of: matches, time, bytes, memory.
+	StoppedBy string `json:"stopped_by,omitempty"`
+	// How many files and folders were passed over as binary or unreadable.
+	Skipped int64 `json:"skipped"`
+}
+
+// FileEvent is received from the API.
+type FileEvent struct {
+	// A move is a rename of the old name and a create of the new. After overflow, events were lost, so list the folder again. One of: create, write, remove, rename, chmod, overflow.
+	Type string `json:"type"`
+	// The path from the watched folder, which itself is called ".".
+	Name string `json:"name"`
+	// The name's bytes, if they are not UTF-8.
+	NameBytes []byte `json:"name_base64,omitempty"`
+	// If the watcher was started with entries, and the file was still there.
+	Entry *FileEntry `json:"entry,omitempty"`
+}
+
+// FileEventList is received from the API.
+type FileEventList struct {
+	Data []FileEvent `json:"data"`
+	// What to give as `after` in the next read.
+	Last int64 `json:"last"`
+}
+
 // ShellInfo is received from the API.
 type ShellInfo struct {
 	// The shell's name.
@@ -623,6 +775,8 @@ type ErrorDetail struct {
 	RequestID string `json:"request_id"`
 	// Whether the same request may succeed in a moment.
 	Retryable bool `json:"retryable"`
+	// If an operation on files failed in the guest, the name of its errno, such as EACCES.
+	Errno string `json:"errno,omitempty"`
 	// The member or parameter that is at fault.
 	Param string `json:"param,omitempty"`
 	// With the code sandbox_ended or sandbox_paused, how the sandbox ended.

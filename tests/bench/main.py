@@ -8,6 +8,7 @@ import api
 import broker
 import busy
 import clones
+import files
 import held
 import images
 import network
@@ -34,6 +35,8 @@ PARTS = {
     "api": api.latency,
     "preview": previews.requests,
     "cp": held.copying,
+    "files": files.latency,
+    "transfer": files.memory,
     "workspace": workspace.scaling,
     "scale": held.scaling,
     "disk": held.disk_cap,

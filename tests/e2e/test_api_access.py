@@ -51,6 +51,7 @@ def test_a_key_sees_only_its_own():
         "snapshot": snapshot,
         "task": task,
     }
+    ids |= {"watcher": "wat_0"}
     bodies = {
         "extendSandbox": {"ttl_seconds": 1},
         "rollbackSandbox": {"snapshot": snapshot},
@@ -59,12 +60,19 @@ def test_a_key_sees_only_its_own():
         "createEval": {"code": "1"},
         "createShellCall": {"text": "true"},
         "signalExecution": {"signal": "KILL"},
+        "writeFiles": {"files": [{"path": "x", "content_base64": ""}]},
+        "moveFile": {"path": "x", "to": "y"},
+        "editFile": {"path": "x", "old_text": "a", "new_text": "b"},
+        **{
+            name: {"path": "x"}
+            for name in ("makeDir", "removeFile", "searchFiles", "createWatcher")
+        },
         "resizeExecution": {"rows": 1, "columns": 1},
     }
     tried = 0
     for path, item in other("GET", "/v1/openapi.json")["paths"].items():
         kind = re.match(r"/v1/\w+/\{(sandbox|snapshot|task)\}", path)
-        query = {"path": "x"} if re.search("/files|sandbox}/archive", path) else {}
+        query = {"path": "x"} if re.search("/files(/stat|/list)?$|sandbox}/archive", path) else {}
         for method in set(item) - {"parameters"} if kind else ():
             body = bodies.get(item[method]["operationId"])
             refusal = other.refusal(method.upper(), path.format(**ids), body, **query)

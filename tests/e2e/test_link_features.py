@@ -26,7 +26,7 @@ FEATURES = [
     "results_choice",
     "query",
     "ports",
-    "usage",
+    "usage", "files",
 ]
 MISSING_FILE = {"path": "/workspace/missing", "name": ""}
 

@@ -8,6 +8,7 @@ targets = {
     'broker': {'links': [broker_tokens, source_rules, front_routes, microhttpd],
                'wraps': ['MHD_get_connection_values', 'MHD_lookup_connection_value']},
     'deletions': {},
+    'files': {},
     'import': {'links': image_parsers},
     'machine': {'links': [doctor_filters, image_parsers], 'wraps': ['vmm_connect']},
     'preview': {'links': preview_parsers},

@@ -100,6 +100,21 @@ def test_a_file_in_proc_never_arrives_empty(sandbox, is_new):
         assert reply.refusal[1] == "old_agent"
 
 
+def test_large_transfers_reach_a_sandbox_of_any_age_and_newer_calls_are_refused(sandbox, is_new):
+    api, large = sandbox.api, os.urandom(2 * MIB)
+    api("PUT", f"{sandbox.path}/files", iter([large]), path="/tmp/large")
+    api("PUT", f"{sandbox.path}/archive", make_tar(("in-tar", large)), path="/tmp")
+    for path in ("/tmp/large", "/tmp/in-tar"):
+        assert api("GET", f"{sandbox.path}/files", path=path) == large
+    for method, route, query in (
+        ("GET", "files/stat", {}),
+        ("GET", "files", {"offset": 1}),
+        ("PUT", "files", {"user": "root", "owner": "user"}),
+    ):
+        reply = api.send(method, f"{sandbox.path}/{route}", path="/tmp/large", **query)
+        assert reply.status == 200 if is_new else reply.refusal == (409, "old_agent")
+
+
 def test_holes_and_hard_links_reach_a_sandbox_of_any_age(sandbox, tmp_path):
     (tmp_path / "first").write_text("text")
     os.truncate(tmp_path / "first", 2 * MIB)

@@ -24,6 +24,10 @@ def test_shells_and_processes(play, shared, scenario):
     play(scenario, **shared)
 
 
+def test_files_and_folders(play, shared):
+    play("folders", **shared)
+
+
 def test_eval(play, python):
     play("evals", **python)
 

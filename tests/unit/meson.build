@@ -5,6 +5,7 @@ parts = {
     'contract': api_contract,
     'dns': proxy_parsers,
     'encode': source_rules,
+    'file-questions': agent_file_parts,
     'filter': doctor_filters,
     'forward': source_rules,
     'inspect': proxy_parsers,
@@ -19,7 +20,7 @@ parts = {
 }
 
 foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
-                 'file', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'preview', 'processes', 'redact', 'ring',
+                 'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'preview', 'processes', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'value', 'vmm']
     test(topic,

@@ -6,6 +6,7 @@ from ._async.execution import AsyncExecution
 from ._async.sandbox import AsyncSandbox
 from ._async.shell import AsyncShell
 from ._async.task import AsyncTask
+from ._async.watcher import AsyncWatcher
 from ._errors import ApiError, SbxError, TooLargeError, TransportError
 from ._result import (
     AbortedError,
@@ -24,6 +25,7 @@ from ._sync.sandbox import Sandbox
 from ._sync.shell import Shell
 from ._sync.task import Task
 from ._text import Text
+from ._sync.watcher import Watcher
 
 __all__ = [
     "AbortedError",
@@ -33,6 +35,7 @@ __all__ = [
     "AsyncSandbox",
     "AsyncShell",
     "AsyncTask",
+    "AsyncWatcher",
     "Chunk",
     "Client",
     "Execution",
@@ -50,5 +53,6 @@ __all__ = [
     "TooLargeError",
     "TransportError",
     "VanishedError",
+    "Watcher",
     "types",
 ]

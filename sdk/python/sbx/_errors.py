@@ -30,6 +30,7 @@ class ApiError(SbxError):
         self.request_id = detail["request_id"]
         self.retryable = detail["retryable"]
         self.retry_after_seconds = retry_after
+        self.errno = detail.get("errno")
         self.param = detail.get("param")
         self.outcome = detail.get("outcome")
 

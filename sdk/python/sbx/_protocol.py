@@ -6,7 +6,7 @@ import random
 import re
 import ssl
 from base64 import b64encode
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
@@ -61,7 +61,7 @@ class Endpoint:
         path: str,
         query: Query | None,
         timeout: float,
-        body: bytes | None = None,
+        body: bytes | Iterable[bytes] | AsyncIterable[bytes] | None = None,
         media_type: str | None = None,
         creates: bool = False,
     ) -> httpx.Request:

@@ -14,6 +14,9 @@ Status = Literal[
 TaskState = Literal[
     "queued", "running", "finished"
 ]
+FileType = Literal[
+    "file", "directory", "symlink", "other"
+]
 
 
 class SandboxOptions(TypedDict, total=False):
@@ -194,6 +197,71 @@ class ShellRunOptions(TypedDict, total=False):
     """As env, and the guest is then cloned only with copy_secrets."""
     input: str | bytes
     """All of its standard input."""
+
+
+class MakeDirOptions(TypedDict, total=False):
+    user: str
+    """The guest's user whose rights are used; the sandbox's by default."""
+    owner: str
+    """With the user root, the user who gets what is made."""
+    mode: int
+    """Of a new last folder; 0o755 by default."""
+    exclusive: bool
+    """Fail if the folder is there already."""
+
+
+class MoveOptions(TypedDict, total=False):
+    user: str
+    """The guest's user whose rights are used; the sandbox's by default."""
+    owner: str
+    """With the user root, the user who gets what is made."""
+    exclusive: bool
+    """Fail if something is at the new path. A file or an empty folder is otherwise replaced."""
+
+
+class RemoveOptions(TypedDict, total=False):
+    user: str
+    """The guest's user whose rights are used; the sandbox's by default."""
+    recursive: bool
+    """Remove a folder with all that is in it."""
+    missing_ok: bool
+    """Succeed if there is nothing to remove."""
+
+
+class SearchOptions(TypedDict, total=False):
+    user: str
+    """The guest's user whose rights are used; the sandbox's by default."""
+    glob: str
+    """Look only at these entries, such as *.{ts,js} or src/**. sbx.files(7) has the rules."""
+    exclude: Sequence[str]
+    """Globs for what to leave out, with all that is in it; only .git by default."""
+    pattern: str
+    """Find the lines that match this extended regular expression. Without it, the entries
+    themselves are the matches."""
+    literal: bool
+    """The pattern is plain text."""
+    ignore_case: bool
+    """The pattern ignores the case of A to Z."""
+    max_matches: int
+    """200 by default."""
+    timeout_seconds: float
+    """Answer with what has been found after this long; 10 by default."""
+
+
+class EditOptions(TypedDict, total=False):
+    user: str
+    """The guest's user whose rights are used; the sandbox's by default."""
+    all: bool
+    """Replace every occurrence, of which there must still be one."""
+
+
+class WatchOptions(TypedDict, total=False):
+    user: str
+    """The guest's user whose rights are used; the sandbox's by default."""
+    recursive: bool
+    """Watch the folders below it too, and those that are made later."""
+    entries: bool
+    """Describe the file in each event."""
 
 
 class InputFile(TypedDict):
@@ -478,6 +546,75 @@ class TaskInfo(TypedDict):
     """From getTask alone."""
 
 
+class FileEntry(TypedDict):
+    name: str
+    path: str
+    """It is absolute."""
+    path_base64: NotRequired[str]
+    """The path's bytes, if they are not UTF-8."""
+    type: FileType
+    size: int
+    mode: int
+    """The permission bits."""
+    modified: float
+    """In seconds since 1970."""
+    uid: int
+    gid: int
+    owner: str
+    """The name, or the number if it has none."""
+    group: str
+    target: NotRequired[str]
+    """What a link points to."""
+    target_type: NotRequired[FileType]
+    """The type of what a link leads to. A broken link has none."""
+    attributes: dict[str, str]
+    """The extended attributes user.NAME, by NAME. A value with a NUL is left out."""
+    unreadable: NotRequired[bool]
+    """In a listing, it marks a folder whose entries are missing because the user may not read
+    it."""
+
+
+class SearchMatch(TypedDict):
+    path: str
+    """It is absolute."""
+    path_base64: NotRequired[str]
+    """The path's bytes, if they are not UTF-8."""
+    line: NotRequired[int]
+    """The line's number. The first is 1."""
+    column: NotRequired[int]
+    """Which byte of the line the first match starts at. The first is 1."""
+    text: NotRequired[str]
+    """The line, or 1000 bytes of it around the match."""
+
+
+class SearchResult(TypedDict):
+    matches: list[SearchMatch]
+    complete: bool
+    """It is false if a limit ended the search."""
+    stopped_by: NotRequired[Literal["matches", "time", "bytes", "memory"]]
+    """Which limit that was."""
+    skipped: int
+    """How many files and folders were passed over as binary or unreadable."""
+
+
+class FileEvent(TypedDict):
+    type: Literal["create", "write", "remove", "rename", "chmod", "overflow"]
+    """A move is a rename of the old name and a create of the new. After overflow, events were lost,
+    so list the folder again."""
+    name: str
+    """The path from the watched folder, which itself is called "."."""
+    name_base64: NotRequired[str]
+    """The name's bytes, if they are not UTF-8."""
+    entry: NotRequired[FileEntry]
+    """If the watcher was started with entries, and the file was still there."""
+
+
+class FileEventList(TypedDict):
+    data: list[FileEvent]
+    last: int
+    """What to give as `after` in the next read."""
+
+
 class ShellInfo(TypedDict):
     id: str
     """The shell's name."""
@@ -602,6 +739,8 @@ class ErrorDetail(TypedDict):
     """As in the header Request-Id, and in journalctl SBX_REQUEST=ID."""
     retryable: bool
     """Whether the same request may succeed in a moment."""
+    errno: NotRequired[str]
+    """If an operation on files failed in the guest, the name of its errno, such as EACCES."""
     param: NotRequired[str]
     """The member or parameter that is at fault."""
     outcome: NotRequired[Outcome]

@@ -95,6 +95,12 @@ export class Connection {
     readonly maxBytes: number,
   ) {}
 
+  /** Gives a connection that waits this much longer for an answer. */
+  patient(seconds: number): Connection {
+    const { endpoint, timeoutSeconds, maxRetries, maxBytes } = this;
+    return new Connection(endpoint, timeoutSeconds + seconds, maxRetries, maxBytes);
+  }
+
   /** Sends a request once, and yields the body of a successful reply. */
   async *attempt(request: Request, silenceSeconds = this.timeoutSeconds): AsyncGenerator<Buffer> {
     const reply = await this.endpoint.open(request, silenceSeconds);

@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import * as http from "node:http";
 import * as https from "node:https";
+import { Readable } from "node:stream";
 import type { TLSSocket } from "node:tls";
 
 import { TransportError } from "./errors.js";
@@ -19,6 +20,8 @@ export interface Request {
   query?: Query;
   headers?: Record<string, string>;
   body?: Uint8Array;
+  /** In place of `body`, it gives the body piece by piece, anew for each attempt. */
+  produce?: () => AsyncIterable<Uint8Array>;
   signal?: AbortSignal;
 }
 
@@ -88,7 +91,18 @@ export class Endpoint {
         const isUntrusted = Boolean((outgoing.socket as TLSSocket | null)?.authorizationError);
         reject(this.failure(error, isUntrusted));
       });
-      outgoing.end(request.body);
+      if (!request.produce) {
+        outgoing.end(request.body);
+        return;
+      }
+      const body = Readable.from(request.produce(), { objectMode: false });
+      // A local failure is reported as it is, and the request is cut so that it changes nothing.
+      body.on("error", (error) => {
+        reject(error);
+        outgoing.destroy();
+      });
+      outgoing.on("close", () => body.destroy());
+      body.pipe(outgoing);
     });
   }
 

@@ -29,6 +29,8 @@ export class ApiError extends SbxError {
   readonly code: string;
   readonly requestId: string;
   readonly retryable: boolean;
+  /** If an operation on files failed in the guest, the name of its errno, such as EACCES. */
+  readonly errno?: string;
   readonly param?: string;
   readonly outcome?: Outcome;
 
@@ -41,6 +43,7 @@ export class ApiError extends SbxError {
     this.code = detail.code;
     this.requestId = detail.request_id;
     this.retryable = detail.retryable;
+    this.errno = detail.errno;
     this.param = detail.param;
     this.outcome = detail.outcome;
   }

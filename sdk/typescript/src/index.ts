@@ -4,6 +4,7 @@ export { Client, type ClientOptions } from "./client.js";
 export type { Abortable } from "./connection.js";
 export { ApiError, SbxError, StillRunningError, TooLargeError, TransportError } from "./errors.js";
 export type { Execution, KillOptions, StreamOptions, WaitOptions } from "./execution.js";
+export type { FileOptions, GuestPath, WriteOptions } from "./files.js";
 export {
   AbortedError,
   ExitCodeError,
@@ -15,8 +16,9 @@ export {
   type Chunk,
   type Result,
 } from "./result.js";
-export type { FileOptions, Sandbox } from "./sandbox.js";
+export type { Sandbox } from "./sandbox.js";
 export type { Shell, ShellOptions } from "./shell.js";
 export type { Task } from "./task.js";
 export type { Text } from "./text.js";
 export type * from "./types.js";
+export type { Watcher } from "./watcher.js";

@@ -1,15 +1,11 @@
-import { type Abortable, BYTES, bytesOf, type Connection, TAR, wordsOf } from "./connection.js";
+import { type Abortable, type Connection, wordsOf } from "./connection.js";
 import { pathOf } from "./endpoint.js";
 import { ApiError, TransportError } from "./errors.js";
 import { Execution } from "./execution.js";
+import { Files } from "./files.js";
 import { Result } from "./result.js";
 import { Shell, type ShellOptions } from "./shell.js";
 import type * as types from "./types.js";
-
-export interface FileOptions extends Abortable {
-  /** The guest's user whose rights are used; the sandbox's by default. */
-  user?: string;
-}
 
 /** Writes and reads concurrently, because a command may block until its output is read. */
 async function converse(execution: Execution, input: string | Uint8Array, signal?: AbortSignal) {
@@ -22,7 +18,7 @@ async function converse(execution: Execution, input: string | Uint8Array, signal
 }
 
 /** A microVM that stays up for several commands that share state. `await using` stops it. */
-export class Sandbox implements AsyncDisposable {
+export class Sandbox extends Files implements AsyncDisposable {
   readonly id: string;
   readonly #connection: Connection;
   readonly #path: string;
@@ -31,9 +27,11 @@ export class Sandbox implements AsyncDisposable {
     connection: Connection,
     public info: types.SandboxInfo,
   ) {
+    const path = pathOf("/v1/sandboxes", info.id);
+    super(connection, path);
     this.id = info.id;
     this.#connection = connection;
-    this.#path = pathOf("/v1/sandboxes", info.id);
+    this.#path = path;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -168,38 +166,5 @@ export class Sandbox implements AsyncDisposable {
   async *listExecutions(): AsyncGenerator<Execution> {
     const infos = this.#connection.items<types.ExecutionInfo>(`${this.#path}/executions`);
     for await (const info of infos) yield new Execution(this.#connection, info);
-  }
-
-  readFile(path: string, { user, signal }: FileOptions = {}): Promise<Buffer> {
-    return this.#connection.download(`${this.#path}/files`, { path, user }, signal);
-  }
-
-  /**
-   * Makes the folders above it too. A relative path starts at /workspace.
-   * Without `mode`, a file that exists keeps its mode, and a new one gets 0o644.
-   */
-  writeFile(
-    path: string,
-    data: string | Uint8Array,
-    { mode, user, signal }: FileOptions & { mode?: number } = {},
-  ): Promise<types.FileReport> {
-    const query = { path, user, mode: mode?.toString(8).padStart(3, "0") };
-    const request = { query, headers: BYTES, body: bytesOf(data), signal };
-    return this.#connection.call("PUT", `${this.#path}/files`, request);
-  }
-
-  /** A folder's contents as a tar. The guest chose its names: unpack it with care. */
-  readArchive(path: string, { user, signal }: FileOptions = {}): Promise<Buffer> {
-    return this.#connection.download(`${this.#path}/archive`, { path, user }, signal);
-  }
-
-  /** Unpacks a tar, plain or gzipped, into a folder. */
-  writeArchive(
-    path: string,
-    tar: Uint8Array,
-    { user, signal }: FileOptions = {},
-  ): Promise<types.FileReport> {
-    const request = { query: { path, user }, headers: TAR, body: tar, signal };
-    return this.#connection.call("PUT", `${this.#path}/archive`, request);
   }
 }

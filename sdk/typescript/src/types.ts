@@ -4,6 +4,7 @@
 export type LimitAction = "stop" | "pause" | "pause-disks";
 export type Status = "running" | "exited" | "timed_out" | "out_of_memory" | "failed" | "aborted" | "vanished";
 export type TaskState = "queued" | "running" | "finished";
+export type FileType = "file" | "directory" | "symlink" | "other";
 
 /** A member that is left out gets the host's default, but there is no network unless one is asked for. */
 export interface SandboxOptions {
@@ -175,6 +176,70 @@ export interface ShellRunOptions {
   secrets?: Record<string, string>;
   /** All of its standard input. */
   input?: string | Uint8Array;
+}
+
+export interface MakeDirOptions {
+  /** The guest's user whose rights are used; the sandbox's by default. */
+  user?: string;
+  /** With the user root, the user who gets what is made. */
+  owner?: string;
+  /** Of a new last folder; 0o755 by default. */
+  mode?: number;
+  /** Fail if the folder is there already. */
+  exclusive?: boolean;
+}
+
+export interface MoveOptions {
+  /** The guest's user whose rights are used; the sandbox's by default. */
+  user?: string;
+  /** With the user root, the user who gets what is made. */
+  owner?: string;
+  /** Fail if something is at the new path. A file or an empty folder is otherwise replaced. */
+  exclusive?: boolean;
+}
+
+export interface RemoveOptions {
+  /** The guest's user whose rights are used; the sandbox's by default. */
+  user?: string;
+  /** Remove a folder with all that is in it. */
+  recursive?: boolean;
+  /** Succeed if there is nothing to remove. */
+  missing_ok?: boolean;
+}
+
+export interface SearchOptions {
+  /** The guest's user whose rights are used; the sandbox's by default. */
+  user?: string;
+  /** Look only at these entries, such as *.{ts,js} or src/**. sbx.files(7) has the rules. */
+  glob?: string;
+  /** Globs for what to leave out, with all that is in it; only .git by default. */
+  exclude?: readonly string[];
+  /** Find the lines that match this extended regular expression. Without it, the entries themselves are the matches. */
+  pattern?: string;
+  /** The pattern is plain text. */
+  literal?: boolean;
+  /** The pattern ignores the case of A to Z. */
+  ignore_case?: boolean;
+  /** 200 by default. */
+  max_matches?: number;
+  /** Answer with what has been found after this long; 10 by default. */
+  timeout_seconds?: number;
+}
+
+export interface EditOptions {
+  /** The guest's user whose rights are used; the sandbox's by default. */
+  user?: string;
+  /** Replace every occurrence, of which there must still be one. */
+  all?: boolean;
+}
+
+export interface WatchOptions {
+  /** The guest's user whose rights are used; the sandbox's by default. */
+  user?: string;
+  /** Watch the folders below it too, and those that are made later. */
+  recursive?: boolean;
+  /** Describe the file in each event. */
+  entries?: boolean;
 }
 
 export interface InputFile {
@@ -449,6 +514,73 @@ export interface TaskInfo {
   output?: Output;
 }
 
+export interface FileEntry {
+  name: string;
+  /** It is absolute. */
+  path: string;
+  /** The path's bytes, if they are not UTF-8. */
+  path_base64?: string;
+  type: FileType;
+  size: number;
+  /** The permission bits. */
+  mode: number;
+  /** In seconds since 1970. */
+  modified: number;
+  uid: number;
+  gid: number;
+  /** The name, or the number if it has none. */
+  owner: string;
+  group: string;
+  /** What a link points to. */
+  target?: string;
+  /** The type of what a link leads to. A broken link has none. */
+  target_type?: FileType;
+  /** The extended attributes user.NAME, by NAME. A value with a NUL is left out. */
+  attributes: Record<string, string>;
+  /** In a listing, it marks a folder whose entries are missing because the user may not read it. */
+  unreadable?: boolean;
+}
+
+export interface SearchMatch {
+  /** It is absolute. */
+  path: string;
+  /** The path's bytes, if they are not UTF-8. */
+  path_base64?: string;
+  /** The line's number. The first is 1. */
+  line?: number;
+  /** Which byte of the line the first match starts at. The first is 1. */
+  column?: number;
+  /** The line, or 1000 bytes of it around the match. */
+  text?: string;
+}
+
+export interface SearchResult {
+  matches: SearchMatch[];
+  /** It is false if a limit ended the search. */
+  complete: boolean;
+  /** Which limit that was. */
+  stopped_by?: "matches" | "time" | "bytes" | "memory";
+  /** How many files and folders were passed over as binary or unreadable. */
+  skipped: number;
+}
+
+export interface FileEvent {
+  /** A move is a rename of the old name and a create of the new. After overflow, events were lost, so list the folder again. */
+  type: "create" | "write" | "remove" | "rename" | "chmod" | "overflow";
+  /** The path from the watched folder, which itself is called ".". */
+  name: string;
+  /** The name's bytes, if they are not UTF-8. */
+  name_base64?: string;
+  /** If the watcher was started with entries, and the file was still there. */
+  entry?: FileEntry;
+}
+
+export interface FileEventList {
+  data: FileEvent[];
+  /** What to give as `after` in the next read. */
+  last: number;
+}
+
 export interface ShellInfo {
   /** The shell's name. */
   id: string;
@@ -565,6 +697,8 @@ export interface ErrorDetail {
   request_id: string;
   /** Whether the same request may succeed in a moment. */
   retryable: boolean;
+  /** If an operation on files failed in the guest, the name of its errno, such as EACCES. */
+  errno?: string;
   /** The member or parameter that is at fault. */
   param?: string;
   /** With the code sandbox_ended or sandbox_paused, how the sandbox ended. */

@@ -8,10 +8,12 @@ import signal
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 import time
 import traceback
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import sbx
@@ -149,6 +151,58 @@ async def files(client):
             await box.read_file(name)
         result = await box.run(["cat", name])
         assert (result.stdout_bytes, result.truncated) == (EVERY_BYTE[-100:], True)
+
+
+async def folders(client):
+    box, top = await shared(client), "folders-py"
+    scratch = tempfile.TemporaryDirectory()
+    local, long, large = Path(scratch.name), "n" * 200, b"large" * 500_000
+    (local / "up/src/.git").mkdir(parents=True)
+    (local / "up/src/\udcff").write_text("x = 1\n")
+    (local / "up/src/\udcff").chmod(0o755)
+    (local / "up" / long).write_bytes(large)
+    (local / "up/inside").symlink_to(long)
+    (local / "up/outside").symlink_to("/etc")
+
+    assert (await box.upload(local / "up", top, exclude=[".git"]))["files"] == 4
+    *others, odd = [entry async for entry in box.list_files(top, depth=2)]
+    assert (len(others), odd["name"], odd["mode"], odd["owner"]) == (4, "\udcff", 0o755, "user")
+    assert await box.edit(odd["path"], "1", "42") == 1
+    (match,) = (await box.search(top, pattern=r"\d\d"))["matches"]
+    assert (match["path"], match["text"]) == (odd["path"], "x = 42")
+    assert await box.read_file(odd["path"], offset=-3, length=2) == b"42"
+
+    await box.download(top, local / "down")
+    assert (local / "down/inside").read_bytes() == large
+    assert (local / "down/src/\udcff").stat().st_mode & 0o777 == 0o755
+    assert len(os.listdir(local / "down")) == 3
+    # A link that is in the way is not written through.
+    (local / "trap").mkdir()
+    (local / "trap/src").symlink_to(local / "up/src/.git")
+    with raises(FileExistsError):
+        await box.download(top, local / "trap")
+    assert not os.listdir(local / "up/src/.git")
+    await box.upload(local / "up" / long, f"{top}/one")
+    await box.download(f"{top}/one", local / "one")
+    assert (local / "one").read_bytes() == large
+    # Reading this file fails, and that must cut the upload.
+    with raises(OSError):
+        await box.upload("/proc/self/mem", f"{top}/one")
+    assert (await box.stat(f"{top}/one"))["size"] == len(large)
+
+    async with await box.watch(top) as watcher:
+        assert (await box.make_dir(f"{top}/new"))["type"] == "directory"
+        async for event in watcher:
+            assert event == {"type": "create", "name": "new"}
+            assert await watcher.poll() == []
+            await watcher.stop()
+    assert len(await box.write_files({f"{top}/a": "", f"{top}/b": large, f"{top}/c": "c"})) == 3
+    assert (await box.move(odd["path"], f"{top}/new/plain"))["size"] == 7
+    with raises(sbx.ApiError) as caught:
+        await box.remove(top)
+    assert (caught.error.code, caught.error.errno) == ("folder_not_empty", "ENOTEMPTY")
+    assert await box.remove(top, recursive=True)
+    scratch.cleanup()
 
 
 async def terminal(client):

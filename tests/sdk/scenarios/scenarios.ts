@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import * as fs from "node:fs";
 import { inspect } from "node:util";
 
 import * as sbx from "sbx-sdk";
@@ -127,6 +128,58 @@ const scenarios: Record<string, () => Promise<void>> = {
     await assert.rejects(frugal.readFile(name), sbx.TooLargeError);
     const cut = await frugal.run(["cat", name]);
     assert.deepEqual([cut.stdoutBytes, cut.truncated], [EVERY_BYTE.subarray(-100), true]);
+  },
+
+  async folders() {
+    const [box, top] = [await shared(), "folders-ts"];
+    const local = fs.mkdtempSync("/tmp/folders");
+    const [long, large] = ["n".repeat(200), Buffer.alloc(2_500_000, "large")];
+    const oddIn = (folder: string) => Buffer.from(`${local}/${folder}/src/\xff`, "latin1");
+    fs.mkdirSync(`${local}/up/src/.git`, { recursive: true });
+    fs.writeFileSync(oddIn("up"), "x = 1\n", { mode: 0o755 });
+    fs.writeFileSync(`${local}/up/${long}`, large);
+    fs.symlinkSync(long, `${local}/up/inside`);
+    fs.symlinkSync("/etc", `${local}/up/outside`);
+
+    assert.equal((await box.upload(`${local}/up`, top, { exclude: [".git"] })).files, 4);
+    const listed = await all(box.listFiles(top, { depth: 2 }));
+    const { mode, owner, path_base64 } = listed[4];
+    assert.deepEqual([listed.length, mode, owner], [5, 0o755, "user"]);
+    const odd = Buffer.from(path_base64 ?? "", "base64");
+    assert.equal(await box.edit(odd, "1", "42"), 1);
+    const [match] = (await box.search(top, { pattern: "\\d\\d" })).matches;
+    assert.deepEqual([match.path_base64, match.text], [path_base64, "x = 42"]);
+    assert.equal(String(await box.readFile(odd, { offset: -3, length: 2 })), "42");
+
+    await box.download(top, `${local}/down`);
+    assert(fs.readFileSync(`${local}/down/inside`).equals(large));
+    assert.equal(fs.statSync(oddIn("down")).mode & 0o777, 0o755);
+    assert.equal(fs.readdirSync(`${local}/down`).length, 3);
+    // A link that is in the way is not written through.
+    fs.mkdirSync(`${local}/trap`);
+    fs.symlinkSync(`${local}/up/src/.git`, `${local}/trap/src`);
+    await assert.rejects(box.download(top, `${local}/trap`), { code: "EEXIST" });
+    assert.deepEqual(fs.readdirSync(`${local}/up/src/.git`), []);
+    await box.upload(`${local}/up/${long}`, `${top}/one`);
+    await box.download(`${top}/one`, `${local}/one`);
+    assert(fs.readFileSync(`${local}/one`).equals(large));
+    // Reading this file fails, and that must cut the upload.
+    await assert.rejects(box.upload("/proc/self/mem", `${top}/one`), { code: "EIO" });
+    assert.equal((await box.stat(`${top}/one`)).size, large.length);
+
+    const watcher = await box.watch(top);
+    assert.equal((await box.makeDir(`${top}/new`)).type, "directory");
+    for await (const event of watcher) {
+      assert.deepEqual(event, { type: "create", name: "new" });
+      assert.deepEqual(await watcher.poll(), []);
+      await watcher.stop();
+    }
+    const files = { [`${top}/a`]: "", [`${top}/b`]: large, [`${top}/c`]: "c" };
+    assert.equal((await box.writeFiles(files)).length, 3);
+    assert.equal((await box.move(odd, `${top}/new/plain`)).size, 7);
+    await assert.rejects(box.remove(top), { code: "folder_not_empty", errno: "ENOTEMPTY" });
+    assert(await box.remove(top, { recursive: true }));
+    fs.rmSync(local, { recursive: true });
   },
 
   async terminal() {

@@ -56,22 +56,22 @@ class AsyncConnection:
             except (ApiError, TransportError) as error:
                 await sleep(retries.delay_after(error))
 
-    async def _json(self, request: httpx.Request, retries: Retries | None = None) -> Any:
+    async def answer(self, request: httpx.Request, retries: Retries | None = None) -> Any:
         retries = retries or Retries(self.max_retries)
         return protocol.decode(await self._send(request, LONGEST_REPLY_BYTES, retries))
 
     async def call(self, method: str, path: str, query: Query | None = None) -> Any:
-        return await self._json(self.endpoint.request(method, path, query, self.timeout))
+        return await self.answer(self.endpoint.request(method, path, query, self.timeout))
 
     async def post(self, path: str, members: Mapping[str, object], creates: bool = False) -> Any:
         body = protocol.encode(members)
-        return await self._json(
+        return await self.answer(
             self.endpoint.request("POST", path, None, self.timeout, body, protocol.JSON, creates)
         )
 
     async def upload(self, method: str, path: str, query: Query, body: bytes, kind: str) -> Any:
         request = self.endpoint.request(method, path, query, self.timeout, body, kind)
-        return await self._json(request)
+        return await self.answer(request)
 
     async def download(self, path: str, query: Query | None = None) -> bytes:
         request = self.endpoint.request("GET", path, query, self.timeout)
@@ -80,7 +80,7 @@ class AsyncConnection:
     async def delete(self, path: str) -> None:
         retries = Retries(self.max_retries)
         try:
-            await self._json(self.endpoint.request("DELETE", path, None, self.timeout), retries)
+            await self.answer(self.endpoint.request("DELETE", path, None, self.timeout), retries)
         except ApiError as error:
             # An earlier attempt, whose reply was lost, has already removed it.
             if error.http_status != 404 or retries.count == 0:

@@ -10,11 +10,12 @@ from .._errors import ApiError, SbxError, TransportError
 from .._result import Result, make_result
 from .connection import AsyncConnection
 from .execution import AsyncExecution
+from .files import AsyncFiles
 from .runtime import alongside
 from .shell import AsyncShell
 
 
-class AsyncSandbox:
+class AsyncSandbox(AsyncFiles):
     """A sandbox, which stops when its `with` block ends. `info` is its last reported state."""
 
     def __init__(self, connection: AsyncConnection, info: types.SandboxInfo) -> None:
@@ -141,35 +142,6 @@ class AsyncSandbox:
     async def list_executions(self) -> AsyncIterator[AsyncExecution]:
         async for info in self._connection.items(f"{self._path}/executions"):
             yield AsyncExecution(self._connection, info)
-
-    async def read_file(self, path: str, *, user: str | None = None) -> bytes:
-        return await self._connection.download(f"{self._path}/files", {"path": path, "user": user})
-
-    async def write_file(
-        self, path: str, data: str | bytes, *, mode: int | None = None, user: str | None = None
-    ) -> types.FileReport:
-        """Makes the folders above it too. A relative path starts at /workspace.
-
-        Without `mode`, a file that exists keeps its mode, and a new one gets 0o644."""
-        query = {"path": path, "user": user, "mode": None if mode is None else f"{mode:03o}"}
-        report: types.FileReport = await self._connection.upload(
-            "PUT", f"{self._path}/files", query, protocol.bytes_of(data), protocol.BYTES
-        )
-        return report
-
-    async def read_archive(self, path: str, *, user: str | None = None) -> bytes:
-        """A folder's contents as a tar. The guest chose its names: unpack it with care."""
-        query = {"path": path, "user": user}
-        return await self._connection.download(f"{self._path}/archive", query)
-
-    async def write_archive(
-        self, path: str, tar: bytes, *, user: str | None = None
-    ) -> types.FileReport:
-        """Unpacks a tar, plain or gzipped, into a folder."""
-        report: types.FileReport = await self._connection.upload(
-            "PUT", f"{self._path}/archive", {"path": path, "user": user}, tar, protocol.TAR
-        )
-        return report
 
 
 async def _converse(execution: AsyncExecution, stdin: str | bytes) -> Result:

@@ -19,6 +19,8 @@ var (
 func main() {
 	map[string]func(){
 		"hello": hello, "statuses": statuses, "refusals": refusals, "files": files,
+		"folders": folders,
+
 		"terminal": terminal, "large": large, "restart": restart, "interrupt": interrupt,
 		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "saved_disks": savedDisks, "tasks": tasks,
 		"shells": shells, "processes": processes,
