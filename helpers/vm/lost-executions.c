@@ -35,6 +35,10 @@ void lost_executions_note(json_t *channels, Outcome ending) {
     lost.ending = ending;
 }
 
+void lost_executions_set_ending(Outcome ending) {
+    lost.ending = ending;
+}
+
 /* A user may have written the saved channel, so it gets no more trust than a request. */
 static void finish(const json_t *saved) {
     uint32_t id = (uint32_t)json_get_number(saved, "execution", 0);

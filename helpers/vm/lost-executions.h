@@ -12,6 +12,7 @@ Outcome lost_execution_hold_for_rollback(const Execution *execution);
 
 /* Keeps the member "channels" of a saved state. */
 void lost_executions_note(json_t *channels, Outcome ending);
+void lost_executions_set_ending(Outcome ending);
 /* Records their endings. This must wait for the thaw, because a start that fails leaves the pause as it was.
  */
 void lost_executions_finish(void);

@@ -2,10 +2,11 @@
 
 import json
 import signal
+from contextlib import ExitStack
 
 import pytest
 from caller import Api, ended
-from host import SNAPSHOTS, ending, finish, output, run, sbxctl, sbxctl_json
+from host import SNAPSHOTS, ending, finish, output, run, sbxctl, sbxctl_json, spawned
 from sources import with_sqlite
 from world import ECHO, OTHER
 
@@ -101,12 +102,26 @@ def test_a_client_that_is_killed_between_the_steps_leaves_the_sandbox_paused(cre
 def test_a_paused_sandbox_goes_back_to_saved_disks(create):
     box = create()
     box.output("echo good >file")
-    box.detach("sleep infinity")
+    sleeping = box.detach("sleep infinity")
     snapshot = box.snapshot("--disks-only")
     box.output("echo bad >file")
-    output("sbxctl", "pause", box.name)
+    output("sbxctl", "pause", "--disks-only", box.name)
     assert sbxctl("rollback", box.name, snapshot).returncode == 0
     assert box.output("cat file; pgrep -c sleep || true") == "good\n0\n"
+    assert sbxctl_json("attach", box.name, sleeping)["reason"] == "rebooted"
+
+
+@pytest.mark.slow
+def test_rollbacks_that_race_each_succeed(create):
+    box = create("--on-idle", "pause")
+    box.output("echo good >file")
+    snapshot = box.snapshot()
+    box.output("echo bad >file")
+    with ExitStack() as stack:
+        command = ("sbxctl", "rollback", "--json", box.name, snapshot)
+        answers = map(finish, [stack.enter_context(spawned(*command)) for _ in range(4)])
+        assert [answer.get("message", answer["rc"]) for answer in answers] == [0] * 4
+    assert (box.output("cat file"), box.status()["on_idle"]) == ("good\n", "pause")
 
 
 def test_a_rollback_brings_back_no_destination_and_no_grant(world, create):
