@@ -153,10 +153,17 @@ static int plan_origin(Planner *planner, json_t *answer, Error *error) {
     if (spec->start_kind != START_PAUSED && !spec->settings.of[KEY_FROM].text)
         return plan_image(spec, answer, error);
 
+    /* Such a sandbox cannot be paused by hand, but it may sleep. It would lose the command that it is for. */
+    bool is_rollback = spec->start_kind == START_PAUSED && json_object_get(planner->request, "rollback_to");
+    if (is_rollback && spec->settings.of[KEY_EXEC].list) {
+        error_set(error, EINVAL, "a sandbox that was started for one command cannot be rolled back");
+        return error_reason(error, EINVAL, "bad_request");
+    }
+
     int r = plan_snapshot(spec, json_get_flag(planner->request, "fork"), &planner->snapshot, error);
     if (r < 0)
         return r;
-    if (spec->start_kind == START_PAUSED && json_object_get(planner->request, "rollback_to")) {
+    if (is_rollback) {
         r = plan_rollback(spec, planner->request, planner->snapshot, &planner->target, error);
         if (r < 0)
             return r;

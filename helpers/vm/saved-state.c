@@ -341,6 +341,10 @@ int saved_state_read_for_rollback(int pause, int sandbox_file, int executions_fi
     if (r < 0)
         return r;
 
+    /* Such a pause has ended the commands already, and their clients have been told so. */
+    if (snapshot_is_disks_only(pause))
+        lost_executions_set_ending(outcome_lost_with_memory());
+
     r = restore_guest_of_snapshot(sandbox_file, executions_file);
     if (r < 0) {
         error_system(error, r, "cannot take over the snapshot's executions");
