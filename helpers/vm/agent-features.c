@@ -103,7 +103,7 @@ int agent_require_feature(LinkFeature feature, Error *error) {
 
 int agent_check_channel(ChannelKind kind, Error *error) {
     switch (kind) {
-    /* Every agent knows these. A later kind returns require_feature(). */
+    /* Every agent knows these. A later kind returns agent_require_feature(). */
     case CHANNEL_COMMAND:
     case CHANNEL_COPY_IN:
     case CHANNEL_COPY_OUT:
@@ -111,7 +111,7 @@ int agent_check_channel(ChannelKind kind, Error *error) {
         return 0;
     case CHANNEL_OBSERVATION:
     case CHANNEL_QUERY:
-        return require_feature(link_feature_name(LINK_FEATURE_QUERY), error);
+        return agent_require_feature(LINK_FEATURE_QUERY, error);
     }
     return error_set(error, EINVAL, "there is no such kind of channel");
 }

@@ -76,8 +76,7 @@ static int fetch_results_from_agent(Client *client, Error *error) {
     Fields start = {0};
 
     if (format->folder[0]) {
-        auto_json json_t *needs = json_pack("[s]", link_feature_name(LINK_FEATURE_RESULTS_CHOICE));
-        int r = needs ? agent_check_needs(needs, error) : error_oom(error);
+        int r = agent_require_feature(LINK_FEATURE_RESULTS_CHOICE, error);
         if (r < 0)
             return r;
         fields_add(&start, "results_from", format->folder);

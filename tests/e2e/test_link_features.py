@@ -26,7 +26,8 @@ FEATURES = [
     "results_choice",
     "query",
     "ports",
-    "usage", "files",
+    "usage",
+    "files",
 ]
 MISSING_FILE = {"path": "/workspace/missing", "name": ""}
 
