@@ -10,7 +10,7 @@
 
 #define ACCOUNT_COLUMNS "%-*s  %-8s %-8s"
 
-static int fetch_accounts(json_t **ret, Error *error) {
+int fetch_accounts(json_t **ret, Error *error) {
     auto_json json_t *own = NULL;
 
     if (geteuid() == 0)

@@ -28,8 +28,7 @@ uint64_t run_cost(int run) {
     return MAX(cost, RUN_COST_MIN);
 }
 
-/* Returns false for a run that is still going. */
-static bool find_end_time(int run, struct timespec *ret) {
+bool run_find_end_time(int run, struct timespec *ret) {
     struct stat st;
 
     if (fstatat(run, RUN_VERDICT, &st, 0) == 0) {
@@ -82,7 +81,7 @@ static int list_finished(const char *runs, Buffer *list) {
         if (!invocation_valid(entry->d_name))
             continue;
         auto_close int run = dir_open(dirfd(stream), entry->d_name);
-        if (run < 0 || !find_end_time(run, &finished.ended))
+        if (run < 0 || !run_find_end_time(run, &finished.ended))
             continue;
         memcpy(finished.invocation, entry->d_name, sizeof finished.invocation);
         (void)json_read_file(run, RUN_INFO, &info);

@@ -8,8 +8,6 @@
 #include "template.h"
 
 #define TEMPLATE_UNUSED_MAX (7 * DAY)
-/* A job that starts from a template has copied or linked what it needs within this time. */
-#define TEMPLATE_IN_USE MINUTE
 
 typedef struct Template {
     char key[SHAPE_KEY_SIZE];

@@ -4,6 +4,9 @@
 
 #include "json.h"
 
+/* A job that starts from a template has copied or linked what it needs within this time. */
+#define TEMPLATE_IN_USE MINUTE
+
 /* Takes the invocation of the run that has ended. Its answer has "templates", the keys to remove. Unless
  * there is no such run, it also has "run_cost", "runs_step" and "runs_room", all in bytes. */
 int surplus_survey(void *invocation, json_t *answer, Error *error);

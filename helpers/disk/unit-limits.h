@@ -6,6 +6,8 @@
 #include "spec.h"
 #include "unit.h"
 
+#define UNIT_FILE_MAX MIB
+
 typedef struct Limit {
     const char *key, *property, *cgroup_file;
     uint64_t unit; /* what 1 in a unit file is worth in the property */

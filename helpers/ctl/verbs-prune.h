@@ -1,0 +1,6 @@
+/* `sbxctl prune`. */
+#pragma once
+
+#include "verb-table.h"
+
+VerbFunction verb_prune;

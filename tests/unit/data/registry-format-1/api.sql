@@ -1,0 +1,12 @@
+CREATE TABLE sbx_schema (version BIGINT NOT NULL);
+INSERT INTO sbx_schema VALUES (1);
+CREATE TABLE keys (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, sha256 TEXT NOT NULL UNIQUE, name TEXT NOT NULL, tenant TEXT NOT NULL, rights TEXT NOT NULL, created INTEGER NOT NULL, revoked INTEGER);
+CREATE TABLE resources (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, tenant TEXT NOT NULL, creation TEXT NOT NULL, name TEXT NOT NULL, metadata TEXT NOT NULL, ready INTEGER NOT NULL DEFAULT 0, created INTEGER NOT NULL, started INTEGER NOT NULL, ended INTEGER);
+CREATE INDEX resources_live ON resources (tenant, kind, seq) WHERE ended IS NULL;
+CREATE INDEX resources_creation ON resources (creation);
+CREATE INDEX resources_ended ON resources (ended) WHERE ended IS NOT NULL;
+CREATE TABLE answers (seq INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, tenant TEXT NOT NULL, fingerprint TEXT NOT NULL, seed TEXT NOT NULL, created INTEGER NOT NULL, answer TEXT);
+CREATE INDEX answers_tenant ON answers (tenant, seq);
+CREATE INDEX answers_created ON answers (created);
+INSERT INTO keys VALUES (1, 'key_old', 'a', '', 'team', '{}', 10, 40), (2, 'key_new', 'b', '', 'team', '{}', 30, NULL), (3, 'key_other', 'c', '', 'other', '{}', 10, NULL);
+INSERT INTO resources VALUES (1, 'sb_before', 'sandbox', 'team', 's1', 'job1', '{"a":"b"}', 1, 20, 20, NULL), (2, 'sb_during', 'sandbox', 'team', 's2', 'job2', '{}', 1, 35, 35, NULL), (3, 'snap_after', 'snapshot', 'team', 's3', 'snap_after', '{}', 1, 50, 50, NULL);
