@@ -43,8 +43,10 @@ json_t *usage_to_json(const Usage *usage) {
 Usage usage_from_json(const json_t *object) {
     Usage usage;
 
-    for (UsageKind kind = 0; kind < USAGE_KIND_COUNT; kind++)
-        usage.of[kind] = json_get_number(object, usage_figures[kind].member, 0);
+    for (UsageKind kind = 0; kind < USAGE_KIND_COUNT; kind++) {
+        json_int_t figure = json_integer_value(json_object_get(object, usage_figures[kind].member));
+        usage.of[kind] = (uint64_t)MAX(figure, 0);
+    }
     return usage;
 }
 

@@ -106,15 +106,13 @@ static void the_registry_keeps_the_highest_of_each_figure(void **state) {
     assert_int_equal(second.of[USAGE_READ], 2);
 }
 
-#define IN_SCRATCH(function) cmocka_unit_test_setup_teardown(function, scratch_enter, scratch_leave)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_total_never_falls_or_overflows_and_survives_being_stored),
-        IN_SCRATCH(counters_come_from_the_cgroup_and_peaks_do_not_add_up),
+        SCRATCH_TEST(counters_come_from_the_cgroup_and_peaks_do_not_add_up),
         cmocka_unit_test(no_part_of_a_guests_figures_is_above_its_total),
-        IN_SCRATCH(a_released_row_gets_its_key_only_if_that_is_certain),
-        IN_SCRATCH(the_registry_keeps_the_highest_of_each_figure),
+        SCRATCH_TEST(a_released_row_gets_its_key_only_if_that_is_certain),
+        SCRATCH_TEST(the_registry_keeps_the_highest_of_each_figure),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
