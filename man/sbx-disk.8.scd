@@ -29,7 +29,7 @@ two kinds of child:
 
 - A child that runs as the user sbx-reader parses sbx.conf, job files, environment files, source
   files, callers' settings and images' manifests. Such a child also decides whether a sandbox is
-  admitted, and what is pruned. Its only capability is CAP_DAC_READ_SEARCH, so it can read every
+  admitted, which limits its unit gets, and what is pruned. Its only capability is CAP_DAC_READ_SEARCH, so it can read every
   file, but has no more right to write than any other user.
 - *sbx-bake* makes an ext4 file system in a plain file, with *mke2fs*(8), and fills it with
   libext2fs. It uses no loop device, and mounts no disk. It also writes the initramfs for a boot. It
@@ -73,6 +73,17 @@ two kinds of child:
 	and old versions of images that were kept only for a running job. sbx-sweep.service runs it
 	at each boot, and *sbx-launch*(8) when it stops or one of its processes is killed. It is safe
 	to run while sandboxes run.
+
+*space* _REQUEST_
+	*sbxctl df* and *sbxctl prune* run this. _REQUEST_ and the answer on standard output are JSON
+	objects. A child works the answer out as sbx-reader.
+
+	With *measure*, the answer has *holdings*, the disks and records by owner, and *kinds*. The
+	members of that are *images_bytes*, *templates_bytes*, *saved_bytes*, *disks_bytes*,
+	*records_bytes* and *api_bytes*.
+
+	Otherwise it has *items*, which are what can be freed, by *older_than_usec* and *records*. With
+	*remove*, the templates and records among them are removed. The others are left to *sweep*.
 
 *rehearse*, *publish*
 	*sbx-template@.service*(8) runs these before and after its trial restore.

@@ -2,7 +2,7 @@ sbx.storage(7)
 
 # NAME
 
-sbx.storage - how much a user or a tenant may keep on a host
+sbx.storage - what takes a host's space, and how much a user or a tenant may keep
 
 # DESCRIPTION
 
@@ -96,6 +96,57 @@ read, exported and removed, and new sandboxes still start.
 When root pauses a user's sandbox, it counts against that user. When root pauses a tenant's with
 sbxctl, it counts against the tenant, but is never refused.
 
+# THE WHOLE HOST
+
+*sbxctl df* also shows what no limit here counts. The largest account comes first:
+
+```
+$ sudo sbxctl df
+KIND                            SIZE
+images                          1.1G
+templates                       412M
+snapshots and paused sandboxes  3.2G
+disks of running sandboxes      940M
+records of runs                 61M
+tasks and the API's registry    18M
+
+OWNER    TENANT  TOTAL  DISKS  SNAPSHOTS  PAUSED  OTHER SAVES  TASKS  RECORDS
+sbx-api  acme    2.9G   900M   1.5G       500M    0            12M    40M
+alice    -       1.2G   40M    1G         190M    0            0      21M
+
+The file system of /var/lib/sbx has 71G free, of 98G.
+```
+
+The first table counts a file with several links once. In the second, _other saves_ are *forks* and
+*running* above. Records that the API no longer knows count for sbx-api, with no tenant. Any other user
+than root sees only its own account, without its disks and records.
+
+## Freeing space
+
+*sbxctl prune* removes what nobody can miss, and lists it. Only root may use it. It is safe while sandboxes
+run, and with *--dry-run* it only lists.
+
+*template*
+	A template that no sandbox runs from, and that has not been used for an hour or whose image
+	is gone. The next sandbox of that shape builds it again.
+
+*image*
+	An old version of an image, which was kept for a sandbox that has ended since.
+
+*leftover*
+	The disks, drafts and saved state that a killed process or a power cut has left.
+
+*record*
+	Only with *--records*: the record of a run that ended over an hour ago, unless its sandbox is
+	paused. Its owner loses its status and the output of its commands.
+
+*--older-than* _TIME_ replaces the hour. A template that was used in the last minute always stays. One
+call removes up to 15000 things. The sizes leave out files that have another link, but not blocks that the
+file system shares between files.
+
+It never removes a snapshot, a paused sandbox, a task or an image that has a name. Root can remove anybody's
+with *sbxctl snapshot remove*, *stop*, *task remove* and *image remove*.
+
 # FILES
 
 /var/lib/sbx/api/storage/_ACCOUNT_.tasks
@@ -105,4 +156,4 @@ sbxctl, it counts against the tenant, but is never refused.
 
 # SEE ALSO
 
-*sbx*(7), *sbxctl*(1), *sbx.conf*(5), *sbx.snapshot*(5), *sbx.task*(7), *sbx-api*(8)
+*sbx*(7), *sbxctl*(1), *sbx.conf*(5), *sbx.snapshot*(5), *sbx.task*(7), *sbx.usage*(7), *sbx-api*(8)

@@ -26,6 +26,8 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl rollback* _NAME_ _SNAPSHOT_++
 *sbxctl fork* [_OPTIONS_] _NAME_++
 *sbxctl snapshot create*|*list*|*remove*|*export*|*import*|*extract* ...++
+*sbxctl storage*|*df*++
+*sbxctl prune* [*--dry-run*] [*--records*] [*--older-than* _TIME_]++
 *sbxctl task submit* [_OPTIONS_] *--* _COMMAND_...++
 *sbxctl task list*|*status*|*wait*|*cancel*|*remove* ...++
 *sbxctl key create*|*list*|*revoke* ...++
@@ -197,6 +199,10 @@ option. sbxctl's own messages go to standard error.
 *storage*
 	Shows how much the caller keeps on this host in snapshots, paused sandboxes and tasks, and the
 	limit; see *sbx.storage*(7). Root sees every user and every tenant of the API.
+
+*df*, *prune*
+	Show what takes the host's disk space, by owner and tenant, and free what nobody needs.
+	*sbx.storage*(7) describes both, with the options of *prune*.
 
 *task submit* _COMMAND_...
 	Queues a command for a fresh sandbox, and prints the task's id; see *sbx.task*(7).
@@ -672,6 +678,14 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 *storage*
 	An array of accounts. Each has *id*, *used_bytes*, *limit_bytes* unless there is no limit, and
 	*snapshots_bytes*, *paused_bytes*, *forks_bytes*, *running_bytes* and *tasks_bytes*.
+
+*df*
+	*size_bytes* and *free_bytes* of the file system, and *accounts*. Each account has the
+	members of *storage*, *user*, *total_bytes*, and if it is a tenant's, *tenant*. For root it
+	also has *disks_bytes* and *records_bytes*, and the answer has *kinds*, as in *sbx-disk*(8).
+
+*prune*
+	*dry_run*, *freed_bytes*, and *items*: each has *kind*, *path* and *bytes*.
 
 *pause*
 	*name*, *state* and *invocation*.

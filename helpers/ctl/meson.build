@@ -33,6 +33,7 @@ ctl = static_library(
         'verbs-port.c',
         'verbs-list.c',
         'verbs-process.c',
+        'verbs-prune.c',
         'verbs-sandbox.c',
         'verbs-snapshot.c',
         'verbs-status.c',
@@ -46,7 +47,7 @@ executable('sbxctl', link_whole: ctl, dependencies: [lib_client, sodium], instal
 # sbx-request is sbxctl with the verbs that call the API. See ONLY_IN_SBX_REQUEST in verb-table.h.
 executable(
     'sbx-request',
-    files('api-client.c', 'api-members.c', 'verbs-key.c', 'verbs-preview.c',
+    files('api-client.c', 'api-members.c', 'verbs-df.c', 'verbs-key.c', 'verbs-preview.c',
           'verbs-storage.c', 'verbs-task.c', 'verbs-worker.c'),
     link_whole: ctl,
     dependencies: [lib_service, curl],

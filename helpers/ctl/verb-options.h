@@ -44,6 +44,11 @@ struct Options {
     bool paused;
     bool scratch;
 
+    /* For prune: */
+    const char *older_than;
+    bool records;
+    bool dry_run;
+
     /* For the verbs that call the API or the broker: */
     json_t *api_values; /* The text of each option that only the API interprets, by the option's name. */
     bool metrics;

@@ -6,6 +6,7 @@
 #include "verbs-broker.h"
 #include "verbs-clone.h"
 #include "verbs-command.h"
+#include "verbs-df.h"
 #include "verbs-execution.h"
 #include "verbs-extract.h"
 #include "verbs-key.h"
@@ -13,6 +14,7 @@
 #include "verbs-port.h"
 #include "verbs-preview.h"
 #include "verbs-process.h"
+#include "verbs-prune.h"
 #include "verbs-sandbox.h"
 #include "verbs-snapshot.h"
 #include "verbs-status.h"
@@ -331,6 +333,21 @@ const Verb verbs[] = {
         .usage = "",
         .summary = "Show how much your snapshots and tasks take, and your limit",
         .example = "sbxctl storage",
+    },
+    {
+        .name = "df",
+        .run = verb_df,
+        .usage = "",
+        .summary = "Show what takes the host's disk space, by owner and tenant",
+        .example = "sudo sbxctl df",
+    },
+    {
+        .name = "prune",
+        .run = verb_prune,
+        .usage = "[OPTIONS]",
+        .summary = "Remove unused templates, old versions of images, and leftovers",
+        .example = "sudo sbxctl prune --dry-run",
+        .options = OPTIONS_PRUNE,
     },
     {
         .name = "task submit",

@@ -40,6 +40,7 @@ typedef enum OptionGroup {
     OPTIONS_REVOKE = 1 << 14,
     OPTIONS_REUSE = 1 << 26,
     OPTIONS_STOP = 1 << 27,
+    OPTIONS_PRUNE = 1 << 20,
     OPTIONS_TASK = 1 << 15,   /* A task's machine, workspace and scheduling. */
     OPTIONS_RIGHTS = 1 << 16, /* What a key for the API may do. */
     OPTIONS_STATE = 1 << 17,

@@ -62,6 +62,8 @@ int main(int argc, char **argv) {
     umask(022);
     if (argc == 2 && str_equal(argv[1], "sweep"))
         return sweep();
+    if (argc == 3 && str_equal(argv[1], "space"))
+        return jobs_survey_space(argv[2]) < 0 ? EXIT_SBX_FAILED : EXIT_SUCCESS;
     if (argc >= 2 && text_after(argv[1], "bake"))
         return bake_command(argc, argv);
     for (size_t i = 0; i < COUNT_OF(steps); i++)

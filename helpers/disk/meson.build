@@ -19,9 +19,10 @@ sbx_disk = executable(
         'verdict.c',
     ),
     # These run in a child, as the user sbx-reader.
-    files('capacity.c', 'filter-kill.c', 'limits-in-force.c',
+    files('capacity.c', 'filter-kill.c', 'limits-choice.c', 'limits-in-force.c',
           'planner-environment.c', 'planner-image.c', 'planner-sleep.c', 'planner-snapshot.c',
-          'planner-template.c', 'planner.c', 'release-report.c', 'surplus.c', 'template-report.c'),
+          'planner-template.c', 'planner.c', 'release-report.c', 'space-measure.c',
+          'space-survey.c', 'surplus.c', 'template-report.c'),
     dependencies: [lib_root, disk_surplus_runs],
     install: true,
     install_dir: libexec_dir,
@@ -30,7 +31,8 @@ root_programs += {
     'sbx-disk': {
         'executable': sbx_disk,
         'dependencies': lib_root,
-        'unprivileged': ['capacity_decide', 'filter_kill_find_call', 'limits_check_in_force', 'planner_run',
-                         'release_describe', 'surplus_find_runs', 'surplus_survey', 'template_describe'],
+        'unprivileged': ['capacity_decide', 'filter_kill_find_call', 'limits_check_in_force', 'limits_choose',
+                         'planner_run', 'release_describe', 'space_survey', 'surplus_find_runs', 'surplus_survey',
+                         'template_describe'],
     },
 }

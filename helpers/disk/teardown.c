@@ -8,6 +8,7 @@
 #include "reader.h"
 #include "run-store.h"
 #include "snapshot-store.h"
+#include "space-survey.h"
 #include "surplus.h"
 #include "template.h"
 #include "unit-limits.h"
@@ -50,18 +51,21 @@ static void release_image(const char *name) {
         (void)image_collect(SBX_IMAGES_DIR, SBX_JOBS_DIR);
 }
 
+static void remove_templates(const json_t *keys) {
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        const char *key = json_string_value(json_array_get(keys, i));
+        if (key && template_key_valid(key))
+            (void)remove_tree(AT_FDCWD, template_path(key).text);
+    }
+}
+
 static void remove_surplus(const char *invocation) {
     auto_json json_t *survey = NULL, *found = NULL;
     Error ignored = {0};
 
     if (reader_call(surplus_survey, (void *)invocation, &survey, &ignored) < 0)
         return;
-    const json_t *templates = json_object_get(survey, "templates");
-    for (size_t i = 0; i < json_array_size(templates); i++) {
-        const char *key = json_string_value(json_array_get(templates, i));
-        if (key && template_key_valid(key))
-            (void)remove_tree(AT_FDCWD, template_path(key).text);
-    }
+    remove_templates(json_object_get(survey, "templates"));
 
     uint64_t cost = json_get_number(survey, "run_cost", 0);
     uint64_t room = json_get_number(survey, "runs_room", UINT64_MAX);
@@ -118,4 +122,19 @@ int jobs_sweep(void) {
     snapshots_sweep();
     fd_close(&lock);
     return image_collect(SBX_IMAGES_DIR, SBX_JOBS_DIR);
+}
+
+int jobs_survey_space(char *request) {
+    auto_json json_t *survey = NULL;
+    Error error = {0};
+
+    int r = reader_call(space_survey, request, &survey, &error);
+    if (r < 0) {
+        say("%s", error.message);
+        return r;
+    }
+    remove_templates(json_object_get(survey, "templates"));
+    if (json_object_get(survey, "runs"))
+        runs_remove(SBX_RUNS_DIR, json_object_get(survey, "runs"));
+    return json_print(survey);
 }

@@ -5,3 +5,5 @@
 int job_tear_down(const char *name, const char *invocation);
 /* Removes what a power cut left behind, when no teardown ran. It is safe while other jobs run. */
 int jobs_sweep(void);
+/* Has space_survey() answer the request, removes what the answer names, and prints the answer. */
+int jobs_survey_space(char *request);

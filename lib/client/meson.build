@@ -23,6 +23,7 @@ layer_sources = files(
     'client-removal.c',
     'client-reuse.c',
     'client-snapshot.c',
+    'client-space.c',
     'client-storage.c',
     'client-tenancy.c',
     'client-usage.c',

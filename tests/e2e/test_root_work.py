@@ -47,7 +47,7 @@ def test_root_reads_no_configuration_and_bakes_nothing(name, job, drop_in, tmp_p
 
     calls = list(uids_by_call(trace))
     reader = pwd.getpwnam("sbx-reader").pw_uid
-    for file in ("/sbx.conf", f"/{name}.conf", "/variables", "/manifest.json"):
+    for file in ("/sbx.conf", f"/{name}.conf", "/variables", "/manifest.json", "/sbx@.service"):
         assert {uid for uid, call in calls if f'{file}"' in call} == {reader}, file
     (baker,) = {uid for uid, call in calls if '/sbx-bake"' in call}
     assert baker not in (None, 0, reader)

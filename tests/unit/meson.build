@@ -22,7 +22,7 @@ parts = {
 foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
                  'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'preview', 'processes', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
-                 'tree-files', 'tunnel', 'value', 'vmm']
+                 'tree-files', 'tunnel', 'usage', 'value', 'vmm']
     test(topic,
          executable('test-' + topic, 'test-@0@.c'.format(topic),
                     c_args: '-DTEST_DATA="@0@"'.format(meson.current_source_dir() / 'data'),

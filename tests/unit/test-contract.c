@@ -44,9 +44,9 @@ static void only_health_and_the_contract_are_open_to_anyone(void **state) {
     for (const Operation *each = contract_operations(&count), *end = each + count; each < end; each++) {
         assert_int_equal(each->access == ACCESS_ANYONE,
                          str_equal(each->id, "getHealth") || str_equal(each->id, "getContract"));
-        assert_int_equal(each->access == ACCESS_ROOT, text_after(each->path, "/v1/keys") ||
-                                                          text_after(each->path, "/v1/workers") ||
-                                                          text_after(each->path, "/v1/accounts"));
+        assert_int_equal(each->access == ACCESS_ROOT,
+                         text_after(each->path, "/v1/keys") || text_after(each->path, "/v1/workers") ||
+                             text_after(each->path, "/v1/lookups") || text_after(each->path, "/v1/accounts"));
         /* Only a key has rights and quotas for sandboxes and snapshots. */
         if (text_after(each->path, "/v1/sandboxes") || text_after(each->path, "/v1/snapshots"))
             assert_int_equal(each->access, ACCESS_KEY);
