@@ -8,7 +8,7 @@ sbx-net, sbx-net.socket, sbx-net.service - wire up the networks of sandboxes
 
 sbx-net.socket++
 sbx-net.service++
-*/usr/libexec/sbx/sbx-net up*|*down* _NAME_++
+*/usr/libexec/sbx/sbx-net up*|*reload*|*down* _NAME_++
 */usr/libexec/sbx/sbx-net keep*|*close*
 
 # DESCRIPTION
@@ -37,6 +37,20 @@ The kernel needs tun, veth, sch_tbf, and nftables with NAT.
 	. waits up to a minute for sbx-net.service to bring the host's end up.
 
 	If a step fails, sbx-net logs the event *refused*, and no VM starts.
+
+*reload* _NAME_
+	The *ExecReload=* of the same unit, with which *sbx-launch*(8) puts an update in force. It
+	takes the lists from the sandbox's machine.json, which only root can write, and:
+
+	. rewrites the plan that *sbx-proxy*(8) works from, and replaces the lists in the sandbox's
+	  filter in one transaction;
+	. waits up to 20 seconds for the proxy to reset the connections that the lists forbid;
+	. deletes the forbidden connections from the kernel's connection tracking, which cuts them
+	  off whatever the proxy does, and has their ends reset.
+
+	If a step fails, it puts an empty list in force in the same way, and succeeds. If it cannot
+	do that either, it fails, and sbx-launch stops the sandbox. Running *systemctl reload* by
+	hand changes nothing, except that it repeats an update that has failed.
 
 *down* _NAME_
 	An *ExecStopPost=* of the same unit. It deletes the veth pair at once. Otherwise the kernel
@@ -77,8 +91,8 @@ The unit runs one script as root, /usr/libexec/sbx/net-upgrade, before the servi
 it stops. It takes over the state of version 0.1, whose service ran as root. If the unit of version
 0.1 runs *close* as root, *close* runs that script to cut the sandboxes off.
 
-*up* and *down* start as root, but use that only to read the job's settings, to open the devices,
-files and sockets that they need, and to record a refusal. Their children do the work, as the user
+*up*, *reload* and *down* start as root, but use that only to read the job's settings, to open the
+devices, files and sockets that they need, and to record a refusal. Their children do the work, as the user
 sbx-net with CAP_NET_ADMIN alone. If that user does not exist, a sandbox with a network is refused
 as no_network; run *systemd-sysusers* to create it.
 

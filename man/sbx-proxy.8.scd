@@ -25,12 +25,13 @@ sbx-proxy is two processes in the sandbox's unit:
 	Runs in the sandbox's network namespace, and listens on 192.0.0.53. It has a private root
 	folder, and cannot open a file, make a Unix socket or change a firewall rule. The sandbox's
 	firewall lets it connect only to public addresses, and only on the ports that *Allow=* lists
-	for names.
+	for names. On an update, *sbx-net*(8) has it read the lists again.
 
 *The resolver*
 	Runs in the host's network namespace, and looks up the allowed names for the proxy. It
 	looks in /etc/hosts, and then asks the name servers of /etc/resolv.conf. A change to either
 	file takes effect at once. Only the name and the record type are sent to a name server.
+	It reads the sandbox's lists for each lookup, so an update does not depend on the proxy.
 
 	The resolver can read the files that every user can, but cannot write a file, run a program
 	or make a Unix socket. So it does not use nscd, or the modules of /etc/nsswitch.conf, and it

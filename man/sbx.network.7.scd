@@ -26,6 +26,9 @@ sbxctl run --allow @pypi -- pip install polars
 can send what it has read to anybody. A list does stop that, provided that the listed sites accept
 no uploads from strangers.
 
+*--deny* takes destinations away from either; see *DENY LISTS*. *sbxctl update* changes both lists
+while the sandbox runs; see *UPDATES*.
+
 The guest has the interface eth0, an IPv4 address from *AddressPool=*, and the name server
 192.0.0.53. It can send TCP, UDP and pings. Nothing can connect to it.
 
@@ -107,6 +110,9 @@ These presets stand for several entries, each on port 443:
 *@public* stands for everything that *--network public* reaches. Use it in a list that also opens a
 private range.
 
+*@none* stands for no entry. With *--allow @none*, a sandbox has a device that reaches nothing until
+an update opens something.
+
 # NAMES
 
 The guest's name server is *sbx-proxy*(8). It uses the host's /etc/hosts and the name servers of its
@@ -149,6 +155,82 @@ For UDP, QUIC, TLS with no server name, or HTTP/2 without TLS, list the address 
   can reach the other sites that it serves.
 - With \*._NAME_, the guest can make up names, and these are sent to the name servers of _NAME_.
 
+# DENY LISTS
+
+*--deny* and *Deny=* take a list of the same form as *Allow=*. *A denial always wins*, however
+exactly the destination is allowed. A deny list gives no network by itself, and anybody may set one.
+It gives no right to ask for more, either. It cannot be a default; the admin has *Block=*.
+
+```
+sbxctl run --network public --deny 203.0.113.0/24 -- python3 crawl.py
+sbxctl run --allow '*.example.org' --deny admin.example.org -- python3 sync.py
+```
+
+A denied *range* is closed, also to an allowed name that resolves into it. Without a port, its
+addresses are left out of DNS answers too.
+
+A denied *name* does not resolve, and is refused as the site of a TLS or HTTP connection, even at an
+address that an allowed name has resolved to. With a port, the name still resolves, and only that
+port is refused.
+
+Routed traffic is not inspected, so it cannot be held to a denied name. Therefore, *once any name is
+denied, public and @public reach the internet by name alone*, under the rules in *NAMES*. UDP, pings
+and addresses that were not looked up are then refused, and a protocol other than TLS and HTTP needs
+an entry with its port. A range that you list yourself is still routed, with every site in it.
+
+A server may answer to other names than the one that is denied. To close a server for certain, deny
+its addresses.
+
+## Lists in which an allowed entry wins
+
+Some interfaces, such as *IPAddressAllow=* and *IPAddressDeny=* of systemd, reach everything that is
+not denied, and let an allowed entry win over a denied range. Two such lists translate as follows:
+
+- If they deny 0.0.0.0/0, pass the allowed entries as *Allow=*, or @none if there is none. Leave
+  *Deny=* empty.
+- Otherwise, use *Network=public*. Pass as *Deny=* what is left of the denied ranges once the allowed
+  ranges are taken out.
+
+# UPDATES
+
+This installs a package, closes the network, and then runs code that can send nothing out:
+
+```
+box=$(sbxctl create --allow @pypi)
+sbxctl exec "$box" -- pip install polars
+sbxctl update --network none "$box"
+sbxctl exec "$box" -- python3 untrusted.py
+```
+
+*--allow* or *--network* replaces what is allowed, and *--deny* replaces the deny list. The one that
+is left out stays. *--deny @none* empties the deny list. *--network none* leaves the guest a device
+that reaches nothing, which status shows as listed. A sandbox that was started with no device cannot
+gain one.
+
+An update needs the rights that the sandbox's owner would need to start it with the new list, even
+if root asks for it. Closing the network, or only adding denials, needs no right. A change to *Block=*
+or *Unblock=* since the sandbox started does not reach its own filter.
+
+When the update returns, what it took away is closed:
+
+- Open connections to it carry nothing more, whether they were routed or relayed. Both ends of a TCP
+  connection are sent a reset. For UDP and pings, the next packet is refused.
+- Its names no longer resolve. The guest does not get the answer to a lookup that was under way.
+- Every later pause, sleep, snapshot and fork has the new lists, and a rollback keeps them. A
+  snapshot that was made earlier still starts new sandboxes with the lists that it was made with.
+
+Connections that the new lists allow in the same way go on. The exception is a relayed HTTP
+connection that has named several sites, which any update resets.
+
+A sandbox that sleeps is woken first, and runs with its old lists until the update returns. One that
+was paused by hand must be resumed first. So update a sandbox before you pause it.
+
+An update that is refused changes nothing. If one fails half way, the sandbox is left able to reach
+nothing, and the update fails as no_network. Repeat it then: the new lists are already the ones that
+a resume or a clone would get. If even closing the network fails, the sandbox is stopped.
+
+The journal's *updated* record has the new lists.
+
 # LIMITS
 
 *Bandwidth*
@@ -182,8 +264,8 @@ For UDP, QUIC, TLS with no server name, or HTTP/2 without TLS, list the address 
 	The head of an HTTP request may be 32K, and a ClientHello 16K.
 
 *Lists*
-	*Allow=* may have 8K of text, and each list in *sbx.conf*(5) 32K. Each may have 4096
-	entries.
+	*Allow=* may have 8K of text, *Deny=* 6K, and each list in *sbx.conf*(5) 32K. Each may
+	have 4096 entries.
 
 # REFUSALS
 
@@ -192,6 +274,9 @@ destinations that it was refused. Each has a count, and one of these reasons:
 
 *unlisted*
 	The name, address or port is not in the list.
+
+*denied*
+	The name, or the address that it resolves to, is in the deny list.
 
 *blocked*
 	The address is closed or private.
@@ -229,13 +314,14 @@ share their refusals.
 
 # CLONES
 
-A snapshot, a fork and a paused sandbox keep their *Network=*, *Allow=* and *NetworkBandwidth=*.
-Each start checks these against the host's current settings, and gets a new address. The list in an
+A snapshot, a fork and a paused sandbox keep their *Network=*, *Allow=*, *Deny=* and
+*NetworkBandwidth=*. Each start checks these against the host's current settings, and gets a new address. The list in an
 imported snapshot is checked as if an ordinary user had asked for it, even if root imported it.
 
 With *--from*, you can replace the saved list by giving *--allow* or *--network*. But the network
 device cannot be added or removed. If the snapshot has no device, asking for a network is refused.
-If it has one, *--network none* leaves a device that reaches nothing.
+If it has one, *--network none* leaves a device that reaches nothing. The saved deny list always
+stays, and *--deny* adds to it.
 
 Open connections and resolved addresses do not survive a pause, and do not pass to a clone. If a
 program has cached an address, its connections are refused until the name is looked up again.

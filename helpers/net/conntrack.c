@@ -1,6 +1,4 @@
-/* Removes the connections of jobs that have ended. The host tracks an open TCP connection for days after its
- * guest was killed. One job after another could fill the table that way, and the next job with the same
- * address would inherit the connections. */
+/* Lists and deletes tracked connections, over netlink. */
 #include "conntrack.h"
 
 #include <arpa/inet.h>
@@ -8,6 +6,7 @@
 #include "host-survey.h"
 #include "subnet.h"
 
+#include <linux/netfilter/nf_conntrack_tcp.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_conntrack.h>
 
@@ -15,10 +14,15 @@
 #define FILTER_BY_SOURCE 1U
 
 typedef struct Search {
-    Range sources;
-    const Buffer *spared;
+    ConnectionTest test;
+    void *userdata;
     Netlink deleter;
 } Search;
+
+typedef struct EndedJobs {
+    Range sources;
+    const Buffer *spared;
+} EndedJobs;
 
 static void copy_attribute(struct nlmsghdr *request, const struct nlattr *attribute) {
     if (attribute)
@@ -26,23 +30,47 @@ static void copy_attribute(struct nlmsghdr *request, const struct nlattr *attrib
                      mnl_attr_get_payload(attribute));
 }
 
+static const struct nlattr *attribute_of(const struct nlmsghdr *message, uint16_t type) {
+    return netlink_attribute(message, sizeof(struct nfgenmsg), type);
+}
+
+static uint32_t address_in(const struct nlattr *tuple, uint16_t type) {
+    return ntohl(netlink_u32(netlink_nested(netlink_nested(tuple, CTA_TUPLE_IP), type)));
+}
+
+static uint16_t port_in(const struct nlattr *tuple, uint16_t type) {
+    const struct nlattr *port = netlink_nested(netlink_nested(tuple, CTA_TUPLE_PROTO), type);
+
+    return port ? ntohs(mnl_attr_get_u16(port)) : 0;
+}
+
+static bool is_open_tcp(const struct nlmsghdr *message) {
+    const struct nlattr *tcp = netlink_nested(attribute_of(message, CTA_PROTOINFO), CTA_PROTOINFO_TCP);
+    const struct nlattr *attribute = netlink_nested(tcp, CTA_PROTOINFO_TCP_STATE);
+
+    uint8_t state = attribute ? mnl_attr_get_u8(attribute) : TCP_CONNTRACK_NONE;
+    return state >= TCP_CONNTRACK_ESTABLISHED && state <= TCP_CONNTRACK_CLOSE_WAIT;
+}
+
 static int on_entry(const struct nlmsghdr *message, void *userdata) {
-    const struct nlattr *tuple = netlink_attribute(message, sizeof(struct nfgenmsg), CTA_TUPLE_ORIG);
-    const struct nlattr *addresses = netlink_nested(tuple, CTA_TUPLE_IP);
-    uint32_t source = ntohl(netlink_u32(netlink_nested(addresses, CTA_IP_V4_SRC)));
+    const struct nlattr *tuple = attribute_of(message, CTA_TUPLE_ORIG);
+    const TrackedConnection connection = {
+        .source = address_in(tuple, CTA_IP_V4_SRC),
+        .destination = address_in(tuple, CTA_IP_V4_DST),
+        .source_port = port_in(tuple, CTA_PROTO_SRC_PORT),
+        .destination_port = port_in(tuple, CTA_PROTO_DST_PORT),
+        .answered_by = address_in(attribute_of(message, CTA_TUPLE_REPLY), CTA_IP_V4_SRC),
+        .is_open_tcp = is_open_tcp(message),
+    };
     Search *search = userdata;
 
-    /* This check also skips an entry without a tuple. A request to delete that would empty the whole table.
-     */
-    if (!range_contains(search->sources, (Range){source, 32}))
+    /* A request to delete an entry without a tuple would empty the whole table. */
+    if (!tuple || !search->test(&connection, search->userdata))
         return MNL_CB_OK;
-    DEVICE_EACH (device, search->spared)
-        if (range_contains((Range){device->subnet, SUBNET_PREFIX}, (Range){source, 32}))
-            return MNL_CB_OK;
     struct nlmsghdr *request =
         netlink_begin_netfilter(&search->deleter, NFNL_SUBSYS_CTNETLINK, IPCTNL_MSG_CT_DELETE, 0, 0);
     copy_attribute(request, tuple);
-    copy_attribute(request, netlink_attribute(message, sizeof(struct nfgenmsg), CTA_ZONE));
+    copy_attribute(request, attribute_of(message, CTA_ZONE));
     (void)netlink_finish(&search->deleter, NULL, NULL);
     return MNL_CB_OK;
 }
@@ -60,24 +88,14 @@ static void put_filter(struct nlmsghdr *request, uint32_t source) {
     mnl_attr_nest_end(request, filter);
 }
 
-/* `only` is the one source address to look at, or 0 for all. */
-static int search_table(Netlink *lister, Search *search, uint32_t only) {
-    struct nlmsghdr *request =
-        netlink_begin_netfilter(lister, NFNL_SUBSYS_CTNETLINK, IPCTNL_MSG_CT_GET, NLM_F_DUMP, 0);
-
-    if (only)
-        put_filter(request, only);
-    int r = netlink_finish(lister, on_entry, search);
-    return MIN(r, 0);
-}
-
 static void search_done(Search *search) {
     netlink_close(&search->deleter);
 }
 
-int conntrack_forget(Range sources, const Buffer *spared_devices) {
+/* `only` is the one source address to look at, or 0 for all. */
+static int search_table(ConnectionTest test, void *userdata, uint32_t only) {
     auto_netlink Netlink lister = {0};
-    ON_EXIT(search_done) Search search = {sources, spared_devices};
+    ON_EXIT(search_done) Search search = {test, userdata};
 
     int r = netlink_open(&lister, NETLINK_NETFILTER, 0);
     if (r < 0)
@@ -85,12 +103,39 @@ int conntrack_forget(Range sources, const Buffer *spared_devices) {
     r = netlink_open(&search.deleter, NETLINK_NETFILTER, 0);
     if (r < 0)
         return r;
+    struct nlmsghdr *request =
+        netlink_begin_netfilter(&lister, NFNL_SUBSYS_CTNETLINK, IPCTNL_MSG_CT_GET, NLM_F_DUMP, 0);
+    if (only)
+        put_filter(request, only);
+    r = netlink_finish(&lister, on_entry, &search);
+    return MIN(r, 0);
+}
+
+int conntrack_delete_if(ConnectionTest test, void *userdata) {
+    return search_table(test, userdata, 0);
+}
+
+static bool is_from_ended_job(const TrackedConnection *connection, void *userdata) {
+    const EndedJobs *ended = userdata;
+    Range source = {connection->source, 32};
+
+    DEVICE_EACH (device, ended->spared)
+        if (range_contains((Range){device->subnet, SUBNET_PREFIX}, source))
+            return false;
+    return range_contains(ended->sources, source);
+}
+
+/* The host tracks an open TCP connection for days after its guest was killed. One job after another could
+ * fill the table that way, and the next job with the same address would inherit the connections. */
+int conntrack_forget(Range sources, const Buffer *spared_devices) {
+    EndedJobs ended = {sources, spared_devices};
+
     if (sources.prefix != SUBNET_PREFIX)
-        return search_table(&lister, &search, 0);
+        return search_table(is_from_ended_job, &ended, 0);
 
     /* One job has only two addresses that connect out: its proxy's and its guest's. */
-    r = search_table(&lister, &search, subnet_gateway(sources.address));
+    int r = search_table(is_from_ended_job, &ended, subnet_gateway(sources.address));
     if (r < 0)
         return r;
-    return search_table(&lister, &search, subnet_guest(sources.address));
+    return search_table(is_from_ended_job, &ended, subnet_guest(sources.address));
 }

@@ -1,5 +1,6 @@
-/* The root part of `sbx-net up` and `down`. Root reads the job's spec, opens what only root can open, and
- * records a refusal. Children that run as the user sbx-net do the work, in job-wiring.c and net-request.c. */
+/* The root part of `sbx-net up`, `reload` and `down`. Root reads the job's spec, opens what only root can
+ * open, and records a refusal. Children that run as the user sbx-net do the work, in job-wiring.c,
+ * job-update.c and net-request.c. */
 #include "job-hooks.h"
 
 #include <net/if.h>
@@ -12,6 +13,7 @@
 #include "file.h"
 #include "forwarding.h"
 #include "host-namespace.h"
+#include "job-update.h"
 #include "job-wiring.h"
 #include "journal.h"
 #include "net-request.h"
@@ -34,15 +36,23 @@ static int await_service(NetUser user, Error *error) {
     }
 }
 
-/* A socket stays in the network namespace in which it was made. */
-static int open_routing_socket_in(int namespace, int own_namespace) {
-    if (setns(namespace, CLONE_NEWNET) < 0)
-        return -errno;
-    int fd = posix_result(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+/* This fails in the host's namespace, where a device of the uplink's name is not the job's. */
+static int open_namespaces(Wiring *wiring, Error *error) {
+    auto_close int host_namespace = network_open_host(error);
+    if (host_namespace < 0)
+        return host_namespace;
+    wiring->own_namespace = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (wiring->own_namespace < 0)
+        return error_system(error, errno, "cannot open the job's network namespace");
+
+    /* A socket stays in the network namespace in which it was made. */
+    if (setns(host_namespace, CLONE_NEWNET) < 0)
+        return error_system(error, errno, "cannot enter the host's network namespace");
+    wiring->host_routing = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     /* If this process stayed in the host's namespace, the job's rules and sysctls would go to the host. */
-    if (setns(own_namespace, CLONE_NEWNET) < 0)
+    if (setns(wiring->own_namespace, CLONE_NEWNET) < 0)
         abort();
-    return fd;
+    return 0;
 }
 
 static int create_job_file(const char *name, const char *file, uid_t owner, gid_t group, mode_t mode) {
@@ -59,22 +69,15 @@ static int create_job_file(const char *name, const char *file, uid_t owner, gid_
 static int open_descriptors(Wiring *wiring, NetUser user, Error *error) {
     const Slot *slot = &wiring->spec->slot;
 
-    auto_close int host_namespace = network_open_host(error);
-    if (host_namespace < 0)
-        return host_namespace;
+    int r = open_namespaces(wiring, error);
+    if (r < 0)
+        return r;
     wiring->tun = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
     if (wiring->tun < 0)
         return error_system(error, errno, "cannot make a TAP device with /dev/net/tun");
     /* A template has the TAP device, so that its guest has a network card, but nothing behind it. */
     if (job_is_template(slot->name))
         return 0;
-
-    wiring->own_namespace = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-    if (wiring->own_namespace < 0)
-        return error_system(error, errno, "cannot open the job's network namespace");
-    wiring->host_routing = open_routing_socket_in(host_namespace, wiring->own_namespace);
-    if (wiring->host_routing < 0)
-        return error_system(error, wiring->host_routing, "cannot enter the host's network namespace");
 
     /* The supervisor and the proxy read the plan through their group, once they have given up root. */
     wiring->plan_file = create_job_file(slot->name, JOB_NETWORK, 0, slot_supervisor_uid(slot), 0640);
@@ -101,7 +104,7 @@ static void close_descriptors(Wiring *wiring) {
 
 static int set_up(const char *name, Error *error) {
     ON_EXIT(spec_done) Spec spec = {0};
-    ON_EXIT(close_descriptors) Wiring wiring = WIRING_INIT(&spec);
+    ON_EXIT(close_descriptors) Wiring wiring = WIRING_INIT(name, &spec);
     NetUser user;
 
     int r = spec_read(name, &spec);
@@ -138,36 +141,38 @@ int job_network_up(const char *name, const char *invocation) {
     return r;
 }
 
-static int take_down(Error *error) {
-    NetUser user;
+/* Runs a step for a job whose network exists, and logs its failure. */
+static int change_network(const char *name, NetStep step, NetUser *ret_user) {
+    ON_EXIT(close_descriptors) Wiring wiring = WIRING_INIT(name, NULL);
+    Error error = {0};
 
-    /* This refuses to go on in the host's namespace, where a device of the uplink's name is not the job's. */
-    int host_namespace = network_open_host(error);
-    if (host_namespace < 0)
-        return host_namespace;
-    close(host_namespace);
-
-    int r = net_user_find(&user, error);
+    journal_set_job(name);
+    wiring.plan_file = open(job_path(SBX_JOBS_DIR, name, JOB_NETWORK).text, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    int r = open_namespaces(&wiring, &error);
+    if (r >= 0)
+        r = net_user_find(ret_user, &error);
+    if (r >= 0)
+        r = net_user_run(*ret_user, CAPABILITY(CAP_NET_ADMIN), step, &wiring, &error);
     if (r < 0)
-        return r;
-    r = net_user_run(user, CAPABILITY(CAP_NET_ADMIN), job_unwire, NULL, error);
+        journal_log(EVENT_WARNING, LOG_ERR, NULL, "%s", error.message);
+    return r;
+}
+
+int job_network_reload(const char *name) {
+    return change_network(name, job_update, &(NetUser){0});
+}
+
+/* The veth pair would also go with the job's namespace, but only some time after the unit has stopped. */
+int job_network_down(const char *name) {
+    NetUser user = {0};
+
+    if (if_nametoindex(NETWORK_UPLINK) == 0)
+        return 0;
+    int r = change_network(name, job_unwire, &user);
     if (r < 0)
         return r;
     /* A stopped service has nothing to take down, and during a shutdown systemd would not start it. */
     if (access(FORWARDING_STATE, F_OK) == 0 || access(FORWARDING_STATE_OF_0_1, F_OK) == 0)
         (void)await_service(user, &(Error){0});
     return 0;
-}
-
-/* The veth pair would also go with the job's namespace, but only some time after the unit has stopped. */
-int job_network_down(const char *name) {
-    Error error = {0};
-
-    if (if_nametoindex(NETWORK_UPLINK) == 0)
-        return 0;
-    journal_set_job(name);
-    int r = take_down(&error);
-    if (r < 0)
-        journal_log(EVENT_WARNING, LOG_ERR, NULL, "%s", error.message);
-    return r;
 }

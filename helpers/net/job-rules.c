@@ -1,6 +1,9 @@
 /* The firewall table in a job's namespace, which a flush on the host does not reach. It decides all that the
  * job may do. A guest's packet is routed if a range allows it. If only a name allows it, it is steered to the
- * proxy. */
+ * proxy.
+ *
+ * All that follows from Allow= and Deny= is in the three chains of add_lists(), which an update replaces. A
+ * later release updates this one's tables, so those chains, and the names that they use, must stay. */
 #include "job-rules.h"
 
 #include "ruleset.h"
@@ -11,12 +14,16 @@
 /* How many refusals of each kind are logged in a second. Further packets are refused without being logged. */
 #define REFUSALS_LOGGED 200
 #define RESOLVED_MAX 16384
+#define ENDED_MAX 131072
+/* These match a packet of a connection in ENDED_SET, on its way to the server and on its way to the guest. */
+#define ENDED_OUTWARD "ip daddr . tcp dport . tcp sport @" ENDED_SET
+#define ENDED_INWARD "ip saddr . tcp sport . tcp dport @" ENDED_SET
 
 /* Adds a chain as_KIND for each kind of refusal. It logs the packet for the supervisor, and refuses it. A
  * packet with a forged source gets no answer. */
 static void add_refusals(Ruleset *rules) {
-    static const RefusalKind kinds[] = {REFUSAL_UNLISTED, REFUSAL_BLOCKED, REFUSAL_PROTOCOL,
-                                        REFUSAL_CONNECTIONS, REFUSAL_FORGED};
+    static const RefusalKind kinds[] = {REFUSAL_UNLISTED,    REFUSAL_BLOCKED, REFUSAL_PROTOCOL,
+                                        REFUSAL_CONNECTIONS, REFUSAL_FORGED,  REFUSAL_DENIED};
 
     for (const RefusalKind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
         ruleset_add(rules,
@@ -47,40 +54,87 @@ static void add_ranges(Ruleset *rules, const Policy *policy, bool private, const
     }
 }
 
-/* Adds the set of the ports on which any name is allowed. */
-static void add_name_ports(Ruleset *rules, const Policy *policy) {
-    bool has_elements = false;
-
-    ruleset_add(rules, "set name_ports { type inet_service; flags interval; auto-merge;");
-    DESTINATION_EACH (entry, &policy->allowed) {
+static void add_denied_ranges(Ruleset *rules, const Policy *policy, const char *verdict) {
+    DESTINATION_EACH (entry, &policy->denied)
         if (entry->kind == DESTINATION_RANGE)
-            continue;
-        if (!has_elements)
-            ruleset_add(rules, "elements = {");
-        has_elements = true;
-        if (entry->first_port == entry->last_port)
-            ruleset_add(rules, "%u,", entry->first_port);
-        else
-            ruleset_add(rules, "%u-%u,", entry->first_port, entry->last_port);
+            add_range(rules, entry, verdict);
+}
+
+/* Adds a rule for each stretch of ports on which any name is allowed. It matches TCP to the addresses that
+ * allowed names have resolved to. */
+static void add_name_ports(Ruleset *rules, const Policy *policy, const char *verdict) {
+    /* The last element stays false, and so ends the last stretch. */
+    bool is_open[UINT16_MAX + 2] = {0};
+
+    DESTINATION_EACH (entry, &policy->allowed)
+        if (entry->kind != DESTINATION_RANGE)
+            memset(is_open + entry->first_port, true, entry->last_port - entry->first_port + 1U);
+
+    for (unsigned port = 0; port <= UINT16_MAX; port++) {
+        unsigned first = port;
+        while (is_open[port])
+            port++;
+        if (port > first)
+            ruleset_add(rules, "tcp dport >= %u tcp dport <= %u ip daddr @resolved %s", first, port - 1,
+                        verdict);
     }
-    if (has_elements)
-        ruleset_add(rules, "}");
+}
+
+/* Steers a connection to the proxy if an allowed name has resolved to its address, and no range allows or
+ * denies it. */
+static void add_steering_list(Ruleset *rules, const Policy *policy) {
+    ruleset_add(rules, "chain steering_list {");
+    add_denied_ranges(rules, policy, "accept");
+    add_ranges(rules, policy, true, "accept");
+    add_ranges(rules, policy, false, "accept");
+    add_name_ports(rules, policy, "goto to_proxy");
     ruleset_add(rules, "}");
 }
 
-/* Steers a connection to the proxy if an allowed name has resolved to its address, and no range allows it. */
-static void add_steering(Ruleset *rules, const Policy *policy) {
-    ruleset_add(rules, "set resolved { type ipv4_addr; flags dynamic, timeout; timeout 1h; size %d; }",
-                RESOLVED_MAX);
-    add_name_ports(rules, policy);
+/* The order matters: a denial wins, and only an entry that names a private range opens that. */
+static void add_guest_list(Ruleset *rules, const Policy *policy) {
+    ruleset_add(rules, "chain guest_list {");
+    add_denied_ranges(rules, policy, "goto as_denied");
+    add_ranges(rules, policy, true, "goto admit");
+    ruleset_add(rules, "ip daddr @private ip daddr != @unblocked goto as_blocked");
+    add_ranges(rules, policy, false, "goto admit");
+    ruleset_add(rules, "goto as_unlisted\n}");
+}
 
-    ruleset_add(rules, "chain steer { type nat hook prerouting priority dstnat;");
-    add_ranges(rules, policy, true, "accept");
-    add_ranges(rules, policy, false, "accept");
+static void add_proxy_list(Ruleset *rules, const Policy *policy) {
+    ruleset_add(rules, "chain proxy_list {");
+    add_denied_ranges(rules, policy, "drop");
+    add_name_ports(rules, policy, "accept");
+    ruleset_add(rules, "}");
+}
+
+static void add_lists(Ruleset *rules, const Policy *policy) {
+    add_steering_list(rules, policy);
+    add_guest_list(rules, policy);
+    add_proxy_list(rules, policy);
+}
+
+static void add_steering(Ruleset *rules) {
     ruleset_add(rules,
-                FROM_GUEST " ip daddr @resolved tcp dport @name_ports update @resolved { ip daddr } "
-                           "dnat ip to " PROXY_ADDRESS_TEXT ":%d\n}",
-                NETWORK_RELAY_PORT);
+                "set resolved { type ipv4_addr; flags dynamic, timeout; timeout 1h; size %d; }\n"
+                "chain to_proxy {\n"
+                "meta l4proto tcp update @resolved { ip daddr } dnat ip to " PROXY_ADDRESS_TEXT ":%d\n"
+                "}\n"
+                "chain steer { type nat hook prerouting priority dstnat;\n" FROM_GUEST " goto steering_list\n"
+                "}",
+                RESOLVED_MAX, NETWORK_RELAY_PORT);
+}
+
+/* The packets with which sbx-net has a connection reset are not tracked, or they would revive it. See
+ * job-connections.c. */
+static void add_ended(Ruleset *rules) {
+    ruleset_add(rules,
+                "set " ENDED_SET " { type ipv4_addr . inet_service . inet_service;\n"
+                "flags timeout; timeout 15m; size %d; }\n"
+                "chain provoke { type filter hook output priority raw;\n"
+                "meta skuid %u oifname != \"lo\" notrack\n"
+                "}",
+                ENDED_MAX, getuid());
 }
 
 /* Limits closed connections. They do not count against MaxConnections=, but each further packet keeps one
@@ -129,19 +183,18 @@ static void add_arrival(Ruleset *rules, const NetworkPlan *plan) {
                 NEW_CONNECTIONS, plan->connections_max + NEW_CONNECTIONS);
 }
 
-/* The order matters: nothing opens a closed range, and only an entry that names a private range opens that.
- */
-static void add_forward(Ruleset *rules, const Policy *policy) {
+/* Nothing opens a closed range, so that is checked before the job's lists. */
+static void add_forward(Ruleset *rules) {
     ruleset_add(rules, "chain forward { type filter hook forward priority filter; policy drop;\n"
                        "ct state established accept\n" TO_GUEST " ct state related accept\n"
+                       "ct state invalid " FROM_GUEST " " ENDED_OUTWARD " goto refuse\n"
+                       "ct state invalid " TO_GUEST " " ENDED_INWARD " goto refuse\n"
                        "ct state != new drop\n" TO_GUEST " goto refuse\n"
                        "icmp type != echo-request drop\n"
                        "iifname != \"" NETWORK_TAP "\" drop\n"
-                       "ip daddr @closed goto as_blocked");
-    add_ranges(rules, policy, true, "goto admit");
-    ruleset_add(rules, "ip daddr @private ip daddr != @unblocked goto as_blocked");
-    add_ranges(rules, policy, false, "goto admit");
-    ruleset_add(rules, "goto as_unlisted\n}");
+                       "ip daddr @closed goto as_blocked\n"
+                       "goto guest_list\n"
+                       "}");
 }
 
 /* Filters what reaches the proxy and what it sends. The proxy parses the guest's bytes and may be taken over,
@@ -152,6 +205,7 @@ static void add_proxy(Ruleset *rules, uid_t uid) {
                 "ct state established accept\n"
                 "iifname != \"" NETWORK_TAP "\" ct state related accept\n"
                 "ct state invalid, related drop\n"
+                "iifname \"lo\" tcp dport %4$d accept\n"
                 "iifname != \"" NETWORK_TAP "\" goto refuse\n"
                 "ct state untracked accept\n"
                 "ct status dnat goto admit\n"
@@ -160,13 +214,15 @@ static void add_proxy(Ruleset *rules, uid_t uid) {
                 "}\n"
                 "chain output { type filter hook output priority filter; policy drop;\n"
                 "ct state established, related accept\n" TO_GUEST " ct state != new accept\n"
+                "meta skuid %5$u accept\n"
+                "tcp flags rst " ENDED_OUTWARD " accept\n"
                 "meta skuid != %2$u drop\n"
                 "ip daddr @closed drop\n"
                 "ip daddr @private ip daddr != @unblocked drop\n"
                 "udp dport %3$d update @resolved { ip daddr } drop\n"
-                "ip daddr @resolved tcp dport @name_ports accept\n"
+                "goto proxy_list\n"
                 "}",
-                NETWORK_DNS_PORT, uid, NETWORK_STEER_PORT);
+                NETWORK_DNS_PORT, uid, NETWORK_STEER_PORT, NETWORK_RELOAD_PORT, getuid());
 }
 
 char *job_rules(const NetworkPlan *plan, uid_t proxy_uid) {
@@ -179,9 +235,25 @@ char *job_rules(const NetworkPlan *plan, uid_t proxy_uid) {
     add_refusals(&rules);
     add_closing(&rules, plan);
     add_arrival(&rules, plan);
-    add_steering(&rules, &plan->policy);
-    add_forward(&rules, &plan->policy);
+    add_steering(&rules);
+    add_ended(&rules);
+    add_lists(&rules, &plan->policy);
+    add_forward(&rules);
     add_proxy(&rules, proxy_uid);
+    ruleset_add(&rules, "}");
+    return ruleset_finish(&rules);
+}
+
+char *job_rules_update(const Policy *policy) {
+    Ruleset rules = {0};
+
+    if (ruleset_begin(&rules) < 0)
+        return NULL;
+    ruleset_add(&rules, "flush chain " TABLE " steering_list\n"
+                        "flush chain " TABLE " guest_list\n"
+                        "flush chain " TABLE " proxy_list\n"
+                        "table " TABLE " {");
+    add_lists(&rules, policy);
     ruleset_add(&rules, "}");
     return ruleset_finish(&rules);
 }

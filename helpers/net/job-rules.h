@@ -11,5 +11,11 @@
  * It is shorter than the timeout of any open state, which is how a rule recognizes a closed connection. */
 #define TIME_WAIT_SECONDS "25"
 
-/* Returns the table's text, or NULL if memory ran out. */
+/* The TCP connections that an update has ended, each as the server's address, its port and the guest's port.
+ * The filter answers their packets with a reset. */
+#define ENDED_SET "ended"
+
+/* Both return NULL if memory ran out. The first gives the table's text. Call it as the user sbx-net. */
 char *job_rules(const NetworkPlan *plan, uid_t proxy_uid);
+/* Gives the commands that replace the job's two lists in that table, and leave its counters as they are. */
+char *job_rules_update(const Policy *policy);

@@ -28,17 +28,13 @@ static const struct {
     {"/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_time_wait", TIME_WAIT_SECONDS},
     /* The proxy binds the port for DNS after it has given up root. Nothing else here can bind a port. */
     {"/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"},
+    /* The kernel would not forward a packet that it can match to a socket here. Such a socket exists for a
+     * moment when an update ends a connection; see job-connections.c. */
+    {"/proc/sys/net/ipv4/ip_early_demux", "0"},
     /* The proxy's sockets count against the unit's memory, and would each grow to several megabytes. */
     {"/proc/sys/net/ipv4/tcp_rmem", "4096 131072 1048576"},
     {"/proc/sys/net/ipv4/tcp_wmem", "4096 16384 524288"},
 };
-
-static bool opens_private(const Policy *policy) {
-    DESTINATION_EACH (entry, &policy->allowed)
-        if (policy_opens_private(policy, entry))
-            return true;
-    return false;
-}
 
 /* Returns AddressPool=, once it is known not to overlap the host's routes. Closes the host's own addresses
  * in the policy. */
@@ -67,7 +63,7 @@ static int take_subnet(const Wiring *wiring, NetworkPlan *plan, Error *error) {
         return r;
 
     uint32_t count = UINT32_C(1) << (SUBNET_PREFIX - pool.prefix);
-    bool opened = opens_private(&plan->policy);
+    bool opened = policy_opens_any_private(&plan->policy);
     for (uint32_t i = 0; i < count; i++) {
         /* Each job has two uids of its own, so a search that starts from them nearly always ends at once. */
         uint32_t number = (slot->vmm_uid / 2 + i) % count;
@@ -167,6 +163,7 @@ static int connect_to_host(const Wiring *wiring, Error *error) {
 
     plan.bandwidth = vmm_machine(&spec->settings, 0).network_bandwidth;
     plan.connections_max = (unsigned)spec->settings.of[KEY_MAX_CONNECTIONS].number;
+    plan.settings = network_to_json(&spec->settings);
     int r = policy_load(&spec->settings, &plan.policy, error);
     if (r < 0)
         return r;

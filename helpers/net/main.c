@@ -1,12 +1,12 @@
 /* sbx-net builds the networks of jobs. It reads the admin's settings, a job's list of destinations and the
  * kernel's state, and never interprets a byte that a guest wrote.
  *
- * `up` and `down` run in a job's unit. They wire that unit's network namespace, with all of the job's
- * filters, and leave the host's end of the link down. `keep` and `close` run in sbx-net.service, the network
- * service. It owns the host's firewall table, and brings a link up only while that table is in force. So a
- * failure anywhere leaves a guest with less access, and never with more.
+ * `up`, `reload` and `down` run in a job's unit. They wire that unit's network namespace, with all of the
+ * job's filters, and leave the host's end of the link down. `keep` and `close` run in sbx-net.service, the
+ * network service. It owns the host's firewall table, and brings a link up only while that table is in force.
+ * So a failure anywhere leaves a guest with less access, and never with more.
  *
- * The network service never runs as root. `up` and `down` start as root; job-hooks.c says what for. */
+ * The network service never runs as root. The other three start as root; job-hooks.c says what for. */
 #include "file.h"
 #include "job-hooks.h"
 #include "net-service.h"
@@ -23,6 +23,8 @@ static int dispatch(int argc, char **argv) {
 
     if (in_unit && argc == 3 && str_equal(argv[1], "up"))
         return job_network_up(argv[2], invocation);
+    if (in_unit && argc == 3 && str_equal(argv[1], "reload"))
+        return job_network_reload(argv[2]);
     if (in_unit && argc == 3 && str_equal(argv[1], "down"))
         return job_network_down(argv[2]);
     if (in_unit && argc == 2 && geteuid() != 0)

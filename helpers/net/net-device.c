@@ -43,13 +43,17 @@ static void put_end(struct nlmsghdr *request, const char *name, uint32_t subnet)
     put_hardware_address(request, subnet);
 }
 
+static void name_link(uint32_t subnet, char ret[static IF_NAMESIZE]) {
+    snprintf(ret, IF_NAMESIZE, NETWORK_LINK_PREFIX "%08" PRIx32, subnet);
+}
+
 int device_make_link(Netlink *host, uint32_t subnet, int namespace, bool opened, const char *alias) {
     const struct ifinfomsg head = {.ifi_flags = IFF_NOARP, .ifi_change = IFF_NOARP};
     struct nlmsghdr *request =
         netlink_begin(host, RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, &head, sizeof head);
     char name[IF_NAMESIZE];
 
-    snprintf(name, sizeof name, NETWORK_LINK_PREFIX "%08" PRIx32, subnet);
+    name_link(subnet, name);
     put_end(request, name, subnet);
     mnl_attr_put_u32(request, IFLA_GROUP, opened ? GROUP_OPENED : 0);
     struct nlattr *info = mnl_attr_nest_start(request, IFLA_LINKINFO);
@@ -69,6 +73,17 @@ int device_make_link(Netlink *host, uint32_t subnet, int namespace, bool opened,
     request = netlink_begin(host, RTM_SETLINK, 0, &head, sizeof head);
     mnl_attr_put_strz(request, IFLA_IFNAME, name);
     mnl_attr_put_str(request, IFLA_IFALIAS, alias);
+    return netlink_finish(host, NULL, NULL);
+}
+
+int device_mark_link(Netlink *host, uint32_t subnet, bool opened) {
+    const struct ifinfomsg head = {0};
+    struct nlmsghdr *request = netlink_begin(host, RTM_SETLINK, 0, &head, sizeof head);
+    char name[IF_NAMESIZE];
+
+    name_link(subnet, name);
+    mnl_attr_put_strz(request, IFLA_IFNAME, name);
+    mnl_attr_put_u32(request, IFLA_GROUP, opened ? GROUP_OPENED : 0);
     return netlink_finish(host, NULL, NULL);
 }
 

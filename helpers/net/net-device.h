@@ -17,6 +17,8 @@ int device_make_tap(int tun, uid_t owner);
 /* Makes a job's link: a veth pair with one end on the host, and NETWORK_UPLINK in `namespace`. Returns
  * -EEXIST if the subnet is taken. */
 int device_make_link(Netlink *host, uint32_t subnet, int namespace, bool opened, const char *alias);
+/* Puts the host's end of a job's link into GROUP_OPENED, or takes it out. */
+int device_mark_link(Netlink *host, uint32_t subnet, bool opened);
 /* Brings a device up or down. Unless `subnet` is 0, the device also gets that subnet's hardware address. */
 int device_set_up(Netlink *routing, unsigned index, bool up, uint32_t subnet);
 int device_delete(Netlink *routing, unsigned index);

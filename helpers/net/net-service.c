@@ -121,7 +121,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 static int on_devices_changed(sd_event_source *source, int fd, uint32_t events, void *userdata) {
     Service *service = userdata;
 
-    netlink_drain(&service->device_events, READS_MAX, NULL, NULL);
+    netlink_drain(fd, READS_MAX, NULL, NULL);
     if (host_side_is_active(&service->host))
         settle_soon(service);
     return 0;
@@ -130,7 +130,7 @@ static int on_devices_changed(sd_event_source *source, int fd, uint32_t events, 
 static int on_rules_changed(sd_event_source *source, int fd, uint32_t events, void *userdata) {
     Service *service = userdata;
 
-    netlink_drain(&service->rule_events, READS_MAX, NULL, NULL);
+    netlink_drain(fd, READS_MAX, NULL, NULL);
     host_side_rules_changed(&service->host);
     if (host_side_is_active(&service->host))
         settle_soon(service);
@@ -138,9 +138,7 @@ static int on_rules_changed(sd_event_source *source, int fd, uint32_t events, vo
 }
 
 static int on_trace(sd_event_source *source, int fd, uint32_t events, void *userdata) {
-    Service *service = userdata;
-
-    netlink_drain(&service->traces, READS_MAX, trace_on_message, NULL);
+    netlink_drain(fd, READS_MAX, trace_on_message, NULL);
     return 0;
 }
 

@@ -16,13 +16,8 @@ static bool is_private_reverse_name(const Policy *policy, const char *name) {
     return !policy_is_public(policy, address);
 }
 
-static bool allows_every_name(const Policy *policy) {
-    const Destination every_name = {DESTINATION_SUBDOMAINS, .last_port = UINT16_MAX};
-    return destinations_cover(&policy->allowed, &every_name);
-}
-
 int lookup_judge(const Policy *policy, const Question *question) {
-    if (!destinations_find_name(&policy->allowed, question->name, 0))
+    if (!policy_find_name(policy, question->name, 0))
         return ns_r_nxdomain;
     if (is_private_reverse_name(policy, question->name))
         return ns_r_nxdomain;
@@ -30,7 +25,7 @@ int lookup_judge(const Policy *policy, const Question *question) {
     if (question->type == ns_t_a)
         return -EAGAIN;
     /* Sandboxes have no IPv6. Other types of record are only for a job that may reach every name. */
-    if (question->type != ns_t_aaaa && allows_every_name(policy))
+    if (question->type != ns_t_aaaa && policy_allows_every_name(policy))
         return -EAGAIN;
     return ns_r_noerror;
 }

@@ -84,6 +84,14 @@ static bool pass_to_resolver(Lookup *lookup) {
     return true;
 }
 
+/* Only a refused address is reported. Programs ask for other types as well, and do without them. */
+static void report_refused_name(const Question *question) {
+    bool is_denied = policy_denies_name(&server.plan->policy, question->name, 0);
+
+    if (question->type == ns_t_a)
+        proxy_report_refusal(is_denied ? REFUSAL_DENIED : REFUSAL_UNLISTED, question->name, 0, 0);
+}
+
 static void handle_query(Lookup *lookup, const uint8_t *bytes, size_t size) {
     int code = dns_parse_query(bytes, size, &lookup->question);
     if (code < 0)
@@ -94,9 +102,8 @@ static void handle_query(Lookup *lookup, const uint8_t *bytes, size_t size) {
     }
 
     code = lookup_judge(&server.plan->policy, &lookup->question);
-    /* Only a refused address is reported. Programs ask for other types as well, and do without them. */
-    if (code == ns_r_nxdomain && lookup->question.type == ns_t_a)
-        proxy_report_refusal(REFUSAL_UNLISTED, lookup->question.name, 0, 0);
+    if (code == ns_r_nxdomain)
+        report_refused_name(&lookup->question);
     if (code != -EAGAIN) {
         send_code(lookup, code);
         return;
@@ -129,7 +136,10 @@ static void answer_with_addresses(Lookup *lookup) {
         lookup->addresses[kept++] = address;
     }
     if (kept == 0 && lookup->count > 0) {
-        proxy_report_refusal(REFUSAL_BLOCKED_ANSWER, lookup->question.name, lookup->addresses[0], 0);
+        uint32_t first = lookup->addresses[0];
+        bool is_denied = policy_denies_address(&server.plan->policy, first, 0);
+        proxy_report_refusal(is_denied ? REFUSAL_DENIED : REFUSAL_BLOCKED_ANSWER, lookup->question.name,
+                             first, 0);
         lookup->code = ns_r_nxdomain;
     }
     size_t size = dns_reply(&lookup->question, lookup->code, lookup->addresses, kept, lookup->reply);
@@ -161,7 +171,11 @@ static int on_answer(sd_event_source *source, int fd, uint32_t events, void *use
         return sd_event_exit(sd_event_source_get_event(source), EXIT_FAILURE);
 
     lookup.question.name[HOST_NAME_SIZE - 1] = '\0';
-    if (lookup.reply_size == 0)
+    /* An update may have taken the name away while it was being looked up. */
+    int code = lookup_judge(&server.plan->policy, &lookup.question);
+    if (code != -EAGAIN)
+        send_code(&lookup, code);
+    else if (lookup.reply_size == 0)
         answer_with_addresses(&lookup);
     else
         answer_with_records(&lookup);

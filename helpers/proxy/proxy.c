@@ -15,8 +15,31 @@
 
 #define ALLOWED_CALLS                                                                                        \
     "accept4 brk clock_gettime close connect epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait "   \
-    "exit_group getpid getrandom getsockopt gettid madvise mmap mremap munmap read recvfrom "                \
+    "exit_group getpid getrandom getsockopt gettid lseek madvise mmap mremap munmap read recvfrom "          \
     "restart_syscall sendto setsockopt shutdown socket-inet timerfd_create timerfd_settime write"
+
+/* The name server and the relay both work from this plan. Its file stays open, because the proxy can open
+ * none once it is confined. */
+static NetworkPlan plan;
+static int plan_file;
+
+/* sbx-net has rewritten the plan. If it gets no answer, it lets the job reach nothing. */
+static int on_reload(sd_event_source *source, int listener, uint32_t events, void *userdata) {
+    ON_EXIT(network_plan_done) NetworkPlan fresh = {0};
+
+    auto_close int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    if (network_plan_read_fd(plan_file, &fresh) < 0)
+        return 0;
+
+    Policy earlier = plan.policy;
+    plan.policy = fresh.policy;
+    fresh.policy = earlier;
+    tcp_relay_end_forbidden();
+    (void)send(fd, "", 1, 0);
+    return 0;
+}
 
 static int on_supervisor_gone(sd_event_source *source, int fd, uint32_t events, void *userdata) {
     return sd_event_exit(sd_event_source_get_event(source), 0);
@@ -45,26 +68,31 @@ static int start_listening(ProxySockets *sockets) {
     sockets->relay = open_port(SOCK_STREAM, NETWORK_RELAY_PORT);
     if (sockets->relay < 0)
         return sockets->relay;
+    sockets->reload = open_port(SOCK_STREAM, NETWORK_RELOAD_PORT);
+    if (sockets->reload < 0)
+        return sockets->reload;
     return 0;
 }
 
-static int make_loop(const NetworkPlan *plan, const ProxySockets *sockets, sd_event **ret) {
+static int make_loop(const ProxySockets *sockets, sd_event **ret) {
     int r = sd_event_new(ret);
     if (r < 0)
         return r;
-    r = name_server_start(*ret, plan, sockets);
+    r = name_server_start(*ret, &plan, sockets);
     if (r < 0)
         return r;
-    r = tcp_relay_start(*ret, &plan->policy, sockets->relay);
+    r = tcp_relay_start(*ret, &plan.policy, sockets->relay);
+    if (r < 0)
+        return r;
+    r = sd_event_add_io(*ret, NULL, sockets->reload, EPOLLIN, on_reload, NULL);
     if (r < 0)
         return r;
     return sd_event_add_io(*ret, NULL, SUPERVISOR_FD, EPOLLIN, on_supervisor_gone, NULL);
 }
 
 static int set_up(const char *job, ProxySockets *sockets, sd_event **ret_loop, Error *error) {
-    static NetworkPlan plan;
-
-    int r = network_plan_read(job, &plan);
+    plan_file = network_plan_open(job);
+    int r = plan_file < 0 ? plan_file : network_plan_read_fd(plan_file, &plan);
     if (r < 0)
         return error_system(error, r, "cannot read the job's plan; see sbx-proxy(8)");
     r = start_listening(sockets);
@@ -76,7 +104,7 @@ static int set_up(const char *job, ProxySockets *sockets, sd_event **ret_loop, E
     r = resolver_await_start(sockets->resolver);
     if (r < 0)
         return error_system(error, r, "cannot confine the resolver");
-    r = make_loop(&plan, sockets, ret_loop);
+    r = make_loop(sockets, ret_loop);
     if (r < 0)
         return error_system(error, r, "cannot set up the event loop");
     return 0;

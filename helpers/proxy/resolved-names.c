@@ -28,13 +28,22 @@ void resolved_names_add(const char *name, uint32_t address) {
     answers_added++;
 }
 
+bool resolved_names_include_denied(const Policy *policy, uint32_t address, uint16_t port) {
+    for (size_t i = 0; i < MIN(answers_added, ANSWERS_MAX); i++)
+        if (answers[i].address == address && policy_denies_name(policy, answers[i].name, port))
+            return true;
+    return false;
+}
+
 const Destination *resolved_names_find_entry(const Policy *policy, uint32_t address, uint16_t port) {
     const Destination *found = NULL;
 
+    if (policy_denies_address(policy, address, port))
+        return NULL;
     for (size_t i = 0; i < MIN(answers_added, ANSWERS_MAX); i++) {
         if (answers[i].address != address)
             continue;
-        const Destination *entry = destinations_find_name(&policy->allowed, answers[i].name, port);
+        const Destination *entry = policy_find_name(policy, answers[i].name, port);
         if (!entry)
             continue;
         if (destination_has_port(entry))

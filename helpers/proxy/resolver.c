@@ -85,8 +85,6 @@ static int find_records(Lookup *lookup) {
 
 static void look_up(Lookup *lookup) {
     lookup->code = ns_r_servfail;
-    lookup->count = 0;
-    lookup->reply_size = 0;
     if (res_init() != 0)
         return;
     /* A search domain would turn an allowed name into one that is not allowed. Changing the options stops the
@@ -106,25 +104,40 @@ static void look_up(Lookup *lookup) {
         lookup->code = find_records(lookup);
 }
 
-static int answer_in_child(void *userdata) {
-    Lookup *lookup = userdata;
-
-    alarm(LOOKUP_SECONDS);
-    look_up(lookup);
-    if (send(PROXY_FD, lookup, LOOKUP_SIZE(lookup), 0) < 0)
-        return EXIT_FAILURE;
-    return EXIT_SUCCESS;
-}
-
-/* The proxy parses the guest's bytes and may have been taken over, so its checks are repeated here. */
-static bool is_allowed(const Policy *policy, const Question *question) {
+/* The proxy parses the guest's bytes and may have been taken over, so its checks are repeated here. The plan
+ * is read for each lookup, so that an update stops DNS whether or not the proxy obeys it. Returns as
+ * lookup_judge() does. */
+static int judge(const char *job, const Question *question) {
+    ON_EXIT(network_plan_done) NetworkPlan plan = {0};
     char normalized[HOST_NAME_SIZE];
 
     if (!host_name_normalize(question->name, strnlen(question->name, HOST_NAME_SIZE), normalized))
-        return false;
+        return ns_r_nxdomain;
     if (!str_equal(normalized, question->name))
-        return false;
-    return lookup_judge(policy, question) == -EAGAIN;
+        return ns_r_nxdomain;
+    if (network_plan_read(job, &plan) < 0)
+        return ns_r_servfail;
+    return lookup_judge(&plan.policy, question);
+}
+
+typedef struct JobLookup {
+    const char *job;
+    Lookup lookup;
+} JobLookup;
+
+static int answer_in_child(void *userdata) {
+    JobLookup *asked = userdata;
+    Lookup *lookup = &asked->lookup;
+
+    alarm(LOOKUP_SECONDS);
+    lookup->count = 0;
+    lookup->reply_size = 0;
+    lookup->code = judge(asked->job, &lookup->question);
+    if (lookup->code == -EAGAIN)
+        look_up(lookup);
+    if (send(PROXY_FD, lookup, LOOKUP_SIZE(lookup), 0) < 0)
+        return EXIT_FAILURE;
+    return EXIT_SUCCESS;
 }
 
 /* Reaps the children that have ended, and waits for one if too many run. Returns how many still run. */
@@ -138,36 +151,36 @@ static unsigned reap_children(unsigned running) {
     return running;
 }
 
-static void serve(const Policy *policy) {
-    static Lookup lookup;
+static void serve(const char *job) {
+    static JobLookup asked;
     unsigned running = 0;
 
-    while (recv(PROXY_FD, &lookup, LOOKUP_HEADER_SIZE, 0) == LOOKUP_HEADER_SIZE) {
-        if (!is_allowed(policy, &lookup.question))
-            return;
+    asked.job = job;
+    while (recv(PROXY_FD, &asked.lookup, LOOKUP_HEADER_SIZE, 0) == LOOKUP_HEADER_SIZE) {
         running = reap_children(running);
-        int pid = process_spawn(&(Spawn){.function = answer_in_child, .userdata = &lookup});
+        int pid = process_spawn(&(Spawn){.function = answer_in_child, .userdata = &asked});
         if (pid > 0)
             running++;
     }
 }
 
-static int set_up(const char *job, NetworkPlan *plan) {
-    int r = network_plan_read(job, plan);
+static int set_up(const char *job) {
+    ON_EXIT(network_plan_done) NetworkPlan plan = {0};
+
+    /* A plan that cannot be read should fail the start, and not each lookup. */
+    int r = network_plan_read(job, &plan);
     if (r < 0)
         return r;
     return confine_system_calls(ALLOWED_CALLS);
 }
 
 int resolver_run(const char *job) {
-    ON_EXIT(network_plan_done) NetworkPlan plan = {0};
-
     assert_unprivileged();
-    int r = set_up(job, &plan);
+    int r = set_up(job);
     resolver_announce(r);
     if (r < 0)
         return EXIT_FAILURE;
-    serve(&plan.policy);
+    serve(job);
     return EXIT_SUCCESS;
 }
 

@@ -4,6 +4,7 @@
 #include "tcp-relay.h"
 
 #include <netinet/tcp.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 
 #include "inspect.h"
@@ -35,9 +36,13 @@ typedef struct Relay {
     Side guest, server;
     sd_event_source *timer;
     Inspector inspector;
-    Buffer unchecked; /* The guest's bytes that the inspector has not yet passed. */
+    Buffer unchecked;          /* The guest's bytes that the inspector has not yet passed. */
+    char site[HOST_NAME_SIZE]; /* The name that the guest last asked for, if any. */
+    bool has_several_sites;    /* HTTP requests have named more than one. */
+    LIST_ENTRY(Relay) siblings;
 } Relay;
 
+static LIST_HEAD(, Relay) relays;
 static unsigned relay_count;
 
 static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdata);
@@ -62,15 +67,20 @@ static void relay_free(Relay *relay, bool reset) {
     side_done(&relay->server, reset);
     sd_event_source_disable_unref(relay->timer);
     buffer_done(&relay->unchecked);
+    LIST_REMOVE(relay, siblings);
     free(relay);
     relay_count--;
 }
 
 static bool admits(const char *name, void *userdata) {
-    const Relay *relay = userdata;
+    Relay *relay = userdata;
 
     if (!name)
         return true;
+    if (policy_denies_name(relay->policy, name, relay->port)) {
+        proxy_report_refusal(REFUSAL_DENIED, name, relay->address, relay->port);
+        return false;
+    }
     if (!destinations_find_name(&relay->policy->allowed, name, relay->port)) {
         proxy_report_refusal(REFUSAL_UNLISTED, name, relay->address, relay->port);
         return false;
@@ -79,6 +89,9 @@ static bool admits(const char *name, void *userdata) {
         proxy_report_refusal(REFUSAL_WRONG_ADDRESS, name, relay->address, relay->port);
         return false;
     }
+    if (relay->site[0] && !str_equal(relay->site, name))
+        relay->has_several_sites = true;
+    snprintf(relay->site, sizeof relay->site, "%s", name);
     return true;
 }
 
@@ -245,6 +258,19 @@ static int on_silence(sd_event_source *source, uint64_t time, void *userdata) {
     return 0;
 }
 
+/* Such a connection names no site, so it is refused if it could be meant for a denied one. */
+static bool may_carry_any_protocol(const Relay *relay, const Destination *entry) {
+    if (relay->port == 80 || relay->port == 443 || !destination_has_port(entry))
+        return false;
+    return !resolved_names_include_denied(relay->policy, relay->address, relay->port);
+}
+
+static RefusalKind why_no_entry(const Relay *relay) {
+    bool is_denied = resolved_names_include_denied(relay->policy, relay->address, relay->port);
+
+    return is_denied ? REFUSAL_DENIED : REFUSAL_UNLISTED;
+}
+
 static int relay_begin(Relay *relay) {
     struct sockaddr_in wanted = {0};
     socklen_t size = sizeof wanted;
@@ -257,12 +283,11 @@ static int relay_begin(Relay *relay) {
 
     const Destination *entry = resolved_names_find_entry(relay->policy, relay->address, relay->port);
     if (!entry || relay_count > RELAYS_MAX) {
-        proxy_report_refusal(entry ? REFUSAL_CONNECTIONS : REFUSAL_UNLISTED, NULL, relay->address,
+        proxy_report_refusal(entry ? REFUSAL_CONNECTIONS : why_no_entry(relay), NULL, relay->address,
                              relay->port);
         return -EACCES;
     }
-    bool is_web_port = relay->port == 80 || relay->port == 443;
-    bool any_protocol = destination_has_port(entry) && !is_web_port;
+    bool any_protocol = may_carry_any_protocol(relay, entry);
     relay->inspector = (Inspector){.admits = admits, .userdata = relay, .any_protocol = any_protocol};
 
     int r = side_watch(relay, &relay->guest);
@@ -288,10 +313,33 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
         .guest.fd = take_fd(&fd),
         .server.fd = -1,
     };
+    LIST_INSERT_HEAD(&relays, relay, siblings);
     relay_count++;
     if (relay_begin(relay) < 0)
         relay_free(relay, true);
     return 0;
+}
+
+static bool is_still_allowed(const Relay *relay) {
+    if (relay->has_several_sites || policy_denies_address(relay->policy, relay->address, relay->port))
+        return false;
+    if (relay->site[0])
+        return policy_find_name(relay->policy, relay->site, relay->port) != NULL;
+
+    const Destination *entry = resolved_names_find_entry(relay->policy, relay->address, relay->port);
+    if (!entry)
+        return false;
+    return !relay->inspector.any_protocol || may_carry_any_protocol(relay, entry);
+}
+
+void tcp_relay_end_forbidden(void) {
+    Relay *next;
+
+    for (Relay *relay = LIST_FIRST(&relays); relay; relay = next) {
+        next = LIST_NEXT(relay, siblings);
+        if (!is_still_allowed(relay))
+            relay_free(relay, true);
+    }
 }
 
 int tcp_relay_start(sd_event *loop, const Policy *policy, int listener) {

@@ -12,6 +12,7 @@
 
 #include "file.h"
 #include "lifecycle.h"
+#include "netlink.h"
 #include "network-plan.h"
 #include "refusals.h"
 #include "sandbox-spec.h"
@@ -27,15 +28,16 @@
 #define COLUMN_TRANSMITTED_BYTES 8
 
 static struct {
-    uint32_t subnet;
+    NetworkPlan plan;          /* as it was last read */
+    struct timespec plan_time; /* when its file had last been written by then */
     int proxy;
     int device_counts;
-    Netlink filter_log;
+    int filter_log;
     sd_event_source *proxy_source, *filter_source;
 } network;
 
 uint32_t guest_network_subnet(void) {
-    return network.subnet;
+    return network.plan.subnet;
 }
 
 /* The filter logs the kind's name as the packet's prefix. Returns REFUSAL_KIND_COUNT for an unknown one. */
@@ -80,7 +82,7 @@ static void on_proxy_gone(void) {
 void guest_network_read_refusals(void) {
     if (!network.proxy_source)
         return;
-    netlink_drain(&network.filter_log, READS_MAX, on_logged_packet, NULL);
+    netlink_drain(network.filter_log, READS_MAX, on_logged_packet, NULL);
 
     for (int i = 0; i < READS_MAX; i++) {
         Refusal refusal;
@@ -99,14 +101,45 @@ static int on_refusal(sd_event_source *source, int fd, uint32_t events, void *us
     return 0;
 }
 
-static int read_subnet(void) {
-    ON_EXIT(network_plan_done) NetworkPlan plan = {0};
+static int read_plan(bool only_if_changed) {
+    NetworkPlan fresh = {0};
+    struct stat st;
 
-    int r = network_plan_read(sandbox_name(), &plan);
-    if (r < 0)
+    auto_close int fd = network_plan_open(sandbox_name());
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &st) < 0)
+        return -errno;
+    if (only_if_changed && memcmp(&st.st_mtim, &network.plan_time, sizeof st.st_mtim) == 0)
+        return 0;
+    int r = network_plan_read_fd(fd, &fresh);
+    if (r < 0) {
+        network_plan_done(&fresh);
         return r;
-    network.subnet = plan.subnet;
+    }
+    /* Only sbx-net and the proxy need the parsed lists. */
+    policy_done(&fresh.policy);
+    network_plan_done(&network.plan);
+    network.plan = fresh;
+    network.plan_time = st.st_mtim;
     return 0;
+}
+
+const char *guest_network_kind(void) {
+    if (network.plan.subnet == 0)
+        return setting_text(KEY_NETWORK);
+    (void)read_plan(true);
+    bool is_public = str_equal(json_get_text(network.plan.settings, key_name(KEY_NETWORK), ""), "public");
+    return is_public ? "public" : "listed";
+}
+
+int guest_network_confirm_update(Error *error) {
+    /* This fails only while a later update rewrites the plan, and that one has the last word. */
+    if (read_plan(false) < 0 || !network.plan.failure.message[0])
+        return 0;
+    error_set(error, EIO, "the sandbox's network now reaches nothing, because the update failed: %s",
+              network.plan.failure.message);
+    return error_reason(error, EIO, "no_network");
 }
 
 /* The proxy's first message is an Error, which is empty if it has started. */
@@ -122,20 +155,19 @@ static int await_proxy(Error *error) {
 }
 
 static int watch_refusals(void) {
-    int filter = mnl_socket_get_fd(network.filter_log.socket);
-
     int r =
         sd_event_add_io(SD_EVENT_DEFAULT, &network.proxy_source, network.proxy, EPOLLIN, on_refusal, NULL);
     if (r < 0)
         return r;
-    return sd_event_add_io(SD_EVENT_DEFAULT, &network.filter_source, filter, EPOLLIN, on_refusal, NULL);
+    return sd_event_add_io(SD_EVENT_DEFAULT, &network.filter_source, network.filter_log, EPOLLIN, on_refusal,
+                           NULL);
 }
 
 int guest_network_start(const JobNetwork *descriptors, Error *error) {
     network.proxy = descriptors->proxy;
     network.filter_log = descriptors->filter_log;
     network.device_counts = descriptors->device_counts;
-    int r = read_subnet();
+    int r = read_plan(false);
     if (r < 0)
         return error_system(error, r, "sbx-net has not set up the job's network");
     r = await_proxy(error);
@@ -170,12 +202,14 @@ static void add_byte_counts(json_t *traffic) {
 json_t *guest_network_describe(void) {
     uint64_t bandwidth = setting_number(KEY_NETWORK_BANDWIDTH);
 
-    if (network.subnet == 0)
+    if (network.plan.subnet == 0)
         return json_null();
+    (void)read_plan(true);
     /* clang-format off */
-    json_t *traffic = json_pack("{s:s,s:s?,s:o?,s:I,s:o}",
-        "address", format_address(subnet_guest(network.subnet)).text,
-        "allow", setting_text(KEY_ALLOW),
+    json_t *traffic = json_pack("{s:s,s:s?,s:s?,s:o?,s:I,s:o}",
+        "address", format_address(subnet_guest(network.plan.subnet)).text,
+        "allow", json_get_text(network.plan.settings, key_name(KEY_ALLOW), NULL),
+        "deny", json_get_text(network.plan.settings, key_name(KEY_DENY), NULL),
         "bandwidth_bits", bandwidth == FOREVER ? NULL : json_integer((json_int_t)bandwidth),
         "refusals", (json_int_t)refusals_count(),
         "refused", refusals_to_json());

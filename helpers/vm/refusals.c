@@ -95,6 +95,9 @@ static Error explain(const Refusal *refusal) {
     case REFUSAL_FORGED:
         error_set(&text, 0, "a packet to %s had a source address that is not the sandbox's", shown.text);
         break;
+    case REFUSAL_DENIED:
+        error_set(&text, 0, "%s, or what it resolves to, is in the sandbox's deny list", shown.text);
+        break;
     case REFUSAL_KIND_COUNT:
         break;
     }

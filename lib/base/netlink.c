@@ -84,11 +84,11 @@ int netlink_finish(Netlink *netlink, mnl_cb_t each, void *userdata) {
     }
 }
 
-void netlink_drain(Netlink *netlink, unsigned most, mnl_cb_t each, void *userdata) {
+void netlink_drain(int fd, unsigned most, mnl_cb_t each, void *userdata) {
     Replies replies;
 
     for (unsigned i = 0; i < most; i++) {
-        ssize_t size = recv(mnl_socket_get_fd(netlink->socket), &replies, sizeof replies, MSG_DONTWAIT);
+        ssize_t size = recv(fd, &replies, sizeof replies, MSG_DONTWAIT);
         /* ENOBUFS only says that the kernel has dropped some messages. There may be more to read. */
         if (size < 0 && errno != ENOBUFS)
             break;

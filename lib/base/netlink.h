@@ -35,8 +35,9 @@ struct nlmsghdr *netlink_begin_netfilter(Netlink *netlink, unsigned subsystem, u
  * if the kernel's state changed during a dump, which may then lack an entry. */
 int netlink_finish(Netlink *netlink, mnl_cb_t each, void *userdata);
 
-/* Passes the messages that have arrived to `each`, which may be NULL. Stops after `most` reads. */
-void netlink_drain(Netlink *netlink, unsigned most, mnl_cb_t each, void *userdata);
+/* Passes the messages that have arrived on a netlink socket to `each`, which may be NULL. Stops after `most`
+ * reads. */
+void netlink_drain(int fd, unsigned most, mnl_cb_t each, void *userdata);
 
 /* These two return NULL for an attribute that is absent. `nest` may be NULL, so calls can be chained. */
 const struct nlattr *netlink_attribute(const struct nlmsghdr *message, size_t head_size, uint16_t type);

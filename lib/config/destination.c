@@ -20,6 +20,7 @@ static const struct {
     {"@debian", "deb.debian.org:80 deb.debian.org:443 security.debian.org:80 security.debian.org:443"},
     {"@github", "github.com:443 api.github.com:443 codeload.github.com:443 *.githubusercontent.com:443"},
     {"@go", "proxy.golang.org:443 sum.golang.org:443"},
+    {PRESET_NONE, ""},
     {"@npm", "registry.npmjs.org:443 registry.yarnpkg.com:443"},
     {"@pypi", "pypi.org:443 files.pythonhosted.org:443"},
 };
@@ -214,15 +215,13 @@ static int add_preset(const char *name, Buffer *list, Error *error) {
     return error_set(error, EINVAL, "no such preset; there are %s", known);
 }
 
-/* Whether the word is "none", or a preset without its @. Each is a valid host name, but is never meant as
+/* Whether the word is a preset without its @. Each is a valid host name, but is never meant as
  * one. */
 static bool is_keyword(const char *word) {
     for (size_t i = 0; i < COUNT_OF(presets); i++)
         if (strcasecmp(word, presets[i].name + 1) == 0)
             return true;
-    if (strcasecmp(word, PRESET_PUBLIC + 1) == 0)
-        return true;
-    return strcasecmp(word, "none") == 0;
+    return strcasecmp(word, PRESET_PUBLIC + 1) == 0;
 }
 
 static int add_entry(char *word, Buffer *list, Error *error) {

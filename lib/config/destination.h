@@ -1,4 +1,4 @@
-/* Lists of destinations on the network, as Allow=, Block= and Unblock= spell them. */
+/* Lists of destinations on the network, as Allow=, Deny=, Block= and Unblock= spell them. */
 #pragma once
 
 #include "buffer.h"
@@ -7,6 +7,8 @@
 #define DESTINATIONS_MAX 4096
 /* This preset stands for all that Network=public reaches. */
 #define PRESET_PUBLIC "@public"
+/* This one stands for no entry. It is the way to write an empty list, where an empty text is no list. */
+#define PRESET_NONE "@none"
 
 /* A range of IPv4 addresses, in the host's byte order. */
 typedef struct Range {

@@ -1,4 +1,4 @@
-/* Turns Network= and Allow= into a policy, and checks it against the caller's rights. */
+/* Turns Network=, Allow= and Deny= into a policy, and checks it against the caller's rights. */
 #include "network.h"
 
 #include "paths.h"
@@ -64,16 +64,83 @@ int network_adopt(Settings *settings, const char *network, const char *allow, Er
     return network_reconcile(settings, error);
 }
 
+int network_adopt_denied(Settings *settings, const char *deny, Error *error) {
+    if (!deny[0])
+        return 0;
+    int r = settings_set(settings, KEY_DENY, deny, "the snapshot", error);
+    if (r < 0)
+        return error_reason(error, r, "bad_snapshot");
+    return 0;
+}
+
+json_t *network_to_json(const Settings *settings) {
+    const Setting *of = settings->of;
+
+    return json_pack("{s:s,s:s*,s:s*}", key_name(KEY_NETWORK), of[KEY_NETWORK].text, key_name(KEY_ALLOW),
+                     of[KEY_ALLOW].text, key_name(KEY_DENY), of[KEY_DENY].text);
+}
+
 static const char *allowed_text(const Settings *settings) {
     return str_equal(settings->of[KEY_NETWORK].text, "public") ? PRESET_PUBLIC : settings->of[KEY_ALLOW].text;
 }
 
-int policy_load(const Settings *settings, Policy *policy, Error *error) {
+bool network_allows_anything(const Settings *settings) {
+    const char *text = allowed_text(settings);
+
+    return text && !str_equal(text, PRESET_NONE);
+}
+
+bool policy_allows_every_name(const Policy *policy) {
+    const Destination every_name = {DESTINATION_SUBDOMAINS, .last_port = UINT16_MAX};
+    return destinations_cover(&policy->allowed, &every_name);
+}
+
+static bool is_every_address(const Destination *entry) {
+    return entry->kind == DESTINATION_RANGE && entry->range.prefix == 0 && !destination_has_port(entry);
+}
+
+static bool denies_any_name(const Policy *policy) {
+    DESTINATION_EACH (entry, &policy->denied)
+        if (entry->kind != DESTINATION_RANGE)
+            return true;
+    return false;
+}
+
+/* Routed traffic is not inspected, so a guest that knows a denied site's address could still reach it.
+ * Without the range of every address, the internet is reached by name alone, and the proxy checks each
+ * connection. */
+static int stop_routing_the_internet(Policy *policy, Error *error) {
+    ON_EXIT(buffer_done) Buffer all = policy->allowed;
+
+    policy->allowed = (Buffer){0};
+    DESTINATION_EACH (entry, &all) {
+        if (is_every_address(entry))
+            continue;
+        if (buffer_append(&policy->allowed, entry, sizeof *entry) < 0)
+            return error_oom(error);
+    }
+    return 0;
+}
+
+int policy_load_job_lists(const Settings *settings, Policy *policy, Error *error) {
+    buffer_done(&policy->allowed);
+    buffer_done(&policy->denied);
+    int r = destinations_parse(allowed_text(settings), &policy->allowed, error);
+    if (r < 0)
+        return r;
+    r = destinations_parse(settings->of[KEY_DENY].text, &policy->denied, error);
+    if (r < 0)
+        return r;
+    if (denies_any_name(policy) && policy_allows_every_name(policy))
+        return stop_routing_the_internet(policy, error);
+    return 0;
+}
+
+static int load_host_lists(const Settings *settings, Policy *policy, Error *error) {
     const struct {
         const char *text;
         Buffer *list;
     } parts[] = {
-        {allowed_text(settings), &policy->allowed},
         {NETWORK_RESERVED, &policy->closed},
         {settings->of[KEY_ADDRESS_POOL].text, &policy->closed},
         {settings->of[KEY_BLOCK].text, &policy->closed},
@@ -89,8 +156,16 @@ int policy_load(const Settings *settings, Policy *policy, Error *error) {
     return 0;
 }
 
+int policy_load(const Settings *settings, Policy *policy, Error *error) {
+    int r = load_host_lists(settings, policy, error);
+    if (r < 0)
+        return r;
+    return policy_load_job_lists(settings, policy, error);
+}
+
 void policy_done(Policy *policy) {
     buffer_done(&policy->allowed);
+    buffer_done(&policy->denied);
     buffer_done(&policy->closed);
     buffer_done(&policy->private);
     buffer_done(&policy->unblocked);
@@ -114,10 +189,36 @@ bool policy_opens_private(const Policy *policy, const Destination *entry) {
     return entry->kind == DESTINATION_RANGE && is_private(policy, entry->range);
 }
 
+bool policy_opens_any_private(const Policy *policy) {
+    DESTINATION_EACH (entry, &policy->allowed)
+        if (policy_opens_private(policy, entry))
+            return true;
+    return false;
+}
+
+bool policy_denies_name(const Policy *policy, const char *name, uint16_t port) {
+    Destination wanted = {DESTINATION_NAME, .first_port = port, .last_port = port};
+
+    snprintf(wanted.name, sizeof wanted.name, "%s", name);
+    return destinations_cover(&policy->denied, &wanted);
+}
+
+bool policy_denies_address(const Policy *policy, uint32_t address, uint16_t port) {
+    return destinations_cover(&policy->denied, &(Destination){DESTINATION_RANGE, {address, 32}, port, port});
+}
+
+const Destination *policy_find_name(const Policy *policy, const char *name, uint16_t port) {
+    if (policy_denies_name(policy, name, port))
+        return NULL;
+    return destinations_find_name(&policy->allowed, name, port);
+}
+
 bool policy_admits_answer(const Policy *policy, uint32_t address) {
     Range single = {address, 32};
 
     if (destinations_contain(&policy->closed, single))
+        return false;
+    if (policy_denies_address(policy, address, 0))
         return false;
     DESTINATION_EACH (entry, &policy->allowed) {
         if (!policy_opens_private(policy, entry))
@@ -145,10 +246,27 @@ bool policy_covers(const Policy *policy, const Buffer *by, const Destination *en
     return destinations_cover(by, entry);
 }
 
-static DestinationText describe_entry(const Destination *entry) {
-    bool is_every_address = entry->kind == DESTINATION_RANGE && entry->range.prefix == 0;
+bool policy_routes(const Policy *policy, uint32_t address, uint16_t port) {
+    const Destination wanted = {DESTINATION_RANGE, {address, 32}, port, port};
 
-    if (is_every_address && !destination_has_port(entry))
+    if (destinations_contain(&policy->closed, wanted.range))
+        return false;
+    if (policy_denies_address(policy, address, port))
+        return false;
+    return policy_covers(policy, &policy->allowed, &wanted);
+}
+
+bool policy_lets_proxy_connect(const Policy *policy, uint32_t address, uint16_t port) {
+    if (!policy_is_public(policy, address) || policy_denies_address(policy, address, port))
+        return false;
+    DESTINATION_EACH (entry, &policy->allowed)
+        if (entry->kind != DESTINATION_RANGE && entry->first_port <= port && port <= entry->last_port)
+            return true;
+    return false;
+}
+
+static DestinationText describe_entry(const Destination *entry) {
+    if (is_every_address(entry))
         return (DestinationText){"the whole internet"};
     return format_destination(entry);
 }
@@ -207,7 +325,11 @@ int network_check_rights(const Settings *settings, const Settings *host, bool ad
     ON_EXIT(policy_done) Policy policy = {0};
     ON_EXIT(caller_rights_done) CallerRights rights = {0};
 
-    int r = policy_load(settings, &policy, error);
+    int r = load_host_lists(host, &policy, error);
+    if (r < 0)
+        return r;
+    /* A deny list gives no right to what the rest of the allowed list would reach. */
+    r = destinations_parse(allowed_text(settings), &policy.allowed, error);
     if (r < 0)
         return r;
     r = caller_rights_load(host, &rights, error);
@@ -233,6 +355,7 @@ const char *refusal_kind_name(RefusalKind kind) {
         [REFUSAL_PROTOCOL] = "protocol",
         [REFUSAL_CONNECTIONS] = "connections",
         [REFUSAL_FORGED] = "forged",
+        [REFUSAL_DENIED] = "denied",
     };
     return names[kind];
 }

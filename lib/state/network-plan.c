@@ -1,10 +1,12 @@
-/* Writes and reads a job's network plan. Both happen within one start, so the format may change between
- * releases. */
+/* Writes and reads a job's network plan. An update reads and rewrites the plan of a job that an earlier
+ * release may have started, for that release's proxy and supervisor. So members are only added. */
 #include "network-plan.h"
 
 #include "file.h"
 #include "paths.h"
 #include "slot.h"
+
+#define PLAN_FORMAT 1
 
 /* A destination is stored as [kind, address, prefix, first port, last port, name]. */
 #define DESTINATION_FORMAT "[i,I,i,i,i,s]"
@@ -55,40 +57,82 @@ static int list_from_json(const json_t *plan, const char *key, Buffer *list) {
 
 int network_plan_write(int fd, const NetworkPlan *plan) {
     const Policy *policy = &plan->policy;
-    auto_json json_t *json =
-        json_pack("{s:I,s:I,s:i,s:o,s:o,s:o,s:o}", "subnet", (json_int_t)plan->subnet, "bandwidth",
-                  (json_int_t)plan->bandwidth, "connections_max", plan->connections_max, "allowed",
-                  list_to_json(&policy->allowed), "closed", list_to_json(&policy->closed), "private",
-                  list_to_json(&policy->private), "unblocked", list_to_json(&policy->unblocked));
+    /* clang-format off */
+    auto_json json_t *json = json_pack("{s:i,s:I,s:I,s:i,s:O,s:s,s:o,s:o,s:o,s:o,s:o}",
+        "format", PLAN_FORMAT,
+        "subnet", (json_int_t)plan->subnet,
+        "bandwidth", (json_int_t)plan->bandwidth,
+        "connections_max", plan->connections_max,
+        "settings", plan->settings,
+        "failure", plan->failure.message,
+        "allowed", list_to_json(&policy->allowed),
+        "denied", list_to_json(&policy->denied),
+        "closed", list_to_json(&policy->closed),
+        "private", list_to_json(&policy->private),
+        "unblocked", list_to_json(&policy->unblocked));
+    /* clang-format on */
 
     auto_free char *text = json_dumps(json, JSON_COMPACT);
     if (!text)
         return -ENOMEM;
-    return write_all(fd, text, strlen(text));
+    if (ftruncate(fd, 0) < 0)
+        return -errno;
+    return pwrite_all(fd, text, strlen(text), 0);
 }
 
-int network_plan_read(const char *name, NetworkPlan *ret) {
-    auto_json json_t *json = NULL;
+static int policy_from_json(const json_t *json, Policy *policy) {
+    const struct {
+        const char *key;
+        Buffer *list;
+    } lists[] = {
+        {"allowed", &policy->allowed}, {"denied", &policy->denied},       {"closed", &policy->closed},
+        {"private", &policy->private}, {"unblocked", &policy->unblocked},
+    };
 
-    int r = json_read_file(AT_FDCWD, job_path(SBX_JOBS_DIR, name, JOB_NETWORK).text, &json);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        int r = list_from_json(json, lists[i].key, lists[i].list);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int network_plan_read_fd(int fd, NetworkPlan *ret) {
+    auto_json json_t *json = NULL;
+    auto_free char *text = NULL;
+    size_t size;
+
+    if (lseek(fd, 0, SEEK_SET) < 0)
+        return -errno;
+    int r = fd_read_all(fd, JSON_FILE_MAX, &text, &size);
     if (r < 0)
         return r;
+    r = json_parse_object(text, size, &json);
+    if (r < 0)
+        return r;
+    if (json_get_number(json, "format", 0) != PLAN_FORMAT)
+        return -EPROTO;
+
     ret->subnet = (uint32_t)json_get_number(json, "subnet", 0);
     ret->bandwidth = json_get_number(json, "bandwidth", 0);
     ret->connections_max = (unsigned)json_get_number(json, "connections_max", 0);
+    ret->settings = json_incref(json_object_get(json, "settings"));
+    snprintf(ret->failure.message, sizeof ret->failure.message, "%s", json_get_text(json, "failure", ""));
+    return policy_from_json(json, &ret->policy);
+}
 
-    r = list_from_json(json, "allowed", &ret->policy.allowed);
-    if (r < 0)
-        return r;
-    r = list_from_json(json, "closed", &ret->policy.closed);
-    if (r < 0)
-        return r;
-    r = list_from_json(json, "private", &ret->policy.private);
-    if (r < 0)
-        return r;
-    return list_from_json(json, "unblocked", &ret->policy.unblocked);
+int network_plan_open(const char *name) {
+    return posix_result(open(job_path(SBX_JOBS_DIR, name, JOB_NETWORK).text, O_RDONLY | O_CLOEXEC));
+}
+
+int network_plan_read(const char *name, NetworkPlan *ret) {
+    auto_close int fd = network_plan_open(name);
+    if (fd < 0)
+        return fd;
+    return network_plan_read_fd(fd, ret);
 }
 
 void network_plan_done(NetworkPlan *plan) {
     policy_done(&plan->policy);
+    json_decref(TAKE(plan->settings));
 }

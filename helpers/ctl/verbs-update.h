@@ -1,0 +1,6 @@
+/* `sbxctl update`. */
+#pragma once
+
+#include "verb-options.h"
+
+VerbFunction verb_update;
