@@ -127,6 +127,10 @@ it. The host's own ceilings apply as well.
 The host's default network does not apply to the API: a request that asks for no network gets none.
 The host's default environment variables do apply, so they reach the guests of every key.
 
+An update is held to the rights of the key that sends it. Shortening a life, closing a network and
+adding denials need no right. To take a denial away, the key needs the right to all that the sandbox
+is allowed.
+
 A key reaches a private address range only if its own *--allow* names that range. To be granted
 through the API, a source must also list sbx-api in its *Users=*; see *sbx.source*(5). *@sbx* does
 not include that user.
@@ -145,6 +149,19 @@ A list has the members *data* and *has_more*. To get the next page, pass the las
 
 Each reply has the header *Request-Id*. *journalctl SBX_REQUEST=*_ID_ shows the request's journal
 record; see *sbx*(7).
+
+## Metadata
+
+A sandbox's *metadata* is its labels; see *Label=* in *sbx.job*(5). Root sees them in *sbxctl list*,
+and what root changes with *sbxctl update* shows in the API. A list can be filtered by them:
+
+```
+curl --unix-socket /run/sbx/api.sock -H "Authorization: Bearer $SBX_API_KEY" \\
+    -G --data-urlencode 'metadata={"team": "red"}' http://localhost/v1/sandboxes
+```
+
+A sandbox that version 0.1.0 started keeps its metadata. The host shows it as labels once the sandbox
+has been paused and resumed, and an update has set its metadata again.
 
 ## Retries
 

@@ -27,6 +27,7 @@ For a caller, the launcher:
 
 - starts, resumes, rolls back and stops an *sbx@.service*(8), or hands over a sandbox from the pool;
 - reports how much memory sandboxes may have;
+- changes a running sandbox's network, which it has *sbx-net*(8) put in force;
 - opens a run's record, *sbx.run*(5);
 - stores, opens, imports and removes snapshots, *sbx.snapshot*(5);
 - reports what a user stores, *sbx.storage*(7).

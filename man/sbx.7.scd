@@ -238,7 +238,8 @@ The sandbox could not start:
 	The unit's limits would have no effect; see *RequireLimits=* in *sbx.conf*(5).
 
 *no_network*
-	Its network could not be set up, or its filter could not be installed.
+	Its network could not be set up, or its filter could not be installed. After an update, it
+	means that the sandbox runs on and can reach nothing.
 
 *name_in_use*
 	A running or paused sandbox, a job file or a snapshot has that name.
@@ -502,7 +503,8 @@ These are the values of *SBX_EVENT*, each with its *MESSAGE_ID*:
 
 	*SBX_NETWORK* is none, public or listed. With a network, *SBX_ADDRESS* is the guest's
 	address, and with a list, *SBX_ALLOW* is that list. With grants, *SBX_GRANTS* is the value
-	of *Grant=*.
+	of *Grant=*. *SBX_DENY* is the deny list, and *SBX_LABELS* the labels as a JSON object, if
+	there are any.
 
 *execution_started* (f6d156257f3b4d1398c4147e1e3fc235)
 	A command was sent to the guest. Has *SBX_EXECUTION*. The message names the program, but not
@@ -570,6 +572,12 @@ These are the values of *SBX_EVENT*, each with its *MESSAGE_ID*:
 
 *extended* (a2cb6564e83444abb6332c32808f6411)
 	The time to live was extended.
+
+*updated* (0d7c3b95e8a2461f9c64b1f27a58e3d0)
+	An update has changed something. Each change has a record of its own, with the new value:
+	*SBX_TTL_USEC* or *SBX_IDLE_USEC*, which may be infinity; *SBX_LABELS*; or *SBX_NETWORK*
+	with any *SBX_ALLOW* and *SBX_DENY*. If an update of the network failed and left nothing
+	allowed, the record is an error.
 
 *results* (56470a58e4be4082ad9b0d91c89e4228)
 	The results of *sbxctl run* or of a job file were copied out, or could not be. Has

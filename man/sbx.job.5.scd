@@ -109,6 +109,10 @@ _WORDS_
 	If the job sets *Allow=*, or sets *Network=* to none or public, a default list in
 	*sbx.conf*(5) does not apply.
 
+*Deny=*_LIST_
+	Names, ranges and presets that the sandbox never reaches, whatever *Network=* and *Allow=*
+	say. Each line adds to the lines before it. It cannot be a default in *sbx.conf*(5).
+
 *NetworkBandwidth=*_RATE_
 	The cap for each direction; at least 100K, or *infinity*. The default is 100M.
 
@@ -209,6 +213,18 @@ The host enforces these, whatever the guest does.
 	Marks variables as secret, so that the guest is cloned only with *--copy-secrets*. Each word
 	is either KEY=VALUE, as in *Environment=*, or just the key of a variable that *Environment=*
 	or *EnvironmentFile=* has set.
+
+## Labels
+
+*Label=*_WORDS_
+	Labels by which to find the sandbox, each KEY=VALUE, quoted as in *Environment=*. Each line
+	adds to the lines before it. They are the same thing as the metadata of *sbx-api*(8), and
+	the guest never sees them. They cannot be a default in *sbx.conf*(5).
+
+	A sandbox has at most 20. A key has 1 to 40 characters and a value up to 500, in UTF-8.
+
+	A pause and a rollback keep the labels, a fork inherits them, and the record of a sandbox
+	that has ended still has them. A sandbox that starts from a snapshot has only its own.
 
 ## Files
 

@@ -84,12 +84,16 @@ reported, so trust them no more than the guest.
 	*traffic* is null if there is no network. Otherwise it has:
 
 	- *address*, the guest's address;
-	- *allow*, the list as text, or null;
+	- *allow* and *deny*, each list as text, or null;
 	- *bandwidth_bits*, which is null for infinity;
 	- *sent_bytes* and *received_bytes*, as seen from the guest;
 	- *refusals*, the number of refusals;
 	- *refused*, an array with the latest first. Each entry has *destination*, *reason* and
 	  *count*, as in *sbx.network*(7).
+
+*data/labels.json*
+	Has *labels*, an object. The file may be missing if there are none. *labels_partial* is true
+	for a guest that version 0.1.0 saved, whose other labels only the API knows.
 
 *data/*_ID_*.json*
 	An execution's record. From the start it has *id*, a string; *command*, escaped and cut to

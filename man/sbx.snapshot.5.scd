@@ -49,7 +49,7 @@ in use, and one that is not locked is removed by the next sweep.
 
 	*settings*
 		Image=, VCPUs=, Memory=, Disk=, DiskBandwidth=, DiskIOPS= and Network=, as text.
-		With a network it also has NetworkBandwidth=, and with a list Allow=.
+		With a network it also has NetworkBandwidth=, and with lists Allow= and Deny=.
 
 	*grants*
 		Grant=, as text, if the sandbox had any.
@@ -85,6 +85,8 @@ in use, and one that is not locked is removed by the next sweep.
 	- *settings*, *environment* with its values, and *has_secrets*;
 	- *last_channel* and *last_execution*, the last numbers that were used;
 	- *ttl_left_usec* and *age_usec*;
+	- *updated*, the settings that an update has changed;
+	- *labels* and *labels_partial*, as in *sbx.run*(5);
 	- *main_execution*, the number of a job file's command, or 0;
 	- in a pause, *usage*, the totals of *sbx.usage*(7);
 	- *channels*, the commands and copies that were open. An entry may have *errno*, which

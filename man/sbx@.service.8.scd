@@ -29,6 +29,9 @@ sandbox with the default settings, and the status line and the journal say that 
 saving or copying out results. Afterwards it shows how the sandbox ended. *sbx*(7) lists the journal
 records.
 
+*systemctl reload* does not read the job file again. It is how *sbxctl update* puts a new network in
+force; see *sbx-net*(8).
+
 *systemctl stop* kills the VM at once, without warning the guest. A job file's results are then
 salvaged from its disk.
 

@@ -21,6 +21,7 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl status*|*usage* _NAME_++
 *sbxctl preview* [_OPTIONS_] _NAME_ _PORT_++
 *sbxctl extend* _NAME_ _TIME_++
+*sbxctl update* [_OPTIONS_] _NAME_++
 *sbxctl stop* [_OPTIONS_] _NAME_...++
 *sbxctl pause*|*resume* _NAME_++
 *sbxctl rollback* _NAME_ _SNAPSHOT_++
@@ -137,6 +138,20 @@ option. sbxctl's own messages go to standard error.
 *extend* _NAME_ _TIME_
 	Adds _TIME_, which may be *infinity*, to the sandbox's time to live. This is refused if the
 	result would exceed *MaxTTL=*.
+
+*update* _NAME_
+	Changes a running sandbox, and wakes it first if it sleeps. What is left out stays as it is.
+	If any part is refused, nothing is changed. The changes outlast a pause, and then win over
+	the job file.
+
+	*--ttl* _TIME_ lets the time to live run out that long from now, within *MaxTTL=*. It may be
+	less than is left, 0 or *infinity*. Unless it is 0, it also becomes the *TTL=* that a wake
+	or a clone starts with. *--idle* _TIME_ sets *Idle=*.
+
+	*--label* _KEY_=_VALUE_ sets a label, and *--remove-label* _KEY_ removes one.
+
+	*--network*, *--allow* and *--deny* replace the lists of destinations, and end the
+	connections to what is taken away. See *UPDATES* in *sbx.network*(7).
 
 *stop* _NAME_...
 	Kills the VM at once, and returns when its disks are removed. It is not an error if the
@@ -273,9 +288,14 @@ Many options stand for a key of *sbx.job*(5), which gives their meaning, range a
 *--disk-bandwidth* _SIZE_, *--disk-iops* _N_
 	The limits on the disks' speed: *DiskBandwidth=* and *DiskIOPS=*.
 
-*--network* none|public, *--allow* _LIST_, *--network-bandwidth* _RATE_
-	What the sandbox can reach, and how fast: *Network=*, *Allow=* and *NetworkBandwidth=*. See
-	*sbx.network*(7). *--allow* may be repeated.
+*--network* none|public, *--allow* _LIST_, *--deny* _LIST_, *--network-bandwidth* _RATE_
+	What the sandbox can reach, and how fast: *Network=*, *Allow=*, *Deny=* and
+	*NetworkBandwidth=*. See *sbx.network*(7). *--allow* and *--deny* may be repeated.
+
+*--label* _KEY_=_VALUE_
+	Gives the sandbox a label, as *Label=* does. It may be repeated. Given to *fork*, it adds to
+	the parent's labels in each clone. Given to *list*, it leaves out the sandboxes that lack
+	the label.
 
 *--grant* _SOURCE_
 	Lets the sandbox use a data source: *Grant=*. See *sbx.broker*(7). It may be repeated.
@@ -409,8 +429,9 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 
 ## For task, key and worker
 
-*task submit* takes *--image*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--grant*,
-*--workspace*, *--timeout*, *--user*, *--cwd*, *--env*, *--env-file* and *--secret*, as *run* does.
+*task submit* takes *--image*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--deny*,
+*--grant*, *--label*, *--workspace*,
+*--timeout*, *--user*, *--cwd*, *--env*, *--env-file* and *--secret*, as *run* does.
 It also takes *--results-from* and *--results-deletions* report. Their values must be UTF-8.
 *task wait* takes *--results*. *sbx-api*(8) lists the options with which
 *key create* sets a key's rights.
@@ -642,6 +663,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 		An array of the optional features that the guest's agent has, such as "errno". It is
 		empty for a guest that version 0.1.0 saved.
 
+	*labels*
+		An object with its labels. A paused sandbox has it too.
+
 	*uptime_usec*
 		The sandbox's age.
 
@@ -661,7 +685,7 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 *preview*
 	The API's Preview, with *url*, *origin*, *token* and *expires*, as soon as the link works.
 
-*extend*
+*extend*, *update*
 	As one object of *list*, without *invocation* and *owner*.
 
 *status*

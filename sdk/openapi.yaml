@@ -30,7 +30,12 @@ paths:
        responses: {"201": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
     get:
       {operationId: listSandboxes, tags: [sandboxes], x-access: key, summary: "List the sandboxes that have not ended, newest first",
-       parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter"],
+       parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter",
+                    {name: metadata, in: query, description: "Only those with all of these labels, which are written as a JSON object.",
+                     content: {application/json: {schema: {$ref: "#/components/schemas/Metadata"}}}},
+                    {name: state, in: query, description: Only those in this state., schema: {type: string, enum: [starting, running, unresponsive, paused, stopping]}},
+                    {name: image, in: query, description: Only those of this image., schema: {$ref: "#/components/schemas/Name"}},
+                    {name: created_after, in: query, description: "Only those created after this time, in seconds since the epoch.", schema: {type: number, minimum: 0}}],
        responses: {"200": {$ref: "#/components/responses/SandboxList"}, default: {$ref: "#/components/responses/Error"}}}
   /v1/sandboxes/{sandbox}:
     parameters: [$ref: "#/components/parameters/Sandbox"]
@@ -62,6 +67,12 @@ paths:
     post:
       {operationId: extendSandbox, tags: [sandboxes], x-access: key, summary: Extend a sandbox's time to live to at least this long from now,
        requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ExtendRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/update:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    post:
+      {operationId: updateSandbox, tags: [sandboxes], x-access: key, summary: "Change a running sandbox's limits, metadata or network; safe to repeat",
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UpdateRequest"}}}},
        responses: {"200": {$ref: "#/components/responses/Sandbox"}, default: {$ref: "#/components/responses/Error"}}}
   /v1/sandboxes/{sandbox}/pause:
     parameters: [$ref: "#/components/parameters/Sandbox"]
@@ -513,6 +524,7 @@ components:
         disk_mib: &disk {type: integer, minimum: 8, maximum: 4194304, description: "The size of each of the two disks: the scratch disk and the workspace."}
         network: &network {type: string, enum: [none, public], description: "No network device, or the internet."}
         allow: &allow {$ref: "#/components/schemas/Destinations", description: "Reach only these names, ranges and presets, such as @pypi."}
+        deny: &deny {$ref: "#/components/schemas/Destinations", description: "Never reach these, whatever is allowed."}
         grants: &grants {$ref: "#/components/schemas/Grants", description: The data sources that it may use through the broker.}
         timeout_seconds: {$ref: "#/components/schemas/Seconds", description: The default timeout for the sandbox's commands.}
         ttl_seconds: {$ref: "#/components/schemas/Seconds", description: The sandbox ends after this long.}
@@ -534,12 +546,24 @@ components:
       properties:
         disks_only: &disks_only {type: boolean, description: "Save the files and not the processes. The guest then boots, on any CPU or VMM."}
     RollbackRequest: {type: object, additionalProperties: false, required: [snapshot], properties: {snapshot: {$ref: "#/components/schemas/SnapshotId"}}}
+    UpdateRequest:
+      type: object
+      additionalProperties: false
+      description: A member that is left out stays as it is. What is taken from the network is closed, with its open connections, before the reply.
+      properties:
+        ttl_seconds: {type: number, minimum: 0, maximum: 1000000000, description: "The time to live from now, which may be less than is left, or 0."}
+        idle_seconds: {$ref: "#/components/schemas/Seconds", description: How long the sandbox may go with no command.}
+        metadata: {$ref: "#/components/schemas/Metadata", description: Replaces all of the sandbox's labels.}
+        network: {type: string, enum: [none, public], description: "Reach nothing, or the internet. A sandbox that has no network device cannot gain one."}
+        allow: {$ref: "#/components/schemas/Destinations", description: "Reach only these, in place of what is allowed now."}
+        deny: {$ref: "#/components/schemas/Destinations", description: Replaces the deny list.}
     ForkRequest:
       type: object
       additionalProperties: false
       properties:
         count: {type: integer, minimum: 1, maximum: 100, description: 1 by default.}
         identical: {type: boolean, description: Leave each clone's random state as it was saved.}
+        metadata: {$ref: "#/components/schemas/Metadata", description: "Labels for each clone, which are added to the parent's."}
         copy_secrets: &copy_secrets {type: boolean, description: Go ahead although the guest has seen a secret.}
     PreviewRequest:
       type: object
@@ -634,6 +658,7 @@ components:
         disk_mib: *disk
         network: *network
         allow: *allow
+        deny: *deny
         grants: *grants
         timeout_seconds: *timeout
         user: *user
@@ -727,6 +752,8 @@ components:
         memory_mib: {type: integer}
         disk_mib: {type: integer}
         network: {type: string, enum: [none, public, listed]}
+        allow: {type: array, items: {type: string}, description: What a listed network reaches. It is absent if there is no list.}
+        deny: {type: array, items: {type: string}, description: It is absent if there is no deny list.}
         grants: {$ref: "#/components/schemas/Grants"}
         emulated: {type: boolean, description: "Whether the CPU is emulated, in which case the VM is no security boundary."}
         has_secrets: {type: boolean}
@@ -773,6 +800,7 @@ components:
       properties:
         cpu_percent: {type: number, description: "Over the last fifth of a second. 100 is one whole CPU."}
         memory_bytes: {type: integer, description: "The host's memory that the sandbox takes. It is absent on a host without the memory controller."}
+        idle_seconds: {type: number, description: "Present while the sandbox runs, if it has an idle time."}
     Frame:
       type: object
       required: [file, line, function, code]

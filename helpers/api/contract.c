@@ -114,6 +114,9 @@ static json_t *parse_argument(const json_t *schema, const char *text, size_t siz
         return NULL;
     if (str_equal(json_get_text(schema, "type", ""), "string"))
         return json_stringn(text, size);
+    /* The limit on a request's head bounds an object's size, and jansson bounds its depth. */
+    if (str_equal(json_get_text(schema, "type", ""), "object"))
+        return json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL) ?: json_null();
 
     /* These are the characters of numbers, "true" and "false". They keep white space and nesting from the
      * parser. */
@@ -128,7 +131,9 @@ static json_t *parse_argument(const json_t *schema, const char *text, size_t siz
 
 static int take_parameter(Route *route, const json_t *parameter, const char *text, size_t size, Blame *blame,
                           Error *error) {
-    const json_t *schema = schema_resolve(contract, json_object_get(parameter, "schema"));
+    /* A parameter that is an object is written as JSON, and has its schema below "content". */
+    const json_t *as_json = json_object_get(json_object_get(parameter, "content"), "application/json");
+    const json_t *schema = schema_resolve(contract, json_object_get(as_json ?: parameter, "schema"));
     const char *name = json_get_text(parameter, "name", "");
     int r;
 

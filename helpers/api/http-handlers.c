@@ -19,6 +19,7 @@
 #include "service-storage.h"
 #include "service-submit.h"
 #include "service-tasks.h"
+#include "service-update.h"
 #include "service-usage.h"
 #include "service-workers.h"
 
@@ -75,8 +76,14 @@ static int create_sandbox(Call *call, Error *error) {
 
 static int list_sandboxes(Call *call, Error *error) {
     Page page = page_of(call);
+    SandboxFilter filter = {
+        .metadata = json_object_get(call->route.arguments, "metadata"),
+        .state = argument(call, "state"),
+        .image = argument(call, "image"),
+        .created_after = json_number_value(json_object_get(call->route.arguments, "created_after")),
+    };
 
-    return sandbox_list(&call->request, &page, &call->reply.json, error);
+    return sandbox_list(&call->request, &page, &filter, &call->reply.json, error);
 }
 
 static int get_sandbox(Call *call, Error *error) {
@@ -106,6 +113,11 @@ static int extend_sandbox(Call *call, Error *error) {
     return sandbox_extend(&call->request, argument(call, "sandbox"), ttl, &call->reply.json, error);
 }
 
+static int update_sandbox(Call *call, Error *error) {
+    return sandbox_update(&call->request, argument(call, "sandbox"), call->body.json, &call->reply.json,
+                          error);
+}
+
 static int pause_sandbox(Call *call, Error *error) {
     bool disks_only = json_get_flag(call->body.json, "disks_only");
 
@@ -126,6 +138,7 @@ static int fork_sandbox(Call *call, Error *error) {
     ForkOptions options = {
         .count = count_in(call->body.json, "count", 1),
         .identical = json_get_flag(call->body.json, "identical"),
+        .metadata = json_object_get(call->body.json, "metadata"),
         .copy_secrets = json_get_flag(call->body.json, "copy_secrets"),
     };
 
@@ -430,6 +443,7 @@ static const Handler handlers[] = {
     {"getUsage", get_usage},
     {"stopSandbox", stop_sandbox},
     {"extendSandbox", extend_sandbox},
+    {"updateSandbox", update_sandbox},
     {"pauseSandbox", pause_sandbox},
     {"resumeSandbox", resume_sandbox},
     {"rollbackSandbox", roll_back_sandbox},

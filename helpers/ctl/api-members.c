@@ -79,7 +79,7 @@ static void add_setting(Key key, const Setting *setting, json_t *object) {
         if (key == KEY_TIMEOUT)
             number = MIN(number, ORDER_TIME_MAX);
         order_set(object, key, number);
-    } else if (key == KEY_ALLOW || key == KEY_GRANT)
+    } else if (key == KEY_ALLOW || key == KEY_DENY || key == KEY_GRANT)
         json_object_set_new(object, order_member(key), words_to_json(setting->text));
     else
         json_object_set_new(object, order_member(key), json_bytes(setting->text));
@@ -91,6 +91,8 @@ int api_members_from_options(const Options *options, json_t *object, Error *erro
         if (setting->asked && order_member(key))
             add_setting(key, setting, object);
     }
+    if (options->labels && json_object_set(object, "metadata", options->labels) < 0)
+        return error_oom(error);
 
     for (size_t i = 0; i < COUNT_OF(number_options); i++) {
         const char *text = json_get_text(options->api_values, number_options[i].option, NULL);

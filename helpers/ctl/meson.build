@@ -16,6 +16,7 @@ ctl = static_library(
         'output-folder.c',
         'shell-completion.c',
         'show-tenancy.c',
+        'show-labels.c',
         'show-values.c',
         'sleep-status.c',
         'start-sandbox.c',
@@ -38,6 +39,7 @@ ctl = static_library(
         'verbs-snapshot.c',
         'verbs-status.c',
         'verbs-usage.c',
+        'verbs-update.c',
     ),
     dependencies: [lib_client, ctl_bundle, ctl_eval_report, sodium],
 )

@@ -29,6 +29,7 @@ static int start_sandbox(const Options *options, const char *name, bool for_one_
     Claim claim = {
         .settings = &options->settings,
         .environment = options->environment,
+        .labels = options->labels,
         .workspace = options->workspace,
         .for_one_command = for_one_command,
         .wants_results = options->results != NULL,

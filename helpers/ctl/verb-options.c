@@ -6,6 +6,7 @@
 #include "verb-options.h"
 
 #include "environment.h"
+#include "labels.h"
 #include "value.h"
 #include "verb-errors.h"
 
@@ -103,6 +104,21 @@ static int set_env_file(Options *options, const Option *option, const char *valu
     return environment_read_file(&options->environment, value, error);
 }
 
+static int set_label(Options *options, const Option *option, const char *value, Error *error) {
+    int r = labels_set(&options->labels, value, error);
+    if (r < 0)
+        return error_prefix(error, r, "--label %.64s", value);
+    return 0;
+}
+
+static int set_removed_label(Options *options, const Option *option, const char *value, Error *error) {
+    if (!options->removed_labels)
+        options->removed_labels = json_array();
+    if (json_array_append_new(options->removed_labels, json_lossy(value, strlen(value))) < 0)
+        return error_oom(error);
+    return 0;
+}
+
 static int set_api_value(Options *options, const Option *option, const char *value, Error *error) {
     if (!options->api_values)
         options->api_values = json_object();
@@ -164,6 +180,16 @@ static const Option all_options[] = {
      HELP("none|public", "No network device, or the public internet (default: none)")},
     {SANDBOX_OR_TASK | OPTIONS_RIGHTS, SETTING(KEY_ALLOW),
      HELP("HOST[:PORT]", "Allow only these host names, ranges or presets, such as @pypi")},
+    {OPTIONS_UPDATE, SETTING(KEY_NETWORK), HELP("none|public", "Reach nothing, or the public internet")},
+    {OPTIONS_UPDATE, SETTING(KEY_ALLOW),
+     HELP("HOST[:PORT]", "Reach only these, in place of the present list")},
+    {SANDBOX_OR_TASK, SETTING(KEY_DENY), HELP("HOST[:PORT]", "Never reach these, whatever is allowed")},
+    {OPTIONS_UPDATE, SETTING(KEY_DENY), HELP("HOST[:PORT]", "Replace the deny list; @none empties it")},
+    {OPTIONS_UPDATE, TEXT("ttl", new_ttl), HELP("TIME", "Let the time to live run out this long from now")},
+    {OPTIONS_UPDATE, SETTING(KEY_IDLE), HELP("TIME", "How long it may go with no command")},
+    {SANDBOX_OR_TASK | OPTIONS_LABEL, CUSTOM("label", set_label),
+     HELP("KEY=VALUE", "A label to set, or for list one that a sandbox must have")},
+    {OPTIONS_UPDATE, CUSTOM("remove-label", set_removed_label), HELP("KEY", "Remove a label")},
     {OPTIONS_SANDBOX, SETTING(KEY_NETWORK_BANDWIDTH),
      HELP("RATE", "Bits a second in each direction (default: 100M)")},
     {SANDBOX_OR_TASK | OPTIONS_RIGHTS, SETTING(KEY_GRANT),
@@ -263,11 +289,17 @@ static bool option_matches(const Option *option, const char *word, size_t length
     return memcmp(word, wanted.text, length) == 0;
 }
 
-static const Option *find_option(const char *word, size_t length) {
-    for (size_t i = 0; i < COUNT_OF(all_options); i++)
-        if (option_matches(&all_options[i], word, length))
-            return &all_options[i];
-    return NULL;
+/* Verbs may have different options of one name. If this verb has none, another's is returned. */
+static const Option *find_option(const Verb *verb, const char *word, size_t length) {
+    const Option *found = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(all_options); i++) {
+        if (!option_matches(&all_options[i], word, length))
+            continue;
+        if (!found || verb_takes(verb, &all_options[i]))
+            found = &all_options[i];
+    }
+    return found;
 }
 
 typedef struct Parser {
@@ -290,7 +322,7 @@ static const char *take_value(Parser *parser) {
 static int parse_option(Parser *parser, const char *word, Error *error) {
     const Verb *verb = parser->verb;
     size_t length = strcspn(word, "=");
-    const Option *option = find_option(word, length);
+    const Option *option = find_option(verb, word, length);
     const char *value = NULL;
 
     if (word[length] == '=')
@@ -317,11 +349,11 @@ static int parse_option(Parser *parser, const char *word, Error *error) {
 }
 
 /* Whether the word is like "-it": several letters, each of which is an option that takes no value. */
-static bool is_run_of_flags(const char *word) {
+static bool is_run_of_flags(const Verb *verb, const char *word) {
     if (word[1] == '-' || strlen(word) < 3)
         return false;
     for (const char *letter = word + 1; *letter; letter++) {
-        const Option *option = find_option((char[]){'-', *letter, '\0'}, 2);
+        const Option *option = find_option(verb, (char[]){'-', *letter, '\0'}, 2);
         if (!option || option->value_name)
             return false;
     }
@@ -329,7 +361,7 @@ static bool is_run_of_flags(const char *word) {
 }
 
 static int parse_option_word(Parser *parser, const char *word, Error *error) {
-    if (!is_run_of_flags(word))
+    if (!is_run_of_flags(parser->verb, word))
         return parse_option(parser, word, error);
     for (const char *letter = word + 1; *letter; letter++) {
         int r = parse_option(parser, (char[]){'-', *letter, '\0'}, error);
@@ -425,12 +457,14 @@ void options_done(Options *options) {
     strv_clear(&options->environment);
     strv_clear(&options->secrets);
     json_decref(options->api_values);
+    json_decref(options->labels);
+    json_decref(options->removed_labels);
 }
 
 const char *options_value_name(const Verb *verb, const char *word) {
     if (!looks_like_option(word))
         return NULL;
-    const Option *option = find_option(word, strlen(word));
+    const Option *option = find_option(verb, word, strlen(word));
     if (!option || !verb_takes(verb, option))
         return NULL;
     return option->value_name;

@@ -31,6 +31,10 @@ struct Options {
     const char *signal;
     const char *kill_whom;
 
+    json_t *labels;         /* an object */
+    json_t *removed_labels; /* an array of keys */
+    const char *new_ttl;    /* --ttl of `update`, which may be 0 */
+
     /* The local folders that receive files: */
     const char *results;
     const char *figures;

@@ -20,6 +20,7 @@
 #include "verbs-status.h"
 #include "verbs-storage.h"
 #include "verbs-task.h"
+#include "verbs-update.h"
 #include "verbs-usage.h"
 #include "verbs-worker.h"
 
@@ -168,9 +169,10 @@ const Verb verbs[] = {
     {
         .name = "list",
         .run = verb_list,
-        .usage = "",
+        .usage = "[OPTIONS]",
         .summary = "List your sandboxes",
         .example = "sbxctl list --json | jq -r '.[].name'",
+        .options = OPTIONS_LABEL,
     },
     {
         .name = "status",
@@ -211,6 +213,17 @@ const Verb verbs[] = {
         .example = "sbxctl extend \"$box\" 30min",
         .operands_min = 2,
         .operands_max = 2,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "update",
+        .run = verb_update,
+        .usage = "[OPTIONS] NAME",
+        .summary = "Change a running sandbox's limits, labels or network",
+        .example = "sbxctl update --network none --ttl 10min \"$box\"",
+        .options = OPTIONS_UPDATE | OPTIONS_LABEL,
+        .operands_min = 1,
+        .operands_max = 1,
         .operands = {OPERAND_RUNNING_SANDBOX},
     },
     {
@@ -261,7 +274,7 @@ const Verb verbs[] = {
         .usage = "[OPTIONS] NAME",
         .summary = "Clone a running sandbox, and print each clone's name",
         .example = "sbxctl fork --count 3 \"$box\"",
-        .options = OPTIONS_CLONE_COUNT | OPTIONS_IDENTICAL | OPTIONS_COPY_SECRETS,
+        .options = OPTIONS_CLONE_COUNT | OPTIONS_IDENTICAL | OPTIONS_COPY_SECRETS | OPTIONS_LABEL,
         .operands_min = 1,
         .operands_max = 1,
         .operands = {OPERAND_RUNNING_SANDBOX},

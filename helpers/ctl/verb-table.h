@@ -29,6 +29,8 @@ typedef enum OptionGroup {
     OPTIONS_EXEC = 1 << 24, /* --shell and --wait-for-output. */
     OPTIONS_SIGNAL = 1 << 25,
     OPTIONS_IMAGE = 1 << 6,
+    OPTIONS_UPDATE = 1 << 22,
+    OPTIONS_LABEL = 1 << 23,
     OPTIONS_FIGURES = 1 << 7,
     OPTIONS_CLONE_COUNT = 1 << 8,
     OPTIONS_IDENTICAL = 1 << 9,

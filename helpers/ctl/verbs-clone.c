@@ -98,6 +98,7 @@ int verb_fork(const Options *options, Connection *connection, Error *error) {
         .count = options->count ?: 1,
         .copy_secrets = options->copy_secrets,
         .rewrite = options->settings.of[KEY_REWRITE].text,
+        .labels = options->labels,
     };
 
     int r = client_name(connection, options->operands[0], error);

@@ -2,6 +2,7 @@
 #include "verbs-status.h"
 
 #include "client-list.h"
+#include "show-labels.h"
 #include "show-tenancy.h"
 #include "show-values.h"
 #include "sleep-status.h"
@@ -47,6 +48,8 @@ static void print_traffic(const json_t *traffic) {
            show_size(traffic, "sent_bytes").text, json_get_number(traffic, "refusals", 0));
     if (json_get_text(traffic, "allow", NULL))
         printf(" Allowed: %s\n", show(traffic, "allow").text);
+    if (json_get_text(traffic, "deny", NULL))
+        printf("  Denied: %s\n", show(traffic, "deny").text);
     json_array_foreach (json_object_get(traffic, "refused"), i, refusal)
         printf("%9s %s (%s, %" PRIu64 "x)\n", i == 0 ? "Refused:" : "", show(refusal, "destination").text,
                show(refusal, "reason").text, json_get_number(refusal, "count", 0));
@@ -84,6 +87,7 @@ static void print_sandbox(const json_t *sandbox) {
     printf("   Owner: %s\n", show_owner(sandbox).text);
     print_tenancy(sandbox);
     print_state(sandbox);
+    print_labels(sandbox);
     print_machine(sandbox);
     print_usage(json_object_get(sandbox, "usage"));
     print_traffic(json_object_get(sandbox, "traffic"));

@@ -19,6 +19,7 @@ static json_t *template_settings(const Spec *spec) {
 
     json_object_set_new(settings, key_name(KEY_VCPUS), json_string(format_count(whole_vcpus).text));
     json_object_del(settings, key_name(KEY_ALLOW));
+    json_object_del(settings, key_name(KEY_DENY));
     if (network_wanted(&spec->settings))
         json_object_set_new(settings, key_name(KEY_NETWORK), json_string("listed"));
     return settings;

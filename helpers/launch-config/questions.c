@@ -1,6 +1,7 @@
 #include "questions.h"
 
 #include "file.h"
+#include "network-question.h"
 #include "pool-questions.h"
 #include "shape.h"
 #include "sleep-questions.h"
@@ -144,6 +145,8 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_sleep(request, answer, error);
     if (str_equal(question, "expire"))
         return answer_expire(request, answer, error);
+    if (str_equal(question, "network"))
+        return answer_network(&host, request, answer, error);
     if (str_equal(question, "member"))
         return answer_member((uid_t)json_get_number(request, "caller", UINT32_MAX), answer, error);
     if (str_equal(question, "pool"))

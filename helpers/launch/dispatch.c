@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "message.h"
+#include "network-request.h"
 #include "pool.h"
 #include "sleep-requests.h"
 #include "snapshot-import.h"
@@ -15,11 +16,11 @@ static const struct {
     const char *verb;
     int (*handler)(Request *, Error *);
 } handlers[] = {
-    {"start", request_start},     {"resume", request_resume},     {"stop", request_stop},
-    {"open", request_open_run},   {"keep", request_keep},         {"snapshots", request_snapshots},
-    {"remove", request_remove},   {"import", request_import},     {"room", request_room},
-    {"storage", request_storage}, {"rollback", request_resume},   {"sleep", request_sleep},
-    {"expire", request_expire},   {"remove_for", request_remove},
+    {"start", request_start},     {"resume", request_resume},   {"stop", request_stop},
+    {"open", request_open_run},   {"keep", request_keep},       {"snapshots", request_snapshots},
+    {"remove", request_remove},   {"import", request_import},   {"room", request_room},
+    {"storage", request_storage}, {"network", request_network}, {"rollback", request_resume},
+    {"sleep", request_sleep},     {"expire", request_expire},   {"remove_for", request_remove},
 };
 
 static int choose_name(Request *request, Error *error) {

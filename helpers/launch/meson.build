@@ -6,6 +6,7 @@ sbx_launch = executable(
         'dispatch.c',
         'job-relay.c',
         'main.c',
+        'network-request.c',
         'pool.c',
         'sleep-requests.c',
         'snapshot-import.c',

@@ -9,8 +9,10 @@ sbx_net = executable(
         'host-side.c',
         'host-survey.c',
         'host-table.c',
+        'job-connections.c',
         'job-hooks.c',
         'job-rules.c',
+        'job-update.c',
         'job-wiring.c',
         'main.c',
         'net-device.c',
@@ -27,5 +29,5 @@ install_data('net-upgrade', install_dir: libexec_dir, install_mode: 'rwxr-xr-x')
 root_programs += {'sbx-net': {
     'executable': sbx_net,
     'dependencies': [lib_root, nftables],
-    'unprivileged': ['job_unwire', 'job_wire', 'net_request_settle', 'net_service_main'],
+    'unprivileged': ['job_unwire', 'job_update', 'job_wire', 'net_request_settle', 'net_service_main'],
 }}

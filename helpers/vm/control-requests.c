@@ -18,11 +18,13 @@
 #include "paths.h"
 #include "process-requests.h"
 #include "reporting.h"
+#include "sandbox-labels.h"
 #include "sandbox-spec.h"
 #include "save.h"
 #include "shell-table.h"
 #include "sleep.h"
 #include "transfer.h"
+#include "update-request.h"
 #include "workspace-upload.h"
 
 int request_refuse(Error *error, const char *reason, const char *message) {
@@ -37,6 +39,9 @@ static int apply_configuration(const json_t *request, uid_t *ret_uid, gid_t *ret
     if (r < 0)
         return r;
     r = sleep_check_requested(json_object_get(request, "settings"), error);
+    if (r < 0)
+        return r;
+    r = sandbox_labels_apply(request, error);
     if (r < 0)
         return r;
     /* A used guest takes no workspace, and has no manifest to look the user up in. */
@@ -243,6 +248,7 @@ static const Verb verbs[] = {
     {"save", handle_save, IN(STATE_RUNNING)},
     {"extend", handle_extend, IN(STATE_RUNNING)},
     {"stay", sleep_handle_stay, IN_ANY_STATE},
+    {"update", update_handle_request, IN(STATE_RUNNING), .waits_for_save = true},
     {"attach", handle_attach, IN_ANY_STATE},
     {"cancel", handle_cancel, IN_ANY_STATE},
     {"results", transfer_results, IN_ANY_STATE, .starts_channel = true},

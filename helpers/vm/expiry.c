@@ -83,6 +83,20 @@ int expiry_extend(usec_t time, Error *error) {
     return 0;
 }
 
+int expiry_check_ttl(usec_t time, Error *error) {
+    usec_t most = time_until(host_ceiling(), now(CLOCK_MONOTONIC));
+
+    if (time <= most)
+        return 0;
+    error_set(error, ERANGE, "that would pass this host's ceiling of MaxTTL=%s; %s from now is the most",
+              setting_text(KEY_MAX_TTL), format_time(most).text);
+    return error_reason(error, ERANGE, "over_limit");
+}
+
+void expiry_set_ttl(usec_t time) {
+    expiry.ttl_deadline = usec_add(now(CLOCK_MONOTONIC), time);
+}
+
 void expiry_allow_for_results(usec_t current) {
     if (!setting_was_asked(KEY_TTL) && current >= expiry.ttl_deadline)
         expiry.ttl_deadline = current + TIME_FOR_RESULTS;

@@ -15,6 +15,9 @@ void expiry_postpone(usec_t time);
 /* Starts TTL= anew, unless more than that is left. */
 void expiry_renew(usec_t current);
 int expiry_extend(usec_t time, Error *error);
+/* Lets the TTL run out that long from now. The first only checks the time against MaxTTL=. */
+int expiry_check_ttl(usec_t time, Error *error);
+void expiry_set_ttl(usec_t time);
 /* Call it when a command that was given an explicit timeout ends, in case that command outlasted the TTL. */
 void expiry_allow_for_results(usec_t current);
 

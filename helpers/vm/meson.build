@@ -19,6 +19,7 @@ supervisor = static_library(
         'execution-token.c',
         'exit-outcome.c',
         'expiry.c',
+        'filter-log.c',
         'guest-console.c',
         'guest-identity.c',
         'guest-network.c',
@@ -35,6 +36,7 @@ supervisor = static_library(
         'refusals.c',
         'reporting.c',
         'salvage-relay.c',
+        'sandbox-labels.c',
         'sandbox-spec.c',
         'save-parts.c',
         'save.c',
@@ -45,6 +47,7 @@ supervisor = static_library(
         'supervisor.c',
         'transfer.c',
         'usage-total.c',
+        'update-request.c',
         'vmm-process.c',
         'workspace-upload.c',
         'writeback.c',
@@ -57,4 +60,4 @@ vm_dependencies = [supervisor_parts, lib_root, lib_client]
 sbx_vm = executable('sbx-vm', 'main.c', vm_root_sources, dependencies: vm_dependencies, install: true,
                     install_dir: libexec_dir)
 root_programs += {'sbx-vm': {'executable': sbx_vm, 'dependencies': vm_dependencies,
-                             'unprivileged': ['receiver_run', 'supervisor_run']}}
+                             'unprivileged': ['filter_log_subscribe', 'receiver_run', 'supervisor_run']}}

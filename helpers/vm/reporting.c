@@ -17,6 +17,7 @@
 #include "main-command.h"
 #include "network.h"
 #include "owning-client.h"
+#include "sandbox-labels.h"
 #include "sandbox-spec.h"
 #include "sleep.h"
 #include "usage-total.h"
@@ -71,6 +72,7 @@ static void add_start_fields(Fields *fields, usec_t current) {
     const Milestones *at = lifecycle_milestones();
     const Spec *spec = sandbox_spec();
     uint32_t subnet = guest_network_subnet();
+    auto_free char *labels = sandbox_labels_text();
 
     fields_add(fields, "SBX_IMAGE", setting_text(KEY_IMAGE));
     fields_add(fields, "SBX_VMM", spec->vmm->name);
@@ -88,6 +90,8 @@ static void add_start_fields(Fields *fields, usec_t current) {
     }
     fields_add(fields, "SBX_NETWORK", setting_text(KEY_NETWORK));
     fields_add(fields, "SBX_ALLOW", setting_text(KEY_ALLOW));
+    fields_add(fields, "SBX_DENY", setting_text(KEY_DENY));
+    fields_add(fields, "SBX_LABELS", labels);
     fields_add(fields, "SBX_GRANTS", setting_text(KEY_GRANT));
     if (subnet != 0)
         fields_add(fields, "SBX_ADDRESS", format_address(subnet_guest(subnet)).text);
@@ -161,7 +165,7 @@ static json_t *describe_sandbox(void) {
         "vcpus", (double)setting_number(KEY_VCPUS) / 1000,
         "memory_bytes", (json_int_t)sandbox_machine()->memory,
         "disk_bytes", (json_int_t)setting_number(KEY_DISK),
-        "network", setting_text(KEY_NETWORK),
+        "network", guest_network_kind(),
         "source", describe_source(),
         "parent", is_clone || spec_is_rollback(spec) ? spec->parent : NULL,
         "ordinal", is_clone ? json_integer((json_int_t)spec->ordinal) : NULL,
@@ -206,6 +210,7 @@ json_t *report_status(void) {
     json_object_update_new(status, live);
     json_object_set_new(status, "port_connections", json_integer(guest_ports_count()));
     json_object_set_new(status, USAGE_EARLIER, usage_total_earlier());
+    sandbox_labels_describe(status);
     return status;
 }
 

@@ -4,15 +4,15 @@
  * This file only opens descriptors. What lies behind them is read after root has been given up. */
 #include "root-setup.h"
 
-#include <arpa/inet.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 
-#include <linux/netfilter/nfnetlink.h>
-#include <linux/netfilter/nfnetlink_log.h>
+#include <linux/netlink.h>
 
 #include "arch.h"
+#include "confine.h"
 #include "file.h"
+#include "filter-log.h"
 #include "guest-quota.h"
 #include "host-namespace.h"
 #include "network.h"
@@ -74,31 +74,31 @@ static int spawn_proxy(const char *job) {
     return take_fd(&ours);
 }
 
-/* Subscribing to an NFLOG group needs CAP_NET_ADMIN. Receiving from it afterwards does not. */
-static int subscribe_to_filter_log(Netlink *log) {
-    struct nfulnl_msg_config_mode mode = {htonl(LOGGED_PACKET_SIZE), NFULNL_COPY_PACKET};
+/* Runs in a child, whose exit code is 0 or an errno. */
+static int subscribe_without_root(void *userdata) {
+    const Handover *handover = userdata;
+    uid_t uid = slot_supervisor_uid(&handover->spec.slot);
 
-    int r = netlink_open(log, NETLINK_NETFILTER, 0);
+    int r = confine_user_with_capabilities(uid, uid, CAPABILITY(CAP_NET_ADMIN));
     if (r < 0)
-        return r;
-    struct nlmsghdr *request =
-        netlink_begin_netfilter(log, NFNL_SUBSYS_ULOG, NFULNL_MSG_CONFIG, 0, NETWORK_LOG_GROUP);
-    mnl_attr_put_u8(request, NFULA_CFG_CMD, NFULNL_CFG_CMD_BIND);
-    mnl_attr_put(request, NFULA_CFG_MODE, sizeof mode, &mode);
-    mnl_attr_put_u32(request, NFULA_CFG_QTHRESH, htonl(1));
-    return netlink_finish(log, NULL, NULL);
+        return -r;
+    return -filter_log_subscribe(handover->network.filter_log);
 }
 
-static int set_up_network(const char *job, JobNetwork *network, Error *error) {
+static int set_up_network(Handover *handover, Error *error) {
+    JobNetwork *network = &handover->network;
+
+    network->filter_log = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
+    int pid = process_spawn(&(Spawn){.function = subscribe_without_root, .userdata = handover});
+    int code = pid < 0 ? pid : process_wait(pid);
+    if (code != 0)
+        return error_system(error, code, "cannot listen to the job's filter");
     network->device_counts = open("/proc/self/net/dev", O_RDONLY | O_CLOEXEC);
     if (network->device_counts < 0)
         return error_system(error, errno, "cannot open the counts of the job's traffic");
-    network->proxy = spawn_proxy(job);
+    network->proxy = spawn_proxy(handover->spec.slot.name);
     if (network->proxy < 0)
         return error_system(error, network->proxy, "cannot start the job's proxy");
-    int r = subscribe_to_filter_log(&network->filter_log);
-    if (r < 0)
-        return error_system(error, r, "cannot listen to the job's filter");
     return 0;
 }
 
@@ -180,7 +180,7 @@ int root_set_up(Handover *handover, Error *error) {
             return handover->receiver;
     }
     if (handover->machine.has_network && !is_template) {
-        r = set_up_network(spec->slot.name, &handover->network, error);
+        r = set_up_network(handover, error);
         if (r < 0)
             return r;
     }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "jail.h"
-#include "netlink.h"
 #include "spec.h"
 
 #define PROXY_PROGRAM SBX_LIBEXEC_DIR "/sbx-proxy"
@@ -19,9 +18,9 @@ typedef struct JobFiles {
 } JobFiles;
 
 typedef struct JobNetwork {
-    int proxy;          /* A socket on which sbx-proxy reports what it refused. */
-    Netlink filter_log; /* Receives the packets that the job's filter refused. */
-    int device_counts;  /* /proc/self/net/dev, which Linux 6.1 cannot bind into the private root. */
+    int proxy;         /* A socket on which sbx-proxy reports what it refused. */
+    int filter_log;    /* A netlink socket that receives the packets that the job's filter refused. */
+    int device_counts; /* /proc/self/net/dev, which Linux 6.1 cannot bind into the private root. */
 } JobNetwork;
 
 typedef struct Handover {

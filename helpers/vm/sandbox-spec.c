@@ -81,6 +81,10 @@ int sandbox_apply_workload(const json_t *settings, const json_t *environment, Er
     return settings_apply_ceilings(ours, error);
 }
 
+int sandbox_change_setting(Key key, const char *text, Error *error) {
+    return settings_set(&sandbox.spec.settings, key, text, "an update", error);
+}
+
 /* A saved setting is used unless the new job asks for a value of its own. */
 static int apply_saved_settings(const json_t *request, Error *error) {
     ON_EXIT(settings_done) Settings saved = {0};

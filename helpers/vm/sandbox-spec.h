@@ -24,6 +24,8 @@ void sandbox_note_secrets(void);
 /* Applies the settings and the environment of a `configure` request. After a failure the sandbox must end:
  * half of the settings may be in place, with no ceiling applied to them. */
 int sandbox_apply_workload(const json_t *settings, const json_t *environment, Error *error);
+/* Gives a workload setting a new value, which counts as asked for. It applies no ceiling. */
+int sandbox_change_setting(Key key, const char *text, Error *error);
 /* Applies the settings and the environment of the saved supervisor state. */
 int sandbox_apply_saved_workload(const json_t *settings, const json_t *environment, Error *error);
 /* Uses the image's working directory, if it has one and none was set. */

@@ -15,8 +15,10 @@
 #include "format.h"
 #include "lost-executions.h"
 #include "main-command.h"
+#include "sandbox-labels.h"
 #include "sandbox-spec.h"
 #include "shell-table.h"
+#include "update-request.h"
 #include "usage-total.h"
 #include "usage.h"
 
@@ -132,6 +134,8 @@ int saved_state_write(SnapshotKind kind, usec_t frozen_at, int sandbox_file, int
         json_object_set_new(sandbox, USAGE_SAVED, usage_total_measure());
     if (json_object_set_new(sandbox, "shells", shells_save()) < 0)
         return -ENOMEM;
+    sandbox_labels_describe(sandbox);
+    updates_save(sandbox);
     auto_free char *text = json_dumps(sandbox, JSON_COMPACT);
     if (!text)
         return -ENOMEM;
@@ -238,6 +242,12 @@ static int restore_state(int sandbox_file, int executions_file, Error *error) {
         return error_system(error, r, "cannot take over the saved sandbox's executions");
     r = sandbox_apply_saved_workload(json_object_get(sandbox, "settings"),
                                      json_object_get(sandbox, "environment"), error);
+    if (r < 0)
+        return r;
+    r = updates_restore(sandbox, error);
+    if (r < 0)
+        return r;
+    r = sandbox_labels_restore(sandbox, error);
     if (r < 0)
         return r;
 

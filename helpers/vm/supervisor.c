@@ -35,6 +35,7 @@
 #include "refusals.h"
 #include "reporting.h"
 #include "salvage-relay.h"
+#include "sandbox-labels.h"
 #include "sandbox-spec.h"
 #include "save.h"
 #include "saved-state.h"
@@ -43,6 +44,7 @@
 #include "status-line.h"
 #include "syscall-filter.h"
 #include "transfer.h"
+#include "update-request.h"
 #include "usage-total.h"
 #include "vmm-process.h"
 #include "workspace-upload.h"
@@ -79,6 +81,7 @@ void supervisor_init(const Handover *handover) {
     sandbox_spec_init(&handover->spec, &handover->machine, &handover->files);
     lifecycle_init(handover->started);
     expiry_init();
+    sandbox_labels_init();
     vmm_process_init(&handover->jail);
     usage_total_init(handover->jail.unit_cgroup);
     guest_console_init(handover->jail.console);
@@ -201,6 +204,8 @@ void supervisor_done(void) {
     owning_client_done();
     workspace_upload_close();
     refusals_done();
+    sandbox_labels_done();
+    updates_done();
     guest_identity_done();
     agent_features_done();
     agent_link_done();

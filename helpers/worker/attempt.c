@@ -17,6 +17,7 @@
 #include "result-quota.h"
 #include "sleep-terms.h"
 #include "spool.h"
+#include "stored-order.h"
 #include "tar.h"
 #include "task-log.h"
 #include "task-seal.h"
@@ -126,6 +127,8 @@ static int read_order(const Work *work, json_t **ret, Error *error) {
     int r = json_parse_object(buffer_data(text), buffer_size(text), &order);
     if (r < 0)
         return refuse(error, "bad_task", "the task's order in the store is damaged");
+    if (order_recover_from_store(order) < 0)
+        return error_oom(error);
     r = open_secrets(work, &secrets, error);
     if (r < 0)
         return r;

@@ -123,6 +123,10 @@ int client_claim(Connection *connection, const Claim *claim, json_t **ret_state,
                                   claim->wants_results, "has_secrets", claim->has_secrets);
     if (!arguments)
         return error_oom(error);
+    if (claim->labels && json_object_set(arguments, "labels", (json_t *)claim->labels) < 0) {
+        json_decref(arguments);
+        return error_oom(error);
+    }
     int r = client_call(connection, "configure", arguments, CALL_TIMEOUT, &shape, error);
     if (r < 0)
         return r;

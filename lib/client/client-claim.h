@@ -6,6 +6,7 @@
 typedef struct Claim {
     const Settings *settings;
     char *const *environment;
+    const json_t *labels;  /* They are added to those that a fork inherits. It may be NULL. */
     const char *workspace; /* A folder to copy to /workspace, or NULL. */
     bool for_one_command;  /* The sandbox ends when this client releases it or hangs up. */
     bool wants_results;    /* This client will fetch the files that the job made or changed. */

@@ -28,6 +28,7 @@ layer_sources = files(
     'client-tenancy.c',
     'client-usage.c',
     'client-text.c',
+    'client-update.c',
     'client-wake.c',
     'client-watch.c',
     'client-watcher.c',

@@ -14,6 +14,7 @@ static const KeyInfo keys[KEY_COUNT] = {
     [KEY_DISK_IOPS] = {"DiskIOPS", "disk-iops", SHAPE, TYPE_COUNT, "65536", 10, ANY},
     [KEY_NETWORK] = {"Network", "network", SHAPE, TYPE_CHOICE, "none", .choices = "none, public, listed"},
     [KEY_ALLOW] = {"Allow", "allow", SHAPE, TYPE_DESTINATIONS, .max = 8 * KIB},
+    [KEY_DENY] = {"Deny", "deny", SCOPE_SHAPE | SCOPE_JOB, TYPE_DESTINATIONS, .max = 6 * KIB},
     [KEY_NETWORK_BANDWIDTH] = {"NetworkBandwidth", "network-bandwidth", SHAPE, TYPE_RATE, "100M", 100 * KBIT,
                                ANY},
     [KEY_GRANT] = {"Grant", "grant", SCOPE_SHAPE | SCOPE_JOB, TYPE_GRANTS, .max = 4 * KIB},
@@ -33,6 +34,7 @@ static const KeyInfo keys[KEY_COUNT] = {
     [KEY_ENVIRONMENT] = {"Environment", NULL, SCOPE_DEFAULT, TYPE_ASSIGNMENTS},
     [KEY_ENVIRONMENT_FILE] = {"EnvironmentFile", NULL, SCOPE_DEFAULT, TYPE_FILES},
     [KEY_SECRET] = {"Secret", NULL, SCOPE_DEFAULT, TYPE_SECRETS},
+    [KEY_LABEL] = {"Label", NULL, SCOPE_JOB, TYPE_LABELS},
     [KEY_EXEC] = {"Exec", NULL, SCOPE_JOB, TYPE_COMMAND},
     [KEY_WORKSPACE] = {"Workspace", NULL, SCOPE_JOB, TYPE_HOST_PATH},
     [KEY_RESULTS] = {"Results", NULL, SCOPE_JOB, TYPE_HOST_PATH},
@@ -133,5 +135,6 @@ bool key_accumulates(Key key) {
 
 bool key_is_list(Key key) {
     ValueType type = keys[key].type;
-    return type == TYPE_COMMAND || type == TYPE_ASSIGNMENTS || type == TYPE_FILES || type == TYPE_SECRETS;
+    return type == TYPE_COMMAND || type == TYPE_ASSIGNMENTS || type == TYPE_FILES || type == TYPE_SECRETS ||
+           type == TYPE_LABELS;
 }

@@ -29,6 +29,7 @@ typedef enum ValueType {
     TYPE_ASSIGNMENTS,
     TYPE_FILES,
     TYPE_SECRETS,
+    TYPE_LABELS,
 } ValueType;
 
 typedef struct KeyInfo {

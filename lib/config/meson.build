@@ -6,6 +6,8 @@ layer_sources = files(
     'environment.c',
     'grants.c',
     'key-table.c',
+    'labels.c',
+    'network-change.c',
     'network.c',
     'port-mapping.c',
     'preview-url.c',

@@ -8,6 +8,7 @@
 #include "format.h"
 #include "grants.h"
 #include "key-table.h"
+#include "labels.h"
 #include "preview-url.h"
 #include "subnet.h"
 #include "value.h"
@@ -139,7 +140,7 @@ static int check_destinations(const char *text, bool ranges_only, Error *error) 
     int r = destinations_parse(text, &list, error);
     if (r < 0)
         return r;
-    if (buffer_size(&list) == 0)
+    if (buffer_size(&list) == 0 && !strcasestr(text, PRESET_NONE))
         return error_set(error, EINVAL, "it lists nothing");
     if (!ranges_only)
         return 0;
@@ -217,6 +218,15 @@ static int add_file(const char *text, char ***list, Error *error) {
     return 0;
 }
 
+static int add_labels(char *const *words, char ***list, Error *error) {
+    auto_json json_t *labels = NULL;
+
+    STRV_EACH (word, words)
+        if (strv_add(list, *word) < 0)
+            return error_oom(error);
+    return labels_set_all(&labels, *list, error);
+}
+
 /* A command replaces the list. Every other type adds to it. */
 static int parse_list(const KeyInfo *info, const char *text, char ***list, Error *error) {
     auto_strv char **words = NULL;
@@ -233,6 +243,8 @@ static int parse_list(const KeyInfo *info, const char *text, char ***list, Error
             return error_set(error, r, "write KEY=VALUE, and quote one with spaces as \"KEY=two words\"");
         return r;
     }
+    if (info->type == TYPE_LABELS)
+        return add_labels(words, list, error);
     if (info->type == TYPE_SECRETS) {
         STRV_EACH (word, words)
             if (strv_add(list, *word) < 0)

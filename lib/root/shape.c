@@ -9,7 +9,7 @@
 #include "paths.h"
 #include "vmm-version.h"
 
-/* With Network= and Allow=, these are the settings that a saved guest keeps. */
+/* With Network=, Allow= and Deny=, these are the settings that a saved guest keeps. */
 static const Key machine_keys[] = {KEY_IMAGE,          KEY_VCPUS,     KEY_MEMORY,           KEY_DISK,
                                    KEY_DISK_BANDWIDTH, KEY_DISK_IOPS, KEY_NETWORK_BANDWIDTH};
 
@@ -53,8 +53,7 @@ static bool applies(Key key, const char *network) {
 
 json_t *shape_settings(const Settings *settings) {
     const char *network = settings->of[KEY_NETWORK].text;
-    auto_json json_t *json = json_pack("{s:s,s:s*}", key_name(KEY_NETWORK), network, key_name(KEY_ALLOW),
-                                       settings->of[KEY_ALLOW].text);
+    auto_json json_t *json = network_to_json(settings);
 
     for (size_t i = 0; i < COUNT_OF(machine_keys); i++) {
         Key key = machine_keys[i];
@@ -121,6 +120,9 @@ int shape_adopt(Settings *settings, const json_t *machine, Error *error) {
         if (r < 0)
             return r;
     }
+    int r = network_adopt_denied(settings, json_get_text(saved, key_name(KEY_DENY), ""), error);
+    if (r < 0)
+        return r;
     return network_adopt(settings, network, json_get_text(saved, key_name(KEY_ALLOW), ""), error);
 }
 

@@ -129,7 +129,7 @@ static int wait_for_job(sd_bus *bus, int relay, uint32_t id, const Hangup *hangu
 int unit_run_job(sd_bus *bus, int relay, const char *method, const char *unit, const Hangup *hangup,
                  Error *error) {
     ON_EXIT(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
-    const char *mode = str_equal(method, "StartUnit") ? "fail" : "replace";
+    const char *mode = str_equal(method, "StopUnit") ? "replace" : "fail";
     const char *job;
 
     /* A private connection gets every signal without subscribing, and sd-bus queues those that come early. */

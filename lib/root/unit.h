@@ -37,9 +37,9 @@ typedef struct JobEnd {
 /* Returns whether the message is about the end of a job. */
 bool job_end_from_signal(sd_bus_message *message, JobEnd *ret);
 
-/* Calls StartUnit or StopUnit and waits for the job. Returns 1 if it succeeded, 0 if it did not, -EINTR after
- * a hang-up, and -ENOLINK if the job may be queued and its end is not known. `hangup` may be NULL. `relay` is
- * -1, or a non-blocking pipe that carries a JobEnd for every job that ends. With a relay, the bus is closed
- * as soon as the job is queued. */
+/* Calls StartUnit, ReloadUnit or StopUnit and waits for the job. Returns 1 if it succeeded, 0 if it did not,
+ * -EINTR after a hang-up, and -ENOLINK if the job may be queued and its end is not known. `hangup` may be
+ * NULL. `relay` is -1, or a non-blocking pipe that carries a JobEnd for every job that ends. With a relay,
+ * the bus is closed as soon as the job is queued. */
 int unit_run_job(sd_bus *bus, int relay, const char *method, const char *unit, const Hangup *hangup,
                  Error *error);

@@ -13,13 +13,16 @@ layer_sources = files(
     'rights.c',
     'service-processes.c',
     'service-download.c',
+    'sandbox-metadata.c',
     'service-request.c',
     'service-upload.c',
+    'service-update.c',
     'service.c',
     'storage-quota.c',
     'usage-store.c',
     'tar-relay.c',
     'whole-upload.c',
+    'stored-order.c',
 
     # The operations
     'service-aliases.c',

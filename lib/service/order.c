@@ -16,6 +16,7 @@ static const struct {
     [KEY_DISK] = {"disk_mib", MIB},
     [KEY_NETWORK] = {"network"},
     [KEY_ALLOW] = {"allow"},
+    [KEY_DENY] = {"deny"},
     [KEY_GRANT] = {"grants"},
     [KEY_FROM] = {"snapshot"},
     [KEY_COLD] = {"cold"},

@@ -154,7 +154,7 @@ static int check_destinations(Request *request, const Buffer *wanted, bool is_li
     return 0;
 }
 
-static int check_network(Request *request, const json_t *order, Error *error) {
+int rights_check_network(Request *request, const json_t *order, Error *error) {
     const char *network = json_get_text(order, "network", "");
     ON_EXIT(buffer_done) Buffer wanted = {0};
     auto_free char *listed = NULL;
@@ -181,6 +181,16 @@ static int check_network(Request *request, const json_t *order, Error *error) {
     if (request->caller.is_user || buffer_size(&wanted) == 0)
         return 0;
     return check_destinations(request, &wanted, listed != NULL, error);
+}
+
+/* An empty list reaches nothing, but it still gives the guest a device and a proxy to attack. */
+static int check_device(Request *request, const json_t *order, Error *error) {
+    if (request->caller.is_user || json_array_size(json_object_get(order, "allow")) == 0)
+        return 0;
+    if (json_array_size(json_object_get(request->caller.rights, "allow")) > 0)
+        return 0;
+    int r = refuse(error, "not_allowed", "this key may have no network");
+    return blame_member(&request->blame, "allow", r);
 }
 
 /* The sandbox will belong to sbx-api, so the host's own check would not be made against this user. */
@@ -240,7 +250,10 @@ static int apply(Request *request, json_t *order, bool is_task, Error *error) {
     r = turn_off_default_network(order, error);
     if (r < 0)
         return r;
-    r = check_network(request, order, error);
+    r = rights_check_network(request, order, error);
+    if (r < 0)
+        return r;
+    r = check_device(request, order, error);
     if (r < 0)
         return r;
     return check_grants(request, order, error);

@@ -10,6 +10,9 @@
 int rights_apply_to_sandbox(Request *request, json_t *order, Error *error);
 int rights_apply_to_task(Request *request, json_t *order, Error *error);
 
+/* Checks the members network and allow. */
+int rights_check_network(Request *request, const json_t *order, Error *error);
+
 /* Checks the timeout in an execution's order. */
 int rights_check_timeout(Request *request, const json_t *order, Error *error);
 

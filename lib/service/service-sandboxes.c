@@ -7,6 +7,7 @@
 #include "client-launch.h"
 #include "client-rollback.h"
 #include "client-wake.h"
+#include "labels.h"
 #include "named-lock.h"
 #include "order.h"
 #include "registry.h"
@@ -70,6 +71,7 @@ static int describe(const json_t *row, const json_t *facts, const Outcome *outco
             json_object_set(sandbox, copied[i], value);
     }
     describe_sleep(facts, sandbox);
+    describe_updatable_members(row, facts, sandbox);
     return description_return(sandbox, ret, error);
 }
 
@@ -119,18 +121,25 @@ int sandbox_get(Request *request, const char *id, json_t **ret, Error *error) {
     return inspect(request->target.row, ret, error);
 }
 
-int sandbox_list(Request *request, const Page *page, json_t **ret, Error *error) {
+int sandbox_list(Request *request, const Page *page, const SandboxFilter *filter, json_t **ret,
+                 Error *error) {
     auto_json json_t *rows = NULL, *sandboxes = json_array();
-    const json_t *row;
-    size_t i;
+    /* Only the host knows what a filter asks about, so any of the tenant's sandboxes may have to be looked
+     * at. */
+    Page candidates = {.after = page->after,
+                       .limit = sandbox_filter_is_empty(filter) ? page->limit : UINT32_MAX};
 
-    int r = resource_list(request, RESOURCE_SANDBOX, page, &rows, error);
+    int r = resource_list(request, RESOURCE_SANDBOX, &candidates, &rows, error);
     if (r < 0)
         return r;
-    json_array_foreach (rows, i, row) {
-        r = inspect_and_append(row, sandboxes, error);
+    for (size_t i = 0; i < json_array_size(rows) && json_array_size(sandboxes) <= page->limit; i++) {
+        auto_json json_t *sandbox = NULL;
+
+        r = inspect(json_array_get(rows, i), &sandbox, error);
         if (r < 0)
             return r;
+        if (sandbox_filter_matches(filter, sandbox) && json_array_append(sandboxes, sandbox) < 0)
+            return error_oom(error);
     }
     return describe_page(page, sandboxes, ret, error);
 }
@@ -197,8 +206,10 @@ int sandbox_create(Request *request, json_t *order, json_t **ret, Error *error) 
     if (exists < 0)
         return exists;
     if (!exists) {
-        Claim claim = {
-            .settings = &settings, .environment = environment, .has_secrets = order_has_secrets(order)};
+        Claim claim = {.settings = &settings,
+                       .environment = environment,
+                       .labels = json_object_get(order, "metadata"),
+                       .has_secrets = order_has_secrets(order)};
         r = start(request, &creation, &claim, error);
         if (r < 0)
             return r;
@@ -340,7 +351,8 @@ int sandbox_rollback(Request *request, const char *id, const char *snapshot, jso
     return inspect(target->row, ret, error);
 }
 
-static int start_clones(Request *request, const ForkOptions *options, Creation *creation, Error *error) {
+static int start_clones(Request *request, const ForkOptions *options, const json_t *metadata,
+                        Creation *creation, Error *error) {
     auto_json json_t *clones = json_array();
     ForkName state_name = storage_fork_name(request);
     auto_strv char **names = NULL;
@@ -352,6 +364,7 @@ static int start_clones(Request *request, const ForkOptions *options, Creation *
         .count = options->count,
         .copy_secrets = options->copy_secrets,
         .rewrite = options->identical ? "names" : NULL,
+        .labels = metadata,
         .names = names,
         .state_name = state_name.text,
         .saver = storage_saver(request),
@@ -382,18 +395,33 @@ static int describe_clones(Request *request, uint64_t count, json_t **ret, Error
     return describe_page(&(Page){.limit = count}, clones, ret, error);
 }
 
+static int metadata_of_clones(Request *request, const ForkOptions *options, json_t **ret, Error *error) {
+    auto_json json_t *parent = NULL;
+
+    int r = inspect(request->target.row, &parent, error);
+    if (r < 0)
+        return r;
+    r = labels_change(json_object_get(parent, "metadata"), NULL, options->metadata, ret, error);
+    if (r < 0)
+        return blame_member(&request->blame, "metadata", error_reason(error, r, "bad_request"));
+    return 0;
+}
+
 int sandbox_fork(Request *request, const char *id, const ForkOptions *options, json_t **ret, Error *error) {
     auto_creation Creation creation = creation_new(request, RESOURCE_SANDBOX, options->count);
+    auto_json json_t *metadata = NULL;
 
     int r = target_find(request, id, error);
     if (r < 0)
         return r;
-    auto_json json_t *metadata = sql_json(request->target.row, "metadata");
+    r = metadata_of_clones(request, options, &metadata, error);
+    if (r < 0)
+        return r;
     int exists = creation_begin(&creation, metadata, error);
     if (exists < 0)
         return exists;
     if (!exists) {
-        r = start_clones(request, options, &creation, error);
+        r = start_clones(request, options, metadata, &creation, error);
         if (r < 0)
             return r;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "description.h"
+#include "sandbox-metadata.h"
 #include "service-request.h"
 
 /* `order` is a SandboxRequest. Defaults are written into it. Only service-aliases.c may add the member
@@ -10,7 +11,7 @@ int sandbox_create(Request *request, json_t *order, json_t **ret, Error *error);
 /* This also describes a sandbox that has ended, for as long as its record is kept. */
 int sandbox_get(Request *request, const char *id, json_t **ret, Error *error);
 /* Lists those that are running or paused. */
-int sandbox_list(Request *request, const Page *page, json_t **ret, Error *error);
+int sandbox_list(Request *request, const Page *page, const SandboxFilter *filter, json_t **ret, Error *error);
 
 /* Each of these four also succeeds if the sandbox is already in the state that is asked for. */
 int sandbox_stop(Request *request, const char *id, json_t **ret, Error *error);
@@ -24,8 +25,9 @@ int sandbox_rollback(Request *request, const char *id, const char *snapshot, jso
 
 typedef struct ForkOptions {
     uint64_t count;
-    bool identical;    /* The clones keep the random state that was saved. */
-    bool copy_secrets; /* Go ahead although the guest has seen a secret. */
+    bool identical;         /* The clones keep the random state that was saved. */
+    bool copy_secrets;      /* Go ahead although the guest has seen a secret. */
+    const json_t *metadata; /* It is added to the parent's, and may be NULL. */
 } ForkOptions;
 
 /* Starts all of the clones or none. They inherit the sandbox's metadata. */

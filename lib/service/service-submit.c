@@ -11,6 +11,7 @@
 #include "rights.h"
 #include "service-tasks.h"
 #include "storage-quota.h"
+#include "stored-order.h"
 #include "tar.h"
 #include "task-queue.h"
 #include "task-seal.h"
@@ -131,6 +132,8 @@ static int take_order(json_t *order, TaskFiles *files, Error *error) {
 
     for (size_t i = 0; i < COUNT_OF(stored_elsewhere); i++)
         json_object_del(stored, stored_elsewhere[i]);
+    if (order_prepare_for_store(stored) < 0)
+        return error_oom(error);
     auto_free char *text = json_dumps(stored, JSON_FLAGS);
     if (!text)
         return error_oom(error);

@@ -22,6 +22,7 @@ static const struct {
     [EVENT_OUTPUT] = {"ee10b3e9444a4ffe8b5dfcbf74468e56", "output"},
     [EVENT_CONSOLE] = {"e13df71438484b1896320dec5d6f3afc", "console"},
     [EVENT_EXTENDED] = {"a2cb6564e83444abb6332c32808f6411", "extended"},
+    [EVENT_UPDATED] = {"0d7c3b95e8a2461f9c64b1f27a58e3d0", "updated"},
     [EVENT_RESULTS] = {"56470a58e4be4082ad9b0d91c89e4228", "results"},
     [EVENT_ENDED] = {"4ebe4ba60d0049edadd36966a858c60f", "ended"},
     [EVENT_RELEASED] = {"ec334ec5033a489aa1dfec0dd2315f3f", "released"},

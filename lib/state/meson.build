@@ -19,5 +19,6 @@ layer_sources = files(
     'storage-count.c',
     'storage.c',
     'usage.c',
+    'stored-labels.c',
 )
 layer_uses = [lib_wire, lib_config, blkid, ext2fs, systemd]

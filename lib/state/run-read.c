@@ -7,6 +7,7 @@
 #include "ring.h"
 #include "run.h"
 #include "slot.h"
+#include "stored-labels.h"
 #include "usage.h"
 
 RunFileName run_file_name(uint32_t id, Stream stream) {
@@ -88,6 +89,7 @@ int run_read(int run, json_t **ret, Error *error) {
         sandbox = outcome_to_json(&unwritten, sandbox);
     if (!sandbox)
         return error_oom(error);
+    stored_labels_add_from_run(run, sandbox);
     *ret = TAKE(sandbox);
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include "file.h"
 #include "paths.h"
+#include "stored-labels.h"
 
 const char *const part_names[PART_COUNT] = {
     [PART_STATE] = "state",           [PART_MEMORY] = "memory",
@@ -116,6 +117,8 @@ int snapshot_list(int folder, SnapshotKind kind, json_t *list) {
             info = json_pack("{s:s,s:s}", "name", *name, "problem", error.message);
         if (json_object_set_new(info, "size_bytes", json_integer((json_int_t)snapshot_size(snapshot))) < 0)
             return -ENOMEM;
+        if (kind == SNAPSHOT_PAUSED)
+            stored_labels_add_from_snapshot(snapshot, info);
         if (json_array_append(list, info) < 0)
             return -ENOMEM;
     }

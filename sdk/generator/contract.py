@@ -24,6 +24,7 @@ OPTIONS = {
     "PauseOptions": ("PauseRequest", ()),
     "ForkOptions": ("ForkRequest", ()),
     "PreviewOptions": ("PreviewRequest", ("port",)),
+    "UpdateOptions": ("UpdateRequest", ()),
     "SnapshotOptions": ("SnapshotRequest", ("sandbox",)),
     "ExecutionOptions": ("ExecutionRequest", ("command",)),
     "RunOptions": ("ExecutionRequest", ("command", "stdin", "lossless")),
@@ -148,5 +149,11 @@ class Contract:
             for method in filter(METHODS.__contains__, item):
                 parameters = (*item.get("parameters", ()), *item[method].get("parameters", ()))
                 yield Operation(
-                    method.upper(), path, tuple(map(self.resolve, parameters)), item[method]
+                    method.upper(), path, tuple(map(self._parameter, parameters)), item[method]
                 )
+
+    def _parameter(self, node: Node) -> Node:
+        """One that is written as JSON has its schema below `content`."""
+        parameter = self.resolve(node)
+        as_json: Node = parameter.get("content", {}).get("application/json", {})
+        return parameter | as_json

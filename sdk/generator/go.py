@@ -41,6 +41,8 @@ def _field(contract: Contract, member: Member) -> tuple[str, str, str]:
         text = "[]byte"
     elif not member.required and contract.is_record(referenced(member.schema)):
         text = f"*{text}"
+    elif text == "float64" and not member.required and member.schema.get("minimum") == 0:
+        text = f"*{text}"  # 0 is a value of its own, and must not be left out.
     tag = member.name if member.required else f"{member.name},omitempty"
     return _exported(member.name), text, f'`json:"{"-" if member is RUN_INPUT else tag}"`'
 

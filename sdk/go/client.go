@@ -66,9 +66,7 @@ func (c *Client) GetSandbox(ctx context.Context, id string) (*Sandbox, error) {
 
 // ListSandboxes lists the sandboxes that have not ended, newest first.
 func (c *Client) ListSandboxes(ctx context.Context) *Iterator[*Sandbox] {
-	return list(ctx, c.connection, sandboxes, nil, func(info SandboxInfo) (*Sandbox, string) {
-		return newSandbox(c.connection, info), info.ID
-	})
+	return c.ListSandboxesMatching(ctx, SandboxFilter{})
 }
 
 // GetSnapshot finds a snapshot by its id.

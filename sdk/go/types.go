@@ -61,6 +61,8 @@ type SandboxOptions struct {
 	Network string `json:"network,omitempty"`
 	// Reach only these names, ranges and presets, such as @pypi.
 	Allow []string `json:"allow,omitempty"`
+	// Never reach these, whatever is allowed.
+	Deny []string `json:"deny,omitempty"`
 	// The data sources that it may use through the broker.
 	Grants []string `json:"grants,omitempty"`
 	// The default timeout for the sandbox's commands.
@@ -101,6 +103,8 @@ type ForkOptions struct {
 	Count int `json:"count,omitempty"`
 	// Leave each clone's random state as it was saved.
 	Identical bool `json:"identical,omitempty"`
+	// Labels for each clone, which are added to the parent's.
+	Metadata map[string]string `json:"metadata,omitempty"`
 	// Go ahead although the guest has seen a secret.
 	CopySecrets bool `json:"copy_secrets,omitempty"`
 }
@@ -111,6 +115,22 @@ type PreviewOptions struct {
 	Public bool `json:"public,omitempty"`
 	// By default a token lasts a day, and a port stays public until its sandbox ends.
 	LifetimeSeconds float64 `json:"lifetime_seconds,omitempty"`
+}
+
+// UpdateOptions is sent to the API. A member that is left out stays as it is. What is taken from the network is closed, with its open connections, before the reply.
+type UpdateOptions struct {
+	// The time to live from now, which may be less than is left, or 0.
+	TTLSeconds *float64 `json:"ttl_seconds,omitempty"`
+	// How long the sandbox may go with no command.
+	IdleSeconds float64 `json:"idle_seconds,omitempty"`
+	// Replaces all of the sandbox's labels.
+	Metadata map[string]string `json:"metadata,omitempty"`
+	// Reach nothing, or the internet. A sandbox that has no network device cannot gain one. One of: none, public.
+	Network string `json:"network,omitempty"`
+	// Reach only these, in place of what is allowed now.
+	Allow []string `json:"allow,omitempty"`
+	// Replaces the deny list.
+	Deny []string `json:"deny,omitempty"`
 }
 
 // SnapshotOptions is sent to the API.
@@ -324,6 +344,8 @@ type TaskOptions struct {
 	Network string `json:"network,omitempty"`
 	// Reach only these names, ranges and presets, such as @pypi.
 	Allow []string `json:"allow,omitempty"`
+	// Never reach these, whatever is allowed.
+	Deny []string `json:"deny,omitempty"`
 	// The data sources that it may use through the broker.
 	Grants []string `json:"grants,omitempty"`
 	// Kill the command after this long.
@@ -397,8 +419,12 @@ type SandboxInfo struct {
 	MemoryMiB int64             `json:"memory_mib,omitempty"`
 	DiskMiB   int64             `json:"disk_mib,omitempty"`
 	// One of: none, public, listed.
-	Network string   `json:"network,omitempty"`
-	Grants  []string `json:"grants,omitempty"`
+	Network string `json:"network,omitempty"`
+	// What a listed network reaches. It is absent if there is no list.
+	Allow []string `json:"allow,omitempty"`
+	// It is absent if there is no deny list.
+	Deny   []string `json:"deny,omitempty"`
+	Grants []string `json:"grants,omitempty"`
 	// Whether the CPU is emulated, in which case the VM is no security boundary.
 	Emulated   bool `json:"emulated,omitempty"`
 	HasSecrets bool `json:"has_secrets,omitempty"`
@@ -730,6 +756,8 @@ type CurrentUsage struct {
 	CPUPercent float64 `json:"cpu_percent"`
 	// The host's memory that the sandbox takes. It is absent on a host without the memory controller.
 	MemoryBytes int64 `json:"memory_bytes,omitempty"`
+	// Present while the sandbox runs, if it has an idle time.
+	IdleSeconds float64 `json:"idle_seconds,omitempty"`
 }
 
 // GuestUsage is received from the API. The guest's own word. Code in the sandbox can choose these figures, within the size of its machine, so never bill or decide by them.

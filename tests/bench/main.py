@@ -42,6 +42,7 @@ PARTS = {
     "disk": held.disk_cap,
     "network": network.starts,
     "bandwidth": network.caps,
+    "update": network.updates,
     "broker": broker.queries,
     "compile": images.compiling,
     "slots": tasks.slots,

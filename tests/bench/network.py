@@ -2,7 +2,7 @@
 
 import world
 from host import output
-from measure import SLOW, heading, milliseconds, rounds, row, sandbox, target
+from measure import SLOW, heading, milliseconds, rounds, row, sandbox, target, timed
 from start import reference_start, run_true
 
 CONCURRENT = 10 if SLOW else 100
@@ -56,3 +56,15 @@ def caps():
                 rate = size * 8e-6 / float(box.exec(f"TIMEFORMAT=%R; {script}")["stderr"])
                 row(f"{way}, {direction}", rate, "Mbit/s")
                 target("its distance from the cap", abs(rate / cap - 1) * 100, "%", most=10)
+
+
+def updates():
+    heading("An update of the network, which opens and closes it in turn")
+    with world.built(), sandbox(*BASE, *NETWORKS["listed"]) as box:
+        changes, commands = [], []
+        for number in rounds(20):
+            wanted = ("--network", "none") if number % 2 else NETWORKS["listed"]
+            changes.append(timed("sbxctl", "update", *wanted, box.name))
+            commands.append(timed("sbxctl", "exec", box.name, "--", "true"))
+        ratio = milliseconds("update", changes) / milliseconds("exec -- true", commands)
+        row("the update, over the command", ratio, "x")

@@ -54,6 +54,7 @@ def test_a_key_sees_only_its_own():
     ids |= {"watcher": "wat_0"}
     bodies = {
         "extendSandbox": {"ttl_seconds": 1},
+        "updateSandbox": {"ttl_seconds": 1},
         "rollbackSandbox": {"snapshot": snapshot},
         "createExecution": {"command": ["true"]},
         "createPreview": {"port": 80},

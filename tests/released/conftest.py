@@ -156,7 +156,7 @@ def old_tasks(old_keys, old_image, tmp_path_factory):
 def old_api_snapshot(old_keys):
     """A sandbox of the API's that keeps running, and a snapshot of it. Both have the old agent."""
     api = old_keys.good
-    sandbox = api.sandbox()
+    sandbox = api.sandbox(metadata={"from": "the release"})
     snapshot = api("POST", "/v1/snapshots", {"sandbox": sandbox.id})
     return SimpleNamespace(api=api, sandbox=sandbox, id=snapshot["id"])
 

@@ -66,6 +66,13 @@ def test_an_old_supervisor_serves_the_new_api(old_api_snapshot):
     sandbox = old_api_snapshot.sandbox
     assert sandbox.api("GET", sandbox.path)["state"] == "running"
     assert sandbox.output("echo served") == "served\n"
+    assert sandbox.api.refusal("POST", f"{sandbox.path}/update", {"metadata": {}})[1] == "old_agent"
+    found = sandbox.api("GET", "/v1/sandboxes", metadata='{"from": "the release"}')["data"]
+    assert [each["id"] for each in found] == [sandbox.id]
+    [fork] = sandbox.api("POST", f"{sandbox.path}/fork", {"metadata": {"is": "new"}})["data"]
+    labels = sbxctl_json("status", fork["name"])["labels"]
+    assert labels == fork["metadata"] == {"from": "the release", "is": "new"}
+    sandbox.api("DELETE", f"/v1/sandboxes/{fork['id']}")
 
 
 def assert_only_the_internet_is_open(box):
@@ -78,6 +85,7 @@ def test_networks_go_on_beside_new_ones_and_are_removed(old_networks):
     assert_only_the_internet_is_open(public)
     assert exchange(listed, "good.test", 80, request("good.test")).endswith("hello\n")
     assert reachable(listed, world.OTHER) == []
+    assert sbxctl_json("update", "--network", "none", public.name)["reason"] == "old_agent"
 
     new = Box(output("sbxctl", "create", "--network", "public").strip())
     for box in (new, public):

@@ -20,7 +20,7 @@ parts = {
 }
 
 foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
-                 'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'link', 'message', 'network', 'outcome', 'preview', 'processes', 'redact', 'ring',
+                 'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'message', 'network', 'network-change', 'outcome', 'preview', 'processes', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
     test(topic,

@@ -39,6 +39,8 @@ class SandboxOptions(TypedDict, total=False):
     """No network device, or the internet."""
     allow: Sequence[str]
     """Reach only these names, ranges and presets, such as @pypi."""
+    deny: Sequence[str]
+    """Never reach these, whatever is allowed."""
     grants: Sequence[str]
     """The data sources that it may use through the broker."""
     timeout_seconds: float
@@ -78,6 +80,8 @@ class ForkOptions(TypedDict, total=False):
     """1 by default."""
     identical: bool
     """Leave each clone's random state as it was saved."""
+    metadata: Mapping[str, str]
+    """Labels for each clone, which are added to the parent's."""
     copy_secrets: bool
     """Go ahead although the guest has seen a secret."""
 
@@ -87,6 +91,24 @@ class PreviewOptions(TypedDict, total=False):
     """Let anybody in without a token. The key needs the right public_ports."""
     lifetime_seconds: float
     """By default a token lasts a day, and a port stays public until its sandbox ends."""
+
+
+class UpdateOptions(TypedDict, total=False):
+    """A member that is left out stays as it is. What is taken from the network is closed, with its
+    open connections, before the reply."""
+
+    ttl_seconds: float
+    """The time to live from now, which may be less than is left, or 0."""
+    idle_seconds: float
+    """How long the sandbox may go with no command."""
+    metadata: Mapping[str, str]
+    """Replaces all of the sandbox's labels."""
+    network: Literal["none", "public"]
+    """Reach nothing, or the internet. A sandbox that has no network device cannot gain one."""
+    allow: Sequence[str]
+    """Reach only these, in place of what is allowed now."""
+    deny: Sequence[str]
+    """Replaces the deny list."""
 
 
 class SnapshotOptions(TypedDict, total=False):
@@ -293,6 +315,8 @@ class TaskOptions(TypedDict, total=False):
     """No network device, or the internet."""
     allow: Sequence[str]
     """Reach only these names, ranges and presets, such as @pypi."""
+    deny: Sequence[str]
+    """Never reach these, whatever is allowed."""
     grants: Sequence[str]
     """The data sources that it may use through the broker."""
     timeout_seconds: float
@@ -368,6 +392,10 @@ class SandboxInfo(TypedDict):
     memory_mib: NotRequired[int]
     disk_mib: NotRequired[int]
     network: NotRequired[Literal["none", "public", "listed"]]
+    allow: NotRequired[list[str]]
+    """What a listed network reaches. It is absent if there is no list."""
+    deny: NotRequired[list[str]]
+    """It is absent if there is no deny list."""
     grants: NotRequired[list[str]]
     emulated: NotRequired[bool]
     """Whether the CPU is emulated, in which case the VM is no security boundary."""
@@ -693,6 +721,8 @@ class CurrentUsage(TypedDict):
     memory_bytes: NotRequired[int]
     """The host's memory that the sandbox takes. It is absent on a host without the memory
     controller."""
+    idle_seconds: NotRequired[float]
+    """Present while the sandbox runs, if it has an idle time."""
 
 
 class GuestUsage(TypedDict):

@@ -19,6 +19,15 @@ export interface ClientOptions {
   maxBytes?: number;
 }
 
+export interface SandboxFilter {
+  /** The sandbox has all of these labels. */
+  metadata?: Record<string, string>;
+  state?: types.SandboxInfo["state"];
+  image?: string;
+  /** In seconds since the epoch. */
+  created_after?: number;
+}
+
 /** A client of one sbx-api. Calls may overlap, and lists fetch their pages as needed. */
 export class Client {
   readonly #connection: Connection;
@@ -63,8 +72,10 @@ export class Client {
     return new Sandbox(this.#connection, await this.#connection.call("GET", path));
   }
 
-  async *listSandboxes(): AsyncGenerator<Sandbox> {
-    const infos = this.#connection.items<types.SandboxInfo>("/v1/sandboxes");
+  /** Those that have not ended and that match every filter, newest first. */
+  async *listSandboxes({ metadata, ...filter }: SandboxFilter = {}): AsyncGenerator<Sandbox> {
+    const query = { ...filter, metadata: metadata && JSON.stringify(metadata) };
+    const infos = this.#connection.items<types.SandboxInfo>("/v1/sandboxes", query);
     for await (const info of infos) yield new Sandbox(this.#connection, info);
   }
 

@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
-export { Client, type ClientOptions } from "./client.js";
+export { Client, type ClientOptions, type SandboxFilter } from "./client.js";
 export type { Abortable } from "./connection.js";
 export { ApiError, SbxError, StillRunningError, TooLargeError, TransportError } from "./errors.js";
 export type { Execution, KillOptions, StreamOptions, WaitOptions } from "./execution.js";

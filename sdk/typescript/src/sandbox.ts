@@ -56,6 +56,11 @@ export class Sandbox extends Files implements AsyncDisposable {
     this.info = await this.#connection.post(`${this.#path}/extend`, { ttl_seconds: ttlSeconds });
   }
 
+  /** Changes the limits, the metadata or the network. What is left out stays as it is. */
+  async update(options: types.UpdateOptions & Abortable): Promise<void> {
+    this.info = await this.#connection.post(`${this.#path}/update`, options);
+  }
+
   async pause(options: types.PauseOptions & Abortable = {}): Promise<void> {
     this.info = await this.#connection.post(`${this.#path}/pause`, options);
   }

@@ -24,6 +24,8 @@ export interface SandboxOptions {
   network?: "none" | "public";
   /** Reach only these names, ranges and presets, such as @pypi. */
   allow?: readonly string[];
+  /** Never reach these, whatever is allowed. */
+  deny?: readonly string[];
   /** The data sources that it may use through the broker. */
   grants?: readonly string[];
   /** The default timeout for the sandbox's commands. */
@@ -62,6 +64,8 @@ export interface ForkOptions {
   count?: number;
   /** Leave each clone's random state as it was saved. */
   identical?: boolean;
+  /** Labels for each clone, which are added to the parent's. */
+  metadata?: Record<string, string>;
   /** Go ahead although the guest has seen a secret. */
   copy_secrets?: boolean;
 }
@@ -71,6 +75,22 @@ export interface PreviewOptions {
   public?: boolean;
   /** By default a token lasts a day, and a port stays public until its sandbox ends. */
   lifetime_seconds?: number;
+}
+
+/** A member that is left out stays as it is. What is taken from the network is closed, with its open connections, before the reply. */
+export interface UpdateOptions {
+  /** The time to live from now, which may be less than is left, or 0. */
+  ttl_seconds?: number;
+  /** How long the sandbox may go with no command. */
+  idle_seconds?: number;
+  /** Replaces all of the sandbox's labels. */
+  metadata?: Record<string, string>;
+  /** Reach nothing, or the internet. A sandbox that has no network device cannot gain one. */
+  network?: "none" | "public";
+  /** Reach only these, in place of what is allowed now. */
+  allow?: readonly string[];
+  /** Replaces the deny list. */
+  deny?: readonly string[];
 }
 
 export interface SnapshotOptions {
@@ -270,6 +290,8 @@ export interface TaskOptions {
   network?: "none" | "public";
   /** Reach only these names, ranges and presets, such as @pypi. */
   allow?: readonly string[];
+  /** Never reach these, whatever is allowed. */
+  deny?: readonly string[];
   /** The data sources that it may use through the broker. */
   grants?: readonly string[];
   /** Kill the command after this long. */
@@ -341,6 +363,10 @@ export interface SandboxInfo {
   memory_mib?: number;
   disk_mib?: number;
   network?: "none" | "public" | "listed";
+  /** What a listed network reaches. It is absent if there is no list. */
+  allow?: string[];
+  /** It is absent if there is no deny list. */
+  deny?: string[];
   grants?: string[];
   /** Whether the CPU is emulated, in which case the VM is no security boundary. */
   emulated?: boolean;
@@ -654,6 +680,8 @@ export interface CurrentUsage {
   cpu_percent: number;
   /** The host's memory that the sandbox takes. It is absent on a host without the memory controller. */
   memory_bytes?: number;
+  /** Present while the sandbox runs, if it has an idle time. */
+  idle_seconds?: number;
 }
 
 /** The guest's own word. Code in the sandbox can choose these figures, within the size of its machine, so never bill or decide by them. */

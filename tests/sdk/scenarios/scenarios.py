@@ -298,6 +298,14 @@ async def lifecycle(client):
         assert box.info["ttl_left_seconds"] > 1000 and box.info["metadata"] == {"for": "test"}
         (clone,) = await box.fork()
         assert [each.id async for each in client.list_sandboxes()] == [clone.id, box.id]
+        labels = {"a=b": "c&é", "empty": ""}
+        await clone.update(metadata=labels, ttl_seconds=900, network="none")
+        assert clone.info["ttl_left_seconds"] <= 900 and clone.info["metadata"] == labels
+        since = box.info["created"]
+        matching = client.list_sandboxes(metadata=labels, state="running", created_after=since)
+        assert [each.id async for each in matching] == [clone.id]
+        await clone.update(metadata={})
+        assert [each async for each in client.list_sandboxes(metadata={"empty": ""})] == []
         assert await clone.read_file("log") == b"once\n"
         await clone.stop()
 

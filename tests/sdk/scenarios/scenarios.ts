@@ -273,6 +273,13 @@ const scenarios: Record<string, () => Promise<void>> = {
     {
       await using clone = (await box.fork())[0];
       assert.deepEqual(await ids(client.listSandboxes()), [clone.id, box.id]);
+      const metadata = { "a=b": "c&é", empty: "" };
+      await clone.update({ metadata, ttl_seconds: 900, network: "none" });
+      assert((clone.info.ttl_left_seconds ?? Infinity) <= 900);
+      const filter = { metadata, state: "running", created_after: box.info.created } as const;
+      assert.deepEqual(await ids(client.listSandboxes(filter)), [clone.id]);
+      await clone.update({ metadata: {} });
+      assert.deepEqual(await ids(client.listSandboxes({ metadata: { empty: "" } })), []);
       assert.equal(String(await clone.readFile("log")), "once\n");
     }
     assert.deepEqual(await ids(client.listSandboxes()), [box.id]);

@@ -1,6 +1,7 @@
 """The client, from which sandboxes and tasks are created."""
 
-from collections.abc import AsyncIterator, Sequence
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self, Unpack
 
 from .. import types
@@ -72,8 +73,22 @@ class AsyncClient:
         info = await self._connection.call("GET", path_of("/v1/sandboxes", id))
         return AsyncSandbox(self._connection, info)
 
-    async def list_sandboxes(self) -> AsyncIterator[AsyncSandbox]:
-        async for info in self._connection.items("/v1/sandboxes"):
+    async def list_sandboxes(
+        self,
+        *,
+        metadata: Mapping[str, str] | None = None,
+        state: str | None = None,
+        image: str | None = None,
+        created_after: float | None = None,
+    ) -> AsyncIterator[AsyncSandbox]:
+        """Those that have not ended and that match every filter, newest first."""
+        query = {
+            "metadata": json.dumps(dict(metadata), ensure_ascii=False) if metadata else None,
+            "state": state,
+            "image": image,
+            "created_after": None if created_after is None else str(created_after),
+        }
+        async for info in self._connection.items("/v1/sandboxes", query):
             yield AsyncSandbox(self._connection, info)
 
     async def get_snapshot(self, id: str) -> types.Snapshot:

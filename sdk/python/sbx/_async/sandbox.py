@@ -51,6 +51,10 @@ class AsyncSandbox(AsyncFiles):
         members = {"ttl_seconds": ttl_seconds}
         self.info = await self._connection.post(f"{self._path}/extend", members)
 
+    async def update(self, **options: Unpack[types.UpdateOptions]) -> None:
+        """Changes the limits, the metadata or the network. What is left out stays as it is."""
+        self.info = await self._connection.post(f"{self._path}/update", options)
+
     async def pause(self, **options: Unpack[types.PauseOptions]) -> None:
         self.info = await self._connection.post(f"{self._path}/pause", options)
 

@@ -3,7 +3,8 @@
 # fmt: off
 """The client, from which sandboxes and tasks are created."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self, Unpack
 
 from .. import types
@@ -75,8 +76,22 @@ class Client:
         info = self._connection.call("GET", path_of("/v1/sandboxes", id))
         return Sandbox(self._connection, info)
 
-    def list_sandboxes(self) -> Iterator[Sandbox]:
-        for info in self._connection.items("/v1/sandboxes"):
+    def list_sandboxes(
+        self,
+        *,
+        metadata: Mapping[str, str] | None = None,
+        state: str | None = None,
+        image: str | None = None,
+        created_after: float | None = None,
+    ) -> Iterator[Sandbox]:
+        """Those that have not ended and that match every filter, newest first."""
+        query = {
+            "metadata": json.dumps(dict(metadata), ensure_ascii=False) if metadata else None,
+            "state": state,
+            "image": image,
+            "created_after": None if created_after is None else str(created_after),
+        }
+        for info in self._connection.items("/v1/sandboxes", query):
             yield Sandbox(self._connection, info)
 
     def get_snapshot(self, id: str) -> types.Snapshot:

@@ -54,6 +54,10 @@ class Sandbox(Files):
         members = {"ttl_seconds": ttl_seconds}
         self.info = self._connection.post(f"{self._path}/extend", members)
 
+    def update(self, **options: Unpack[types.UpdateOptions]) -> None:
+        """Changes the limits, the metadata or the network. What is left out stays as it is."""
+        self.info = self._connection.post(f"{self._path}/update", options)
+
     def pause(self, **options: Unpack[types.PauseOptions]) -> None:
         self.info = self._connection.post(f"{self._path}/pause", options)
 

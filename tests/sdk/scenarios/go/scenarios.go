@@ -179,6 +179,14 @@ func lifecycle() {
 	equal([]any{box.Info().TTLLeftSeconds > 1000, box.Info().Metadata}, []any{true, labels})
 	clone := must(box.Fork(ctx, nil))[0]
 	equal(ids(client.ListSandboxes(ctx)), []string{clone.ID, box.ID})
+	filter := sbx.SandboxFilter{Metadata: map[string]string{"a=b": "c&é", "empty": ""}, State: "running"}
+	ttl := 900.0
+	succeed(clone.Update(ctx, &sbx.UpdateOptions{Metadata: filter.Metadata, TTLSeconds: &ttl, Network: "none"}))
+	equal(clone.Info().TTLLeftSeconds <= ttl, true)
+	equal(ids(client.ListSandboxesMatching(ctx, filter)), []string{clone.ID})
+	equal(ids(client.ListSandboxesMatching(ctx, sbx.SandboxFilter{CreatedAfter: time.Now()})), nil)
+	succeed(clone.Update(ctx, &sbx.UpdateOptions{Metadata: map[string]string{}}))
+	equal(ids(client.ListSandboxesMatching(ctx, filter)), nil)
 	equal(string(must(clone.ReadFile(ctx, "log", nil))), "once\n")
 	succeed(clone.Close())
 
