@@ -90,7 +90,8 @@ ListenStream=443
 
 Put the certificate and its chain in /etc/credstore/sbx.preview.certificate, and the private key in
 /etc/credstore/sbx.preview.key, both as PEM. Set *PreviewURL=https://preview.example* in
-*sbx.conf*(5), and restart sbx-preview.socket. Every TCP connection must then use TLS 1.2 or 1.3.
+*sbx.conf*(5), and restart sbx-preview.socket and sbx-api.service. Every TCP connection must then use
+TLS 1.2 or 1.3.
 
 A visitor who is not on the loopback is answered only over TLS. If a proxy on another machine
 provides the TLS, set *PreviewPlaintext=yes*. A proxy must pass *Host* on unchanged, and

@@ -45,12 +45,12 @@ def with_tls(domain):
     )
     setting.write_text(f"[Host]\nPreviewURL=https://{domain}:{PORT}\n")
     try:
-        output("systemctl", "restart", "sbx-preview.service")
+        output("systemctl", "restart", "sbx-preview.service", "sbx-api.service")
         yield certificate
     finally:
         for path in (certificate, key, setting):
             path.unlink()
-        output("systemctl", "restart", "sbx-preview.service")
+        output("systemctl", "restart", "sbx-preview.service", "sbx-api.service")
 
 
 def raw(data, **more):

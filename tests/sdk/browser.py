@@ -15,6 +15,7 @@ FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-dev-shm-usage", "--remote-debugging-pipe", "--ignore-certificate-errors"),
+    "--log-level=3",
     "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE *.localhost",
 )
 
@@ -61,7 +62,8 @@ class Browser:
         raise AssertionError(f"the page kept navigating before {expression}")
 
     def type_address(self, url):
-        assert "errorText" not in self.call("Page.navigate", url=url)
+        navigation = self.call("Page.navigate", url=url)
+        assert "errorText" not in navigation, navigation
 
 
 @contextmanager
