@@ -711,7 +711,7 @@ type Preview struct {
 	// The scheme and the host, with no slash at the end.
 	Origin string `json:"origin"`
 	// The link for a browser. In the reply that creates a private preview, it has the token.
-	Url string `json:"url"`
+	URL string `json:"url"`
 	// For programs, which send it in the header Sbx-Preview-Token. It is shown only once.
 	Token string `json:"token,omitempty"`
 	// Seconds since the epoch.
