@@ -2,6 +2,7 @@
 #include "verbs-list.h"
 
 #include "client-list.h"
+#include "show-labels.h"
 #include "show-tenancy.h"
 #include "show-values.h"
 #include "text-table.h"
@@ -23,6 +24,7 @@ static void add_sandbox_cells(TextTable *table, const json_t *sandbox) {
 /* The columns that release 0.1.0 had keep their places. */
 static void print_sandbox_table(const json_t *list) {
     bool has_tenants = any_has_member(list, "tenant");
+    bool has_labels = any_has_labels(list);
     auto_table TextTable table = {0};
     const json_t *sandbox;
     size_t i;
@@ -32,6 +34,8 @@ static void print_sandbox_table(const json_t *list) {
               "MEMORY USED");
     if (has_tenants)
         table_add(&table, "TENANT", "KEY", "API ID");
+    if (has_labels)
+        table_add(&table, "LABELS");
 
     json_array_foreach (list, i, sandbox) {
         table_begin_row(&table);
@@ -39,6 +43,8 @@ static void print_sandbox_table(const json_t *list) {
         if (has_tenants)
             table_add(&table, show(sandbox, "tenant").text, show(sandbox, "key").text,
                       show(sandbox, "api_id").text);
+        if (has_labels)
+            table_add(&table, show_labels(sandbox).text);
     }
     table_print(&table);
 }
@@ -52,6 +58,7 @@ int verb_list(const Options *options, Connection *connection, Error *error) {
         return r;
     if (warning.message[0])
         say("paused sandboxes are left out: %s", warning.message);
+    keep_labelled(list, options->labels);
     show_add_tenants(list);
 
     if (options->json)

@@ -16,7 +16,7 @@ static json_t *describe_paused(const json_t *info) {
     json_int_t memory = strtoll(json_get_text(settings, "Memory", ""), NULL, 10);
 
     /* clang-format off */
-    return json_pack("{s:s,s:s,s:O*,s:s,s:I,s:O*,s:O*,s:O*}",
+    return json_pack("{s:s,s:s,s:O*,s:s,s:I,s:O*,s:O*,s:O*,s:O*}",
                      "name", json_get_text(info, "name", ""),
                      "state", "paused",
                      "owner", json_object_get(info, "owner"),
@@ -24,6 +24,7 @@ static json_t *describe_paused(const json_t *info) {
                      "memory_bytes", memory,
                      "paused_usec", json_object_get(info, "created_usec"),
                      "sleep", json_object_get(info, "sleep"),
+                     "labels", json_object_get(info, "labels"),
                      "size_bytes", json_object_get(info, "size_bytes"));
     /* clang-format on */
 }
