@@ -27,6 +27,7 @@ int fork_source_save(Connection *parent, const ForkRequest *request, ForkSource 
     if (r < 0)
         return r;
 
+    source->labels = request->labels;
     r = settings_set(&source->settings, KEY_FROM, save.name, "the fork", error);
     if (r < 0)
         return r;
@@ -46,7 +47,8 @@ int fork_source_start_clone(const ForkSource *source, Connection *clone, json_t 
     int r = client_launch(clone, NULL, &source->settings, forked, error);
     if (r < 0)
         return r;
-    return client_claim(clone, &(Claim){.settings = &source->settings}, ret_state, error);
+    return client_claim(clone, &(Claim){.settings = &source->settings, .labels = source->labels}, ret_state,
+                        error);
 }
 
 /* This runs in a child process of parallel_run(). */
