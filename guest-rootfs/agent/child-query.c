@@ -15,14 +15,7 @@ typedef struct Question {
 
 static Link output = {.fd = STDOUT_FILENO};
 
-/* Repeats its arguments. It measures what a query costs by itself. */
-static int answer_echo(const Query *query, Error *error) {
-    link_send(&output, FRAME_MESSAGE, 0, 0, query->arguments.payload, query->arguments.size);
-    return 0;
-}
-
 static const Question questions[] = {
-    {"echo", .answer = answer_echo},
     {"usage", .answer = answer_usage},
 
     {"stat", .answer = answer_stat},

@@ -16,27 +16,46 @@
 #define ATTRIBUTE_BYTES_MAX (8 * KIB)
 #define NAMES_CACHED 16
 
+/* Appends a path's components to the `*length` bytes in `path`. Returns false if they do not fit. */
+static bool append_components(char path[static PATH_MAX], size_t *length, const char *given) {
+    for (const char *name = given; *name; name += strspn(name, "/")) {
+        size_t size = strcspn(name, "/");
+        bool is_dot = size == 1 && name[0] == '.';
+
+        if (*length + 1 + size >= PATH_MAX)
+            return false;
+        if (size > 0 && !is_dot) {
+            path[*length] = '/';
+            memcpy(path + *length + 1, name, size);
+            *length += 1 + size;
+        }
+        name += size;
+    }
+    return true;
+}
+
 int file_path_argument(const Frame *arguments, const char *key, char ret[static PATH_MAX], Error *error) {
     const char *given = frame_field(arguments, key, NULL) ?: "";
-    char *end = given[0] == '/' ? ret : stpcpy(ret, WORKSPACE);
+    const char *home_of = frame_field(arguments, "home", NULL);
+    Account account = {.home = WORKSPACE};
+    size_t length = 0;
 
     if (given[0] == '\0')
         return error_set(error, ENOENT, "the path is empty");
-    for (const char *name = given; *name; name += strspn(name, "/")) {
-        size_t length = strcspn(name, "/");
-        bool is_dot = length == 1 && name[0] == '.';
-
-        if ((size_t)(end - ret) + 1 + length >= PATH_MAX)
-            return error_system(error, ENAMETOOLONG, "cannot use %.100s...", given);
-        if (length > 0 && !is_dot) {
-            *end++ = '/';
-            end = mempcpy(end, name, length);
-        }
-        name += length;
+    if (given[0] != '/') {
+        int r = home_of ? account_find(home_of, &account, error) : 0;
+        if (r < 0)
+            return r;
+        (void)append_components(ret, &length, account.home);
     }
-    if (end == ret)
-        *end++ = '/';
-    *end = '\0';
+    if (home_of && (str_equal(given, "~") || text_after(given, "~/")))
+        given++;
+
+    if (!append_components(ret, &length, given))
+        return error_system(error, ENAMETOOLONG, "cannot use %.100s...", given);
+    if (length == 0)
+        ret[length++] = '/';
+    ret[length] = '\0';
     return 0;
 }
 

@@ -6,7 +6,8 @@
 /* The extended attributes that the host can see and set are those with this prefix. */
 #define USER_ATTRIBUTE_PREFIX "user."
 
-/* Gives a path from the arguments as an absolute one, with no "." and no empty component. */
+/* Gives a path from the arguments as an absolute one, with no "." and no empty component. A relative
+ * one starts at /workspace. With the argument "home", it starts at that user's home, as does "~". */
 int file_path_argument(const Frame *arguments, const char *key, char ret[static PATH_MAX], Error *error);
 /* Gives the folder that holds an absolute path, and returns the path's last component. */
 const char *file_split_path(const char *path, char ret_folder[static PATH_MAX]);

@@ -60,12 +60,24 @@ static void send_range(TreeWriter *writer, int fd, struct stat *st, const Frame 
     tree_writer_end_file(writer, FILE_NAME, r);
 }
 
+/* Without "home", the path is left as it is, as a copy leaves it. So "file/" is an error. */
+static int take_path(const Frame *arguments, char ret[static PATH_MAX], Error *error) {
+    const char *given = frame_field(arguments, "path", NULL) ?: "";
+
+    if (frame_field(arguments, "home", NULL) || strlen(given) >= PATH_MAX)
+        return file_path_argument(arguments, "path", ret, error);
+    snprintf(ret, PATH_MAX, "%s", given);
+    return 0;
+}
+
 int answer_read(const Query *query, Error *error) {
-    const char *path = frame_field(&query->arguments, "path", NULL) ?: "";
     TreeWriter *writer = output_writer();
-    char name[NAME_MAX + 1];
+    char path[PATH_MAX], name[NAME_MAX + 1];
     struct stat st;
 
+    int r = take_path(&query->arguments, path, error);
+    if (r < 0)
+        return r;
     /* A device or a FIFO is never opened. */
     if (stat(path, &st) < 0)
         return error_system(error, errno, "cannot read %s", path);
@@ -122,11 +134,14 @@ static WalkStep survey_entry(const WalkEntry *entry, void *userdata) {
 /* A download that has begun can only be cut off, with no reason given. So the failures that can be foreseen
  * are looked for first, which reads no file. */
 int answer_pack(const Query *query, Error *error) {
-    const char *path = frame_field(&query->arguments, "path", NULL) ?: "";
     Survey survey = {.size_max = frame_number(&query->arguments, "size_max", UINT64_MAX), .error = error};
     Walk walk = {.visit = survey_entry, .userdata = &survey, .depth_max = TREE_DEPTH_MAX};
+    char path[PATH_MAX];
 
-    int r = file_walk(&walk, path);
+    int r = take_path(&query->arguments, path, error);
+    if (r < 0)
+        return r;
+    r = file_walk(&walk, path);
     if (r < 0)
         return error_system(error, r, "cannot read %s", path);
     if (survey.result < 0)

@@ -93,7 +93,7 @@ static void accept_reader(Watcher *watcher) {
     watcher->deadline = usec_add(current + UNREAD_TIMEOUT, request.wait);
     watch_queue_acknowledge(&watcher->tree.queue, request.after);
 
-    /* A reader that has gone away still has its place, so the oldest makes room. It gets no events. */
+    /* The oldest reader makes room, and is answered as if its time were up. */
     if (watcher->reader_count == READERS_MAX) {
         answer_reader(watcher, watcher->readers[0].fd);
         watcher->reader_count--;

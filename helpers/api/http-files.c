@@ -267,6 +267,8 @@ int handle_move_file(Call *call, Error *error) {
     r = take_path_and_connect(call, &from, error);
     if (r < 0)
         return r;
+    /* A move between file systems that was stopped half way would leave its files in both places. */
+    client_set_interrupt(-1);
     return client_move(connection_of(call), &from.file, to, json_get_flag(body, "exclusive"),
                        &call->reply.json, error);
 }

@@ -8,9 +8,6 @@
 #include "file.h"
 #include "text.h"
 
-/* No file in a guest has more data than this, unless the guest makes it up. */
-#define OUTPUT_MAX (8192 * GIB)
-
 /* Every failure of a copy has one reason, whatever its errno. */
 static int explain(const Connection *connection, int result, Error *error) {
     bool is_guests = connection->guest_errno != 0 || str_equal(error->reason, "query_failed");
@@ -81,7 +78,7 @@ static int print_file(Connection *connection, const FileTarget *from, Error *err
     auto_read FileRead read = {0};
     TreeEvent event = {0};
 
-    int r = client_read_file(connection, from, NULL, OUTPUT_MAX, &read, error);
+    int r = client_read_file(connection, from, NULL, READ_SIZE_OF_DISKS, &read, error);
     while (r >= 0 && event.type != TREE_EVENT_END) {
         r = client_read_next(&read, &event, error);
         if (r < 0 || event.type != TREE_EVENT_DATA)

@@ -38,7 +38,7 @@ static int start_query(Client *client, ChannelKind kind, const json_t *request, 
     r = channel_start(&options, &start, &channel, error);
     if (r < 0)
         return r;
-    control_reply(client, json_object());
+    control_reply(client, json_pack("{s:I}", "disk_bytes", (json_int_t)setting_number(KEY_DISK)));
     streams_run_in_foreground(channel, client);
     return 0;
 }

@@ -21,9 +21,9 @@ void tar_stream_free(TarStream **stream) {
     if (!freed)
         return;
 
-    /* libarchive would otherwise fill an unfinished file up with zeroes, and end the tar. */
-    if (freed->tar)
-        archive_write_fail(freed->tar);
+    /* libarchive tries to fill an unfinished file up with zeroes, and to end the tar. This makes that fail.
+     */
+    freed->output = NULL;
     archive_write_free(freed->tar);
     archive_entry_free(freed->entry);
     buffer_done(&freed->held);
@@ -33,7 +33,9 @@ void tar_stream_free(TarStream **stream) {
 static la_ssize_t append_output(struct archive *tar, void *userdata, const void *data, size_t size) {
     const TarStream *stream = userdata;
 
-    return buffer_append(stream->output, data, size) < 0 ? -1 : (la_ssize_t)size;
+    if (!stream->output || buffer_append(stream->output, data, size) < 0)
+        return -1;
+    return (la_ssize_t)size;
 }
 
 static int check(const TarStream *stream, la_ssize_t result, Error *error) {

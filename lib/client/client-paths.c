@@ -12,6 +12,7 @@ Question file_question(const char *name, const FileTarget *target) {
 
     fields_add(&question.arguments, "path", target->path);
     fields_add(&question.arguments, "owner", target->owner);
+    fields_add(&question.arguments, "home", target->home);
     return question;
 }
 

@@ -12,6 +12,8 @@ typedef struct FileTarget {
     /* If `user` is root, this may name the user who gets the files and the folders that are made or written.
      */
     const char *owner;
+    /* If this names a user, a relative path starts at that user's home, and "~" stands for it. */
+    const char *home;
 } FileTarget;
 
 /* As a mode: a file that exists keeps its own, a new one gets 0644, and a new folder 0755. */

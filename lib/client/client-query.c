@@ -28,9 +28,10 @@ static json_t *arguments_to_json(const Fields *arguments) {
     return TAKE(list);
 }
 
-void client_query_adopt(Connection *connection, usec_t timeout, GuestQuery *ret) {
+void client_query_adopt(Connection *connection, const json_t *reply, usec_t timeout, GuestQuery *ret) {
     connection->guest_errno = 0;
     *ret = (GuestQuery){.connection = connection, .timeout = timeout};
+    ret->disk_bytes = json_get_number(reply, "disk_bytes", 0);
     link_init(&ret->answer, -1, LINK_CHUNK);
 }
 
@@ -50,6 +51,7 @@ static int explain_refusal(Connection *connection, LinkFeature feature, int code
 
 int client_query_begin(Connection *connection, Question *question, GuestQuery *ret, Error *error) {
     usec_t timeout = MIN(question->timeout ?: QUERY_TIMEOUT_DEFAULT, HOUR);
+    auto_json json_t *reply = NULL;
 
     connection->guest_errno = 0;
     json_t *request =
@@ -61,10 +63,10 @@ int client_query_begin(Connection *connection, Question *question, GuestQuery *r
         return error_oom(error);
 
     const char *verb = question->leaves_idle ? "observe" : "query";
-    int r = client_call(connection, verb, request, CALL_TIMEOUT, NULL, error);
+    int r = client_call(connection, verb, request, CALL_TIMEOUT, &reply, error);
     if (r < 0)
         return explain_refusal(connection, question->feature, r, error);
-    client_query_adopt(connection, timeout, ret);
+    client_query_adopt(connection, reply, timeout, ret);
     return 0;
 }
 

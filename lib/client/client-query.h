@@ -26,12 +26,14 @@ int client_query(Connection *connection, Question *question, Fields *ret_record,
 typedef struct GuestQuery {
     Connection *connection; /* It is NULL once the supervisor has said how the query ended. */
     usec_t timeout;
-    Link answer; /* It has no descriptor. Its input is what has arrived and has not been read. */
+    uint64_t disk_bytes; /* The size of each of the guest's disks. */
+    Link answer;         /* It has no descriptor. Its input is what has arrived and has not been read. */
 } GuestQuery;
 
 int client_query_begin(Connection *connection, Question *question, GuestQuery *ret, Error *error);
-/* Reads the stream of a request that the supervisor answers as it does a query, such as "send". */
-void client_query_adopt(Connection *connection, usec_t timeout, GuestQuery *ret);
+/* Reads the stream of a request that the supervisor answers as it does a query, such as "send". `reply` is
+ * the first reply. */
+void client_query_adopt(Connection *connection, const json_t *reply, usec_t timeout, GuestQuery *ret);
 /* Ends a query that is still going on, which closes its connection. */
 void client_query_done(GuestQuery *query);
 #define auto_query ON_EXIT(client_query_done)

@@ -1,5 +1,6 @@
 #include "client-read.h"
 
+#include "client-files.h"
 #include "text.h"
 
 void client_read_done(FileRead *read) {
@@ -24,17 +25,20 @@ static int begin_released_copy(FileRead *read, const char *user, Error *error) {
     if (r < 0)
         return r;
     read->lacks_proc = !json_get_flag(start, "extended") && text_after(read->path, "/proc/");
-    client_query_adopt(read->connection, HOUR, &read->query);
+    client_query_adopt(read->connection, start, HOUR, &read->query);
     return 0;
 }
 
-static int begin_read(FileRead *read, Question *question, bool is_whole, uint64_t size_max, Error *error) {
+/* A read is plain if an old agent could do it too. */
+static int begin_read(FileRead *read, Question *question, bool is_plain, uint64_t size_max, Error *error) {
     question->timeout = HOUR;
     int r = client_query_begin(read->connection, question, &read->query, error);
-    if (r < 0 && is_whole && str_equal(error->reason, "old_agent"))
+    if (r < 0 && is_plain && str_equal(error->reason, "old_agent"))
         r = begin_released_copy(read, question->user, error);
     if (r < 0)
         return r;
+    if (size_max == READ_SIZE_OF_DISKS)
+        size_max = client_guest_files_max(read->query.disk_bytes);
     if (tree_reader_new(size_max, &read->reader) < 0)
         return error_oom(error);
     return 0;
@@ -53,7 +57,7 @@ int client_read_file(Connection *connection, const FileTarget *target, const Fil
         fields_add_number(&question.arguments, "length", range->length);
     }
     *ret = (FileRead){.connection = connection, .path = target->path};
-    return begin_read(ret, &question, !range, size_max, error);
+    return begin_read(ret, &question, !range && !target->home, size_max, error);
 }
 
 int client_read_folder(Connection *connection, const FileTarget *target, uint64_t size_max, FileRead *ret,
@@ -62,7 +66,7 @@ int client_read_folder(Connection *connection, const FileTarget *target, uint64_
 
     fields_add_number(&question.arguments, "size_max", size_max);
     *ret = (FileRead){.connection = connection, .path = target->path, .is_folder = true};
-    return begin_read(ret, &question, /* is_whole= */ true, size_max, error);
+    return begin_read(ret, &question, !target->home, size_max, error);
 }
 
 static int explain_stream_failure(const FileRead *read, int code, Error *error) {

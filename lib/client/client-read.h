@@ -24,6 +24,9 @@ typedef struct FileRange {
     uint64_t length; /* UINT64_MAX reads to the end. */
 } FileRange;
 
+/* As the `size_max` of a file: the limit of `sbxctl cp`, which follows from the size of the guest's disks. */
+#define READ_SIZE_OF_DISKS 0
+
 /* `range` may be NULL. The target's path must outlive the read. */
 int client_read_file(Connection *connection, const FileTarget *target, const FileRange *range,
                      uint64_t size_max, FileRead *ret, Error *error);

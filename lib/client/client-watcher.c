@@ -103,35 +103,70 @@ static int ask_for_events(Connection *connection, const char *id, uint64_t after
     return explain_failure(connection, r, error);
 }
 
-int client_read_watcher(Connection *connection, const char *id, uint64_t after, usec_t wait, json_t **ret,
-                        Error *error) {
-    json_int_t last = after == WATCHER_AFTER_DELIVERED ? 0 : (json_int_t)after;
-    usec_t deadline = usec_add(now(CLOCK_MONOTONIC), wait);
+/* Returns 1 once something else has begun to wake the sandbox, or 0 at the deadline. Nothing announces a
+ * wake, so this keeps looking for a supervisor, which is cheap. */
+static int await_wake(Connection *connection, usec_t deadline, Error *error) {
     struct pollfd interrupt = {.fd = client_interrupt_fd(), .events = POLLIN};
+    char lost_run[INVOCATION_SIZE];
 
-    auto_json json_t *batch = json_pack("{s:[],s:I}", "data", "last", last);
-    if (!batch)
-        return error_oom(error);
+    memcpy(lost_run, connection->invocation, sizeof lost_run);
     for (;;) {
-        int r = ask_for_events(connection, id, after, wait, batch, error);
-        if (r >= 0)
-            break;
-        if (wait == 0 || !client_is_asleep(connection))
-            return r;
-
-        /* The sandbox wakes as a new run. */
-        *error = (Error){0};
-        connection->invocation[0] = '\0';
-        json_array_clear(json_object_get(batch, "data"));
-        json_object_set_new(batch, "last", json_integer(last));
         if (poll(&interrupt, 1, SLEEPER_CHECK_INTERVAL / MSEC) > 0)
             return client_interrupted(error);
+        if (now(CLOCK_MONOTONIC) >= deadline)
+            return 0;
+
+        auto_json json_t *state = json_object();
+        connection->invocation[0] = '\0';
+        (void)client_add_state(connection, state);
+        bool has_new_run = connection->invocation[0] && !str_equal(connection->invocation, lost_run);
+        if (has_new_run || str_equal(json_get_text(state, "state", ""), "running"))
+            return 1;
+    }
+}
+
+static json_t *empty_batch(uint64_t after) {
+    json_int_t last = after == WATCHER_AFTER_DELIVERED ? 0 : (json_int_t)after;
+
+    return json_pack("{s:[],s:I}", "data", "last", last);
+}
+
+int client_read_watcher(Connection *connection, const char *id, uint64_t after, usec_t wait, json_t **ret,
+                        Error *error) {
+    usec_t deadline = usec_add(now(CLOCK_MONOTONIC), wait);
+    bool waits = wait > 0;
+
+    for (;;) {
+        auto_json json_t *batch = empty_batch(after);
+        if (!batch)
+            return error_oom(error);
 
         usec_t current = now(CLOCK_MONOTONIC);
-        if (current >= deadline)
+        usec_t left = deadline > current ? deadline - current : 1;
+        int r = ask_for_events(connection, id, after, waits ? left : 0, batch, error);
+        bool has_events = json_array_size(json_object_get(batch, "data")) > 0;
+        if (r >= 0 && (waits || wait == 0 || has_events)) {
+            *ret = TAKE(batch);
+            return 0;
+        }
+        if (r >= 0) {
+            waits = true;
+            continue;
+        }
+        if (!waits || !client_is_asleep(connection))
+            return r;
+
+        *error = (Error){0};
+        r = await_wake(connection, deadline, error);
+        if (r < 0)
+            return r;
+        if (r == 0)
             break;
-        wait = deadline - current;
+        /* The sandbox might fall asleep again with events unread, so the next read is one that holds it
+         * awake. */
+        waits = false;
     }
-    *ret = TAKE(batch);
-    return 0;
+
+    *ret = empty_batch(after);
+    return *ret ? 0 : error_oom(error);
 }

@@ -45,6 +45,7 @@ int client_write_open(FileWrite *write, const WrittenFile *file, Error *error) {
     if (write->count == WRITTEN_FILES_MAX)
         return refuse_size("one write takes at most 1000 files", error);
     fields_add(&header, "path", file->path);
+    fields_add(&header, "home", file->home);
     if (file->mode != FILE_MODE_DEFAULT)
         fields_add_number(&header, "mode", file->mode);
     fields_add(&header, "clear", file->cleared_prefix);

@@ -26,6 +26,7 @@ void client_write_done(FileWrite *write);
 
 typedef struct WrittenFile {
     const char *path; /* The folders above it are made. */
+    const char *home; /* As in a FileTarget. */
     mode_t mode;      /* It may be FILE_MODE_DEFAULT. */
     /* An object of strings, or NULL. Each member becomes the extended attribute user.NAME. */
     const json_t *attributes;

@@ -57,9 +57,10 @@ static int fill_beyond(Download *download, size_t size, Error *error) {
 static int begin_reading(Request *request, const GuestPath *from, bool is_archive, const FileRange *range,
                          Download *download, Error *error) {
     Connection *connection = &request->target.connection;
-    FileTarget target = {.path = download->path, .user = from->file.user};
     uint64_t limit = files_transfer_limit(request);
+    FileTarget target = from->file;
 
+    target.path = download->path;
     int r = files_connect(request, from->sandbox, error);
     if (r < 0)
         return r;

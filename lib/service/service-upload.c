@@ -106,7 +106,8 @@ static int begin_in_guest(Upload *upload, Error *error) {
     int r = client_write_begin(connection, target->user, target->owner, &upload->write, error);
     if (r < 0)
         return r;
-    return client_write_open(&upload->write, &(WrittenFile){.path = target->path, .mode = upload->mode},
+    return client_write_open(&upload->write,
+                             &(WrittenFile){.path = target->path, .home = target->home, .mode = upload->mode},
                              error);
 }
 
@@ -116,7 +117,8 @@ static int stop_holding(Upload *upload, Error *error) {
         return r;
 
     r = begin_in_guest(upload, error);
-    if (r < 0 && has_reason(error, "old_agent") && !upload->to.file.owner) {
+    bool is_plain = !upload->to.file.owner && !upload->to.file.home;
+    if (r < 0 && is_plain && has_reason(error, "old_agent")) {
         *error = (Error){0};
         upload->stage = UPLOAD_SPOOLING;
         upload->spool = client_temporary_file(error);
@@ -165,7 +167,7 @@ static int finish_stream(Upload *upload, json_t **ret, Error *error) {
 }
 
 static int finish(Upload *upload, json_t **ret, Error *error) {
-    if (upload->stage == UPLOAD_HOLDING && upload->is_archive)
+    if (upload->stage == UPLOAD_HOLDING && upload->is_archive && !upload->to.file.home)
         return finish_small_archive(upload, ret, error);
     if (upload->stage == UPLOAD_HOLDING) {
         int r = stop_holding(upload, error);

@@ -6,7 +6,8 @@ from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from file_calls import Files, failure_of, files, held_sandbox  # noqa: F401
+from file_calls import failure_of, files, held_sandbox  # noqa: F401
+from test_link_features import replies
 
 DENIED = (403, "permission_denied", "EACCES")
 MISSING = (404, "no_file", "ENOENT")
@@ -266,12 +267,33 @@ def test_edits_at_the_same_time_lose_nothing(files):
     assert files("files", "f") == b"." * 12
 
 
-def test_no_program_of_the_image_is_needed(held_sandbox):
-    files = Files(held_sandbox.api.sandbox())
-    for name in ("/bin", "/lib", "/lib64", "/usr/bin"):
-        files("files/remove", name, recursive=True, missing_ok=True, user="root")
-    assert files.sandbox.wait(files.sandbox.start("true"))["outcome"]["reason"] == "not_found"
+@pytest.fixture
+def without_programs(files):
+    """Takes away the dynamic loader, without which none of the image's programs can start."""
+    loaders = [
+        each["path"] for each in files("files/list", "/")["data"] if each["name"].startswith("lib")
+    ]
+    for path in loaders:
+        files("files/move", path, to=f"{path}.gone", user="root")
+    yield
+    for path in loaders:
+        files("files/move", f"{path}.gone", to=path, user="root")
+
+
+def test_no_program_of_the_image_is_needed(files, without_programs):
+    assert files.sandbox.wait(files.sandbox.start("true"))["outcome"]["status"] == "failed"
     files.write([("d/f", b"old")])
     files("files/edit", "d/f", old_text="old", new_text="new")
     assert lines(files("files/search", ".", pattern="n.w")) == [("d/f", 1, "new")]
     assert abs(files("files/stat", "d/f")["modified"] - time.time()) < 600
+
+
+def test_a_query_can_start_at_a_users_home(files):
+    for path in ("~/a", "b", "~c"):
+        arguments = [f"path={path}", "home=user"]
+        answers = replies(files.sandbox, "query", question="make_dir", arguments=arguments)
+        assert (next(answers)["disk_bytes"], next(answers)["outcome"]["exit_code"]) == (
+            128 << 20,
+            0,
+        )
+    assert files.output("cd; LC_ALL=C ls -d ?  ?c") == "a\nb\n~c\n"

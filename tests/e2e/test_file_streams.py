@@ -117,7 +117,9 @@ def test_cp_takes_standard_input_and_output(box, folder):
     assert sbxctl_json("cp", "-", f"{box.name}:empty")["files"] == 1
     assert box.output("wc -c <empty") == "0\n"
 
+    box.output("truncate -s 1T holes")
     for operands, cause in (
+        ((f"{box.name}:holes", "-"), "past the limit"),
         ((f"{box.name}:nope", "-"), "No such file"),
         ((f"{box.name}:new", "-"), "Is a directory"),
         (("-", f"{box.name}:new"), "Is a directory"),

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from caller import Sandbox, kill_api
 from file_calls import Files, files, held_sandbox  # noqa: F401
-from host import await_end
+from sleepers import await_sleep
 
 NO_WATCHER = (404, "no_watcher")
 
@@ -129,11 +129,17 @@ def test_a_watcher_lives_through_a_fork_and_a_pause(held_sandbox):
     assert watcher.changes() == ["create before", "create after"]
 
 
-def test_waiting_for_events_is_not_activity(held_sandbox):
-    files = Files(held_sandbox.api.sandbox(idle_seconds=3))
+def test_waiting_for_events_neither_keeps_a_sandbox_awake_nor_wakes_it(held_sandbox):
+    order = {"memory_mib": 128, "disk_mib": 16, "idle_seconds": 1, "on_idle": "pause"}
+    files = Files(held_sandbox.api.sandbox(**order))
     watcher = Watcher(files)
-    refused = files.api.refusal("GET", f"{watcher.path}/events", wait_seconds=200)
-    assert (refused, await_end(files.sandbox.name)["reason"]) == ((409, "sandbox_ended"), "idle")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(watcher.changes, wait_seconds=200)
+        await_sleep(files.sandbox.name)
+        assert watcher.read(wait_seconds=0.5) == []
+        assert files.api("GET", files.sandbox.path)["state"] == "paused"
+        files("files/mkdir", "woken")
+        assert waiting.result() == ["create woken"]
 
 
 @pytest.mark.slow
