@@ -153,8 +153,7 @@ int client_download(Connection *connection, DeletionList *deletions, TreeUnpacke
     }
 }
 
-/* The most that an honest guest has to send: both of its disks, and files from its image. */
-static uint64_t guest_files_max(uint64_t disk_bytes) {
+uint64_t client_guest_files_max(uint64_t disk_bytes) {
     return 2 * disk_bytes + GIB;
 }
 
@@ -164,7 +163,7 @@ TreeRules client_rules_for_results(uint64_t disk_bytes) {
     return (TreeRules){
         .size_max = disk_bytes,
         .mode_mask = 0755,
-        .dropped_max = guest_files_max(disk_bytes),
+        .dropped_max = client_guest_files_max(disk_bytes),
         .skips_parts = true,
     };
 }
@@ -203,7 +202,7 @@ int client_copy_out(Connection *connection, const char *from, const char *to, co
     if (r < 0)
         return r;
 
-    uint64_t size_max = guest_files_max(json_get_number(start, "disk_bytes", 0));
+    uint64_t size_max = client_guest_files_max(json_get_number(start, "disk_bytes", 0));
     TreeRules rules = {.size_max = size_max, .mode_mask = 0777, .dropped_max = size_max};
     tree_top_name(from, name);
     r = tree_unpacker_new_at(to, name, &rules, &unpacker, error);

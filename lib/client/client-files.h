@@ -34,6 +34,8 @@ int client_download(Connection *connection, DeletionList *deletions, TreeUnpacke
 /* Tells the supervisor to stop sending. The connection can be used again only if the supervisor confirms. */
 void client_abort_download(Connection *connection);
 
+/* The most that an honest guest has to send: both of its disks, and files from its image. */
+uint64_t client_guest_files_max(uint64_t disk_bytes);
 /* The guards on the files that come from a guest's disk of this size. */
 TreeRules client_rules_for_results(uint64_t disk_bytes);
 /* Builds a report. `failure` is NULL if every file arrived. */

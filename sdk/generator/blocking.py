@@ -7,7 +7,7 @@ WRITTEN_FOR_EACH = ("__init__.py", "runtime.py")
 REWRITES = (
     (r"\b(async|await) ", ""),
     (r"\bAsync(?=[A-Z])", ""),
-    (r"\b(_*)a(close|closing|enter|exit|iter_bytes|next)(_*)\b", r"\1\2\3"),
+    (r"\b(_*)a(close|closing|enter|exit|iter|iter_bytes|next)(_*)\b", r"\1\2\3"),
     (r"\bhandle_async_request\b", "handle_request"),
 )
 

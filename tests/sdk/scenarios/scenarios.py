@@ -154,7 +154,7 @@ async def files(client):
 
 
 async def folders(client):
-    box, top = await shared(client), "folders-py"
+    box, top = await shared(client), f"folders-{os.getpid()}"
     scratch = tempfile.TemporaryDirectory()
     local, long, large = Path(scratch.name), "n" * 200, b"large" * 500_000
     (local / "up/src/.git").mkdir(parents=True)

@@ -57,7 +57,7 @@ class Watcher:
         self._last = batch["last"]
         return [paths.restore(event) for event in batch["data"]]
 
-    def __aiter__(self) -> Iterator[types.FileEvent]:
+    def __iter__(self) -> Iterator[types.FileEvent]:
         # Only a poll with no wait wakes a sandbox, which may have fallen asleep with events unread.
         wait_seconds = 0
         while not self._stopped:
