@@ -119,7 +119,8 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
     STRV_EACH (assignment, environment)
         fields_add(start, "env", *assignment);
     fields_add(start, "user", json_get_text(request, "user", setting_text(KEY_USER)));
-    fields_add(start, "cwd", folder ?: setting_text(KEY_WORKING_DIRECTORY));
+    /* A shell starts in the sandbox's folder, so that a call's bad folder fails only that call. */
+    fields_add(start, "cwd", folder && !shell ? folder : setting_text(KEY_WORKING_DIRECTORY));
     fields_add_number(start, "rows", json_get_number(request, "rows", 0));
     fields_add_number(start, "columns", json_get_number(request, "columns", 0));
     if (agent_has_feature(LINK_FEATURE_PROCESS))

@@ -136,7 +136,8 @@ def test_a_death_between_calls_is_reported_once(shell):
 
 def test_a_timeout_kills_only_what_the_call_started(shell):
     earlier = shell.output("x=kept; f() { local x=local; $1; echo went on; }; sleep 1000 & echo $!")
-    shell.output("set -e")
+    # Without this option, bash's move away from its background job would have been slow.
+    assert "favordynmods" in shell.output("set -e; grep cgroup2 /proc/mounts")
     for text in (
         "sleep 1001 & f 'sleep 1000'\necho went on",
         "trap '' INT TERM; while :; do sleep 1000 || :; done; echo went on",
@@ -200,12 +201,12 @@ def test_calls_take_turns_and_closing_ends_the_one_that_runs(shell):
 
 
 def test_the_options_of_a_call(shell):
+    assert ending(shell.call("echo ran", "--cwd", "missing")) == ("failed", "bad_directory", 126)
     value = "it's $(odd)\n\x01é\\"
     assert shell.output('printenv A; echo -n "$A"', "-e", f"A={value}") == f"{value}\n{value}"
     assert shell.output("echo ${A-gone}; pwd; B='o l d'", "--cwd", "../tmp") == "gone\n/tmp\n"
     assert shell.output("echo $B $HOME", "-e", "B=new", "-e", "HOME=/") == "new /\n"
     assert shell.output("echo $B; printenv B HOME; :") == "o l d\n/home/user\n"
-    assert ending(shell.call("echo ran", "--cwd", "missing")) == ("failed", "bad_directory", 126)
     assert ending(shell.call("id", "--user", "root")) == ("failed", "other_user", 126)
     assert ending(shell.call("true", "--tty")) == ("failed", "bad_request", 125)
     assert ending(Shell(shell.box, "a/b").call("true")) == ("failed", "bad_request", 125)
@@ -272,7 +273,7 @@ def test_it_needs_bash_keeps_no_sandbox_alive_and_counts_its_secrets(create):
     assert (ending(answer), answer["state_lost"]) == (("failed", "not_found", 127), False)
     assert "needs bash" in answer["message"] and shells(box) == []
 
-    box = create("--idle", "2s")
+    box = create("--idle", "3s")
     shell = Shell(box, "main")
     assert shell.output("echo $S; sleep 1000 &", "--secret", "S=hush") == "hush\n"
     assert sbxctl_json("fork", box.name)["reason"] == "has_secrets"
