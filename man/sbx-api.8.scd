@@ -165,8 +165,8 @@ has been paused and resumed, and an update has set its metadata again.
 
 ## Retries
 
-To make a request that creates something safe to retry, send the header *Idempotency-Key* with a
-random value. When the same tenant sends that value again:
+To make a request that creates something or sends a signal safe to retry, send the header
+*Idempotency-Key* with a random value. When the same tenant sends that value again:
 
 - If the first request succeeded, the retry gets the same answer, with *Idempotent-Replayed: true*.
 - If the first request is still running, the retry waits for it.

@@ -85,6 +85,7 @@ in use, and one that is not locked is removed by the next sweep.
 	- *settings*, *environment* with its values, and *has_secrets*;
 	- *last_channel* and *last_execution*, the last numbers that were used;
 	- *ttl_left_usec* and *age_usec*;
+	- *shells*, the names and users of the kept shells, *sbx.shell*(7);
 	- *updated*, the settings that an update has changed;
 	- *labels* and *labels_partial*, as in *sbx.run*(5);
 	- *main_execution*, the number of a job file's command, or 0;
