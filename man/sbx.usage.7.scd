@@ -33,7 +33,7 @@ saving it. The names are those of *sbxctl --json*. The API gives times in second
 	The CPU time, in total.
 
 *running_usec*
-	The time for which the sandbox was not paused, in total.
+	The time for which the sandbox was not paused, in total. This includes its starts.
 
 *memory_peak_bytes*
 	The most memory that it has taken. This needs the memory controller and Linux 5.19.

@@ -84,19 +84,35 @@ static void add_holding(Measurement *measurement, uid_t owner, const char *name,
     add_bytes(json_object_get(measurement->holdings, key), member, bytes);
 }
 
+static void measure_job(Measurement *measurement, const char *name) {
+    auto_closedir DIR *stream = dir_stream(AT_FDCWD, job_path(SBX_JAILS_DIR, name, "").text);
+    Slot slot;
+
+    bool has_owner = slot_read(name, &slot) >= 0 && slot_is_sandbox(&slot);
+    DIR_EACH (entry, stream) {
+        uint64_t bytes = measure_tree(dirfd(stream), entry->d_name, measurement->seen, 0);
+        add_bytes(measurement->kinds, "disks_bytes", bytes);
+        if (!has_owner)
+            continue;
+        /* A user's quota counts the base already. */
+        if (slot.owner == measurement->api || !str_equal(entry->d_name, JAIL_BASE))
+            add_holding(measurement, slot.owner, name, "disks_bytes", bytes);
+    }
+}
+
 static void measure_disks(Measurement *measurement) {
     auto_closedir DIR *stream = dir_stream(AT_FDCWD, SBX_JAILS_DIR);
 
     DIR_EACH (entry, stream) {
         char name[NAME_LENGTH_MAX + 1];
-        Slot slot;
 
+        if (job_name_from_entry(entry->d_name, JOB_SUFFIX, name)) {
+            measure_job(measurement, name);
+            continue;
+        }
+        /* The disks of a template that is being built belong to nobody. */
         uint64_t bytes = measure_tree(dirfd(stream), entry->d_name, measurement->seen, 0);
         add_bytes(measurement->kinds, "disks_bytes", bytes);
-        if (!job_name_from_entry(entry->d_name, JOB_SUFFIX, name) || slot_read(name, &slot) < 0)
-            continue;
-        if (slot_is_sandbox(&slot))
-            add_holding(measurement, slot.owner, name, "disks_bytes", bytes);
     }
 }
 

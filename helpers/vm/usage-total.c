@@ -24,16 +24,26 @@ void usage_total_take_over(const json_t *figures) {
     (void)run_write(sandbox_files()->run_data, RUN_USAGE, file);
 }
 
-json_t *usage_total_earlier(void) {
-    return usage_to_json(&earlier);
+/* It is read each time, because a member of the pool gets a new one with its owner. */
+static json_t *read_run_info(void) {
+    json_t *info = NULL;
+
+    (void)json_read_file(sandbox_files()->run_data, "../" RUN_INFO, &info);
+    return info;
+}
+
+void usage_total_describe(json_t *status) {
+    auto_json json_t *info = read_run_info();
+
+    json_object_set_new(status, USAGE_EARLIER, usage_to_json(&earlier));
+    json_object_set(status, "created_usec", json_object_get(info, "created_usec"));
 }
 
 json_t *usage_total_measure(void) {
-    auto_json json_t *record = NULL;
+    auto_json json_t *info = read_run_info();
     Usage total = earlier;
 
-    (void)json_read_file(sandbox_files()->run_data, "../" RUN_INFO, &record);
-    Usage run = usage_of_live_run(cgroup, record);
+    Usage run = usage_of_live_run(cgroup, info);
     usage_add(&total, &run);
     return usage_to_json(&total);
 }

@@ -30,9 +30,11 @@ static void add_earlier_runs(Usage *total, const json_t *facts) {
 }
 
 SandboxUsage client_usage_of_running(const char *name, const json_t *status) {
-    SandboxUsage usage = measure_unit(name, NULL);
+    SandboxUsage usage = measure_unit(name, status);
 
-    usage.total.of[USAGE_RUNNING_TIME] = json_get_number(status, "uptime_usec", 0);
+    /* A supervisor of release 0.1.0 does not say when its run began. */
+    if (!json_object_get(status, "created_usec"))
+        usage.total.of[USAGE_RUNNING_TIME] = json_get_number(status, "uptime_usec", 0);
     add_earlier_runs(&usage.total, status);
     return usage;
 }

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from caller import Api, Sandbox, UnixConnection, ended
+from caller import Api, Sandbox, UnixConnection, api_stopped, ended
 from host import (
     SHARED,
     SNAPSHOTS,
@@ -97,12 +97,8 @@ def test_root_sees_tenants_and_uses_api_ids(users, tmp_path):
 
     output("sbxctl", "pause", box.id)
     assert listed()[box.name].items() >= tenancy.items()
-    sockets = ("sbx-api.socket", "sbx-api-local.socket")
-    output("systemctl", "stop", *sockets, "sbx-api.service")
-    try:
+    with api_stopped():
         without = sbxctl("list", check=True)
-    finally:
-        output("systemctl", "start", *sockets)
     assert box.name in without.stdout and "tenants are left out" in without.stderr
 
     output("sbxctl", "stop", box.id)

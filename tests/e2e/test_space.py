@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from caller import Api
+from caller import Api, api_stopped
 from host import MIB, SNAPSHOTS, TEMPLATES, disk_use, output, sbxctl, sbxctl_json, template_of
 
 STATE = Path("/var/lib/sbx")
@@ -47,12 +47,8 @@ def test_df_says_whose_the_space_is(create, users):
     assert list(accounts(user="alice")) == ["user:alice"]
     assert "kinds" not in sbxctl_json("df", user="alice")
 
-    sockets = ("sbx-api.socket", "sbx-api-local.socket")
-    output("systemctl", "stop", *sockets, "sbx-api.service")
-    try:
+    with api_stopped():
         without_api = sbxctl("df", check=True)
-    finally:
-        output("systemctl", "start", *sockets)
     assert "alice" in without_api.stdout and "left out" in without_api.stderr
 
 

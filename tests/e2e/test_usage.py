@@ -33,7 +33,12 @@ def test_the_host_measures_and_the_guest_reports(create, users):
     before = kernels_count(box.name)
     listed = from_list(box)
     assert before <= listed["cpu_usec"] <= kernels_count(box.name)
+    earlier, later = box.status()["usage"], from_list(box)
+    assert listed["running_usec"] < earlier["running_usec"] < later["running_usec"]
     assert MIB < listed["memory_current_bytes"] < 1024 * MIB
+    if (cgroup(box.name) / "memory.peak").exists():
+        peak = int((cgroup(box.name) / "memory.peak").read_text())
+        assert MIB < listed["memory_peak_bytes"] <= peak
     assert "CPU TIME" in output("sbxctl", "list", user="alice")
 
     idle = sbxctl_json("usage", box.name, user="alice")["guest_reported"]
