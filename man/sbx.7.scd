@@ -38,7 +38,9 @@ jailer.
 :  *sbx.clone*(7)
 |  have an idle sandbox sleep instead of ending
 :  *sbx.sleep*(7)
-|  limit what users and tenants store
+|  see what a sandbox uses
+:  *sbx.usage*(7)
+|  see, free and limit the space that users and tenants take
 :  *sbx.storage*(7)
 |  queue work for one host or several
 :  *sbx.task*(7)

@@ -21,7 +21,6 @@
 #include "sandbox-spec.h"
 #include "sleep.h"
 #include "usage-total.h"
-#include "usage.h"
 
 /* What became of the results. It is NULL until the owning client has said. */
 static json_t *results;
@@ -209,7 +208,7 @@ json_t *report_status(void) {
     /* clang-format on */
     json_object_update_new(status, live);
     json_object_set_new(status, "port_connections", json_integer(guest_ports_count()));
-    json_object_set_new(status, USAGE_EARLIER, usage_total_earlier());
+    usage_total_describe(status);
     sandbox_labels_describe(status);
     return status;
 }

@@ -6,8 +6,9 @@ from .contract import NOTICE, RUN_INPUT, Contract, Member, Node, Record, kind_of
 
 SCALARS = {"string": "string", "number": "float64", "boolean": "bool"}
 # encoding/json turns base64 into a []byte, and back.
-WORDS = {"base64": "Bytes", "cpu": "CPU", "io": "IO", "mib": "MiB", "vcpus": "VCPUs"} | {
-    word: word.upper() for word in ("cpu", "id", "pid", "png", "ttl", "tty", "uid", "gid", "url")
+WORDS = {"base64": "Bytes", "mib": "MiB", "vcpus": "VCPUs"} | {
+    word: word.upper()
+    for word in ("cpu", "id", "io", "pid", "png", "ttl", "tty", "uid", "gid", "url")
 }
 INT32_MAX = 2**31 - 1
 

@@ -150,6 +150,16 @@ def kill_api():
     run("systemctl", "restart", "sbx-api.service", check=True)
 
 
+@contextmanager
+def api_stopped():
+    sockets = ("sbx-api.socket", "sbx-api-local.socket")
+    output("systemctl", "stop", *sockets, "sbx-api.service")
+    try:
+        yield
+    finally:
+        output("systemctl", "start", *sockets)
+
+
 def restart_services():
     run("systemctl", "restart", "sbx-api.service", "sbx-worker.service", check=True)
 

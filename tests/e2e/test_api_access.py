@@ -19,7 +19,7 @@ PORT = 8477
 def test_a_key_is_stored_hashed_and_can_be_revoked(users):
     api = Api.with_key("agent")
     assert api("GET", "/v1/sandboxes")["data"] == []
-    stored = b"".join(path.read_bytes() for path in STATE.iterdir())
+    stored = b"".join(path.read_bytes() for path in STATE.iterdir() if path.is_file())
     assert api.key["id"].encode() in stored
     assert api.key["secret"].encode() not in stored
     assert re.search(rf"{api.key['id']} +agent .* active", output("sbxctl", "key", "list"))
