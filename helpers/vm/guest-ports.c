@@ -16,8 +16,10 @@
 #include "lifecycle.h"
 #include "message.h"
 #include "packet.h"
+#include "port-mapping.h"
 #include "port-stream.h"
 #include "process.h"
+#include "sandbox-spec.h"
 
 /* A stalled connection costs one window of memory, here or in the guest. Only the first places in the table
  * have a full one, so that all of them together stay below 16M. */
@@ -132,6 +134,19 @@ static int on_client_event(sd_event_source *source, int fd, uint32_t events, voi
 }
 
 /* Opening */
+
+bool guest_ports_request_is_published(const json_t *request) {
+    PortMappings published;
+
+    if (!str_equal(json_get_text(request, "request", ""), "port"))
+        return false;
+    if (parse_published_ports(setting_text(KEY_PUBLISH), &published, &(Error){0}) < 0)
+        return false;
+    for (size_t i = 0; i < published.count; i++)
+        if (published.of[i].guest_port == json_get_number(request, "port", 0))
+            return true;
+    return false;
+}
 
 static Port *find_unused(void) {
     for (size_t i = 0; i < PORT_CONNECTIONS_MAX; i++)

@@ -5,6 +5,8 @@
 
 /* The handler of `port`. It takes the client's connection away from the control server. */
 int guest_ports_open(Client *client, const json_t *request, Error *error);
+/* Whether it is a `port` request for one of the ports in Publish=. */
+bool guest_ports_request_is_published(const json_t *request);
 /* Handles a frame for which frame_is_for_port() holds. */
 int guest_ports_on_frame(const Frame *frame);
 

@@ -193,19 +193,13 @@ static int name_was_taken(Error *error) {
     return error_reason(error, ENOENT, "no_sandbox");
 }
 
-static int find_first_run(const Connection *connection, FirstRun *ret, Error *error) {
+int client_check_exists(Connection *connection, Error *error) {
     auto_json json_t *machine = NULL;
 
     if (client_read_machine(connection->name, &machine) < 0)
         return client_gone(error);
-    memcpy(ret->name, connection->name, sizeof ret->name);
-    snprintf(ret->invocation, sizeof ret->invocation, "%s",
-             json_get_text(machine, MACHINE_FIRST_INVOCATION, ""));
+    served.first = first_run_of(connection->name, machine);
     return 0;
-}
-
-int client_check_exists(Connection *connection, Error *error) {
-    return find_first_run(connection, &served.first, error);
 }
 
 int client_serve_listeners(Connection *connection, const int *listeners, size_t count, ServeConnection serve,

@@ -3,6 +3,15 @@
 
 #include "paths.h"
 
+FirstRun first_run_of(const char *name, const json_t *machine) {
+    FirstRun first = {0};
+
+    snprintf(first.name, sizeof first.name, "%s", name);
+    snprintf(first.invocation, sizeof first.invocation, "%s",
+             json_get_text(machine, MACHINE_FIRST_INVOCATION, ""));
+    return first;
+}
+
 bool first_run_matches(const FirstRun *first, const json_t *machine) {
     return str_equal(first->invocation, json_get_text(machine, MACHINE_FIRST_INVOCATION, ""));
 }

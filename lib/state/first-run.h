@@ -22,6 +22,7 @@ typedef enum NameHolder {
     HOLDER_OTHER,
 } NameHolder;
 
+FirstRun first_run_of(const char *name, const json_t *machine);
 /* Whether a machine's description, from JOB_MACHINE or from a snapshot's record, is of that sandbox. */
 bool first_run_matches(const FirstRun *first, const json_t *machine);
 NameHolder first_run_find_holder(const FirstRun *first);
