@@ -13,6 +13,10 @@ sbxctl forward "$box" 8080:3000 &
 curl http://localhost:8080/
 ```
 
+```
+sbxctl create --publish 8080:3000 --on-idle pause
+```
+
 # DESCRIPTION
 
 sbx carries TCP connections from the host to a port on a guest's loopback. They travel over the
@@ -24,7 +28,8 @@ first. To the server, every connection comes from the loopback, so a server that
 connections also trusts everybody who can reach its port on the host.
 
 What a server in a sandbox sends is as hostile as the sandbox's code. A browser sends the cookies of
-localhost to every port of localhost, and so to that server too.
+localhost to every port of localhost, and so to that server too. *sbx-preview*(8) gives each port
+an origin of its own, and a token.
 
 # FORWARDING
 
@@ -37,6 +42,80 @@ It runs until it is interrupted, and then exits with 0. It goes on while the san
 fails once the sandbox has ended. It never leads into a later sandbox that has the same name.
 
 If a connection cannot be made, sbxctl resets it, says why on standard error, and goes on.
+
+# PUBLISHING
+
+*--publish* [_ADDRESS_:]_HOST_:_GUEST_, *Publish=* in a job file, or *publish* in the API has systemd
+listen on the port _HOST_ for as long as the sandbox exists. _ADDRESS_ is 127.0.0.1 by default.
+0.0.0.0 is every IPv4 address of the host, and [::] every IPv6 address. Nothing checks who connects:
+a published port is open to everybody who can reach that address. A sandbox can publish 16 ports,
+and *sbxctl status* shows them.
+
+If the port is in use, the start is refused with the reason *port_in_use*.
+
+The listener stays while the sandbox is paused, and through a rollback. It closes a moment after
+the sandbox has ended, however it ended. It never leads into a later sandbox that has the same name.
+Clones do not inherit it, whether they come from a fork or from a snapshot.
+
+## Who may publish what
+
+Root may publish any port. *MaxPublish=* in *sbx.conf*(5) bounds all other users, and the API. By
+default it allows 127.0.0.1 and ::1, with the ports from 1024 up except for 8477 to 8479, which are
+kept for sbx's own listeners. This also lets users take a range of ports on all IPv4 addresses:
+
+```
+[Host]
+MaxPublish=1024-8476 8480-65535 0.0.0.0:9000-9099
+```
+
+A key of the API may publish nothing, unless it was made with *--max-publish*, which has the same
+syntax. Tasks cannot publish ports.
+
+## After a reboot
+
+A reboot closes every listener, so a connection cannot wake a sandbox that has slept through one.
+The ports are published again when the sandbox is next resumed or woken by a command. If a port has
+been taken meanwhile, the sandbox resumes without it and logs a warning, and each later resume tries
+again. If *MaxPublish=* no longer allows a port, a resume drops it for good.
+
+## Units
+
+Each published port has the units *sbx-port@*_INSTANCE_*.socket* and *sbx-port@*_INSTANCE_*.service*, where
+_INSTANCE_ begins with the sandbox's name. The service runs the relay, *sbx-port*, as the user of that
+name. A supervisor lets that user open its published ports and do nothing else. The relay logs why it
+refused a connection, with the sandbox's *SBX_JOB=*. If it is killed, its open connections are reset
+and new ones wait for its restart.
+
+A drop-in for the template applies to every port. This one, in
+/etc/systemd/system/sbx-port@.socket.d/, admits only one network:
+
+```
+[Socket]
+IPAddressDeny=any
+IPAddressAllow=localhost 192.0.2.0/24
+```
+
+# THROUGH THE API
+
+The SDKs have *connect*, which gives one connection, and *forward*, which listens on a local port of
+the caller's own machine:
+
+```
+with box.forward(3000) as local:
+    print(httpx.get(f"http://127.0.0.1:{local.port}/").text)
+```
+
+Both use GET /v1/sandboxes/_ID_/ports/_PORT_/stream, which is a WebSocket with the key in its
+*Authorization* header. A reverse proxy in front of the API must pass WebSockets. The port is opened
+before the handshake is answered, so a refusal is an ordinary error of the API.
+
+Binary messages hold the bytes, and their boundaries mean nothing. An empty binary message ends its
+direction. Once both have ended, the API closes with the code 1000. It closes with 1011 for a reset,
+with 1002 for text or another breach of the protocol, and with 1008 within 20 seconds after the key
+has been revoked. If a caller closes with any code but 1000, or just hangs up, the server in the guest
+sees a reset. The API sends a pong every 20 seconds, so that proxies keep a silent connection open.
+
+A key can have 192 such connections at a time, which leaves it 64 for other requests.
 
 # CONNECTIONS
 
@@ -74,4 +153,5 @@ If the server's own backlog is full, a connection waits for about 30 seconds, an
 
 # SEE ALSO
 
-*sbxctl*(1), *sbx*(7), *sbx.network*(7)
+*sbxctl*(1), *sbx.conf*(5), *sbx.job*(5), *sbx*(7), *sbx.network*(7), *sbx.sleep*(7), *sbx-api*(8),
+*sbx-preview*(8)

@@ -152,7 +152,8 @@ static void relay(Port *port, Link *link, short revents) {
         port_stream_end_writing(stream);
 
     if ((revents & ~POLLOUT) && !stream->read_ended) {
-        if (port_stream_read(stream, link))
+        /* The link's backlog ends this loop after a few reads. */
+        while (port_stream_read(stream, link))
             next_turn = (size_t)(port - ports) + 1;
         if (stream->read_ended)
             port_stream_pass_end_on(stream, link);

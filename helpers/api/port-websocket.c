@@ -1,6 +1,7 @@
 /* Relays between a caller's WebSocket and a port of a sandbox. It copies the guest's bytes and parses none.
  *
- * The connection has this process to itself, so the relay uses its socket directly and libmicrohttpd waits. */
+ * The connection has this process to itself, so the relay uses its socket directly and libmicrohttpd waits.
+ */
 #include "port-websocket.h"
 
 #include <poll.h>
@@ -146,7 +147,8 @@ static int take_turn(Relay *relay, usec_t timeout) {
     };
     int r = 0;
 
-    bool tls_has_bytes = caller->tls && wants_callers_bytes(relay) && gnutls_record_check_pending(caller->tls) > 0;
+    bool tls_has_bytes =
+        caller->tls && wants_callers_bytes(relay) && gnutls_record_check_pending(caller->tls) > 0;
     if (poll(fds, COUNT_OF(fds), tls_has_bytes ? 0 : (int)(timeout / MSEC) + 1) < 0 && errno != EINTR)
         return CLOSE_RESET;
 
@@ -170,7 +172,7 @@ static bool key_was_revoked(const Call *call) {
     ON_EXIT(caller_done) Caller caller = {0};
     Error error = {0};
 
-    const char *authorization = http_header(call->connection, "Authorization");
+    const char *authorization = http_header(call->session->connection, "Authorization");
     (void)access_check(call->session, call->route.operation->access, authorization, &caller, &error);
     return has_reason(&error, "unauthorized");
 }
@@ -215,12 +217,12 @@ static void finish(Relay *relay, CloseCode code) {
 
 /* Returns the value of Sec-WebSocket-Key, or NULL if the request does not ask for a WebSocket. */
 static const char *websocket_key(const Call *call) {
-    const char *upgrade = http_header(call->connection, "Upgrade");
-    const char *version = http_header(call->connection, "Sec-WebSocket-Version");
+    const char *upgrade = http_header(call->session->connection, "Upgrade");
+    const char *version = http_header(call->session->connection, "Sec-WebSocket-Version");
 
     if (!upgrade || strcasecmp(upgrade, "websocket") != 0 || !version || !str_equal(version, "13"))
         return NULL;
-    return http_header(call->connection, "Sec-WebSocket-Key");
+    return http_header(call->session->connection, "Sec-WebSocket-Key");
 }
 
 static int queue_handshake(Buffer *out, const char *key, const char *request_id) {
@@ -263,7 +265,9 @@ int port_websocket_serve(Call *call, Error *error) {
 
     reply_set_status(&call->reply, MHD_HTTP_SWITCHING_PROTOCOLS);
     if (call->session->uses_tls)
-        relay.caller.tls = MHD_get_connection_info(call->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+        relay.caller.tls =
+            MHD_get_connection_info(call->session->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)
+                ->tls_session;
     finish(&relay, relay_until_over(&relay, call));
     return 0;
 }

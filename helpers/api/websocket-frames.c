@@ -111,8 +111,8 @@ int websocket_read(WebsocketReader *reader, Buffer *in, WebsocketPiece *ret) {
 
 int websocket_write(Buffer *out, Opcode opcode, const void *payload, size_t size) {
     bool is_short = size <= SHORT_SIZE_MAX;
-    uint8_t header[] = {FINAL_BIT | opcode, is_short ? (uint8_t)size : SIZE_IN_TWO_BYTES, (uint8_t)(size >> 8),
-                        (uint8_t)size};
+    uint8_t header[] = {FINAL_BIT | opcode, is_short ? (uint8_t)size : SIZE_IN_TWO_BYTES,
+                        (uint8_t)(size >> 8), (uint8_t)size};
 
     assert(size <= WEBSOCKET_PAYLOAD_MAX);
     int r = buffer_append(out, header, is_short ? 2 : sizeof header);

@@ -1,5 +1,5 @@
-/* The frames of a WebSocket (RFC 6455) that carries a stream of bytes, as its server sees them. Binary messages
- * hold the bytes, and an empty one ends its direction. */
+/* The frames of a WebSocket (RFC 6455) that carries a stream of bytes, as its server sees them. Binary
+ * messages hold the bytes, and an empty one ends its direction. */
 #pragma once
 
 #include "buffer.h"
@@ -36,8 +36,8 @@ typedef struct WebsocketPiece {
     size_t size;
 } WebsocketPiece;
 
-/* Takes a client's next piece from `in`. A frame of any size needs no more memory than what has arrived. Returns
- * 1 with a piece, 0 if more must arrive, and -EPROTO for text or for a breach of the protocol. */
+/* Takes a client's next piece from `in`. A frame of any size needs no more memory than what has arrived.
+ * Returns 1 with a piece, 0 if more must arrive, and -EPROTO for text or for a breach of the protocol. */
 int websocket_read(WebsocketReader *reader, Buffer *in, WebsocketPiece *ret);
 /* Appends a server's frame, of at most WEBSOCKET_PAYLOAD_MAX bytes. */
 int websocket_write(Buffer *out, Opcode opcode, const void *payload, size_t size);

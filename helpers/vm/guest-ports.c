@@ -180,7 +180,7 @@ int guest_ports_open(Client *client, const json_t *request, Error *error) {
 
     if (number < 1 || number > UINT16_MAX)
         return request_refuse(error, "bad_request", "a port is a number from 1 to 65535");
-    int r = agent_check_feature(LINK_FEATURE_PORTS, error);
+    int r = agent_require_feature(LINK_FEATURE_PORTS, error);
     if (r < 0)
         return r;
     Port *port = find_unused();
@@ -229,6 +229,8 @@ static int give_stream_to_client(Port *port) {
         return -errno;
     auto_close int theirs = ends[1];
     port->stream.fd = ends[0];
+    /* What waits in the socket counts against the unit's memory too. The kernel doubles this number. */
+    (void)setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){(int)port->stream.window / 2}, sizeof(int));
     int r = sd_event_add_io(SD_EVENT_DEFAULT, &port->source, ends[0], EPOLLIN, on_client_event, port);
     if (r < 0)
         return r;

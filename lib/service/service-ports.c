@@ -9,7 +9,8 @@
 int port_open(Request *request, uint16_t number, PortConnection *ret, int *ret_turn, Error *error) {
     const char *folder = request->service->folder;
 
-    auto_close int turn = lock_take_one_of(folder, "port", request->caller.key, PORT_CONNECTIONS_FOR_EACH_KEY, 0);
+    auto_close int turn =
+        lock_take_one_of(folder, "port", request->caller.key, PORT_CONNECTIONS_FOR_EACH_KEY, 0);
     if (turn < 0)
         return refuse(error, "rate_limited", "you have reached your limit of %d connections to ports",
                       PORT_CONNECTIONS_FOR_EACH_KEY);

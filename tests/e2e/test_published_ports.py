@@ -46,7 +46,9 @@ def relay_of(name):
 
 def await_closed(relay):
     """Waits for systemd to stop the relay's listener."""
-    await_record(f"UNIT={relay.removesuffix('.service')}.socket", "JOB_TYPE=stop", "JOB_RESULT=done")
+    await_record(
+        f"UNIT={relay.removesuffix('.service')}.socket", "JOB_TYPE=stop", "JOB_RESULT=done"
+    )
 
 
 def is_listening(port):
@@ -95,7 +97,7 @@ def test_a_published_port_leads_in_for_as_long_as_the_sandbox_exists(create, use
 def test_connections_wake_a_sleeper_and_each_is_served_once(create, name, port):
     box = create(name, "-p", f"{port}:{PORT}", "--idle", "2s", "--on-idle", "pause")
     start_server(box)
-    await_record(f"SBX_JOB={name}", "SBX_EVENT=released", f"_SYSTEMD_INVOCATION_ID={last_run(box)}")
+    await_sleep(box)
 
     def count(size):
         with dial(port, "count") as connection:
@@ -105,8 +107,9 @@ def test_connections_wake_a_sleeper_and_each_is_served_once(create, name, port):
         assert list(pool.map(count, range(20))) == list(range(20))
 
 
-def last_run(box):
-    return box.status()["invocation"]
+def await_sleep(box):
+    """Waits for the end of the sandbox's newest run, which may have come already."""
+    await_record("SBX_EVENT=released", f"_SYSTEMD_INVOCATION_ID={box.status()['invocation']}")
 
 
 def test_a_job_file_publishes_through_a_relay_that_can_do_nothing_else(job, name, port, folder):
@@ -129,10 +132,10 @@ def test_a_job_file_publishes_through_a_relay_that_can_do_nothing_else(job, name
     assert refusal_of("sbx-port", control, request="port", port=3001) == "not_allowed"
     assert refusal_of("sbx-port", control, request="exec", argv=["true"]) == "not_allowed"
     assert refusal_of("sbx-port", launch, request="stop", name=name) == "no_sandbox"
-    assert run("python3", "-c", ASK, control, user="nobody").returncode != 0
+    assert "PermissionError" in run("python3", "-c", ASK, control, user="daemon").stderr
     wake = {"request": "port", "name": name, "wake": True}
     wake["instance"] = relay.removeprefix("sbx-port@").removesuffix(".service")
-    assert refusal_of("nobody", launch, **wake) == "not_allowed"
+    assert refusal_of("daemon", launch, **wake) == "not_allowed"
     assert refusal_of("sbx-port", launch, **wake, rollback="earlier") == "bad_request"
 
     # Killing the relay resets its connections, and the port stays.
@@ -206,3 +209,9 @@ def test_a_resume_publishes_again_what_is_still_free_and_allowed(create, users, 
     assert listening == {free: True, taken: False}
     assert ask(free, "address") == "127.0.0.1"
     assert not is_listening(forbidden)
+
+    snapshot = box.snapshot()
+    assert "publish" not in create("--from", snapshot, user="alice").status()
+    output("sbxctl", "rollback", name, snapshot, user="alice")
+    assert [each["listening"] for each in box.status()["publish"]] == [True, True]
+    assert ask(free, "address") == ask(taken, "address") == "127.0.0.1"

@@ -55,7 +55,9 @@ class Reader:
         if end < 0 or not status.isdigit():
             raise TransportError("the answer is not the API's: it is not HTTP", False)
         pairs = (line.partition(b":") for line in lines)
-        return httpx.Response(int(status), headers=[(name, text.strip()) for name, _, text in pairs])
+        return httpx.Response(
+            int(status), headers=[(name, text.strip()) for name, _, text in pairs]
+        )
 
     def data(self, limit: int) -> bytes | None:
         """Returns the next bytes, b"" for the end of the stream, or None while more must arrive."""

@@ -33,7 +33,7 @@ function frame(opcode: number, payload: Uint8Array): Buffer {
   const mask = randomBytes(4);
   const whole = Buffer.concat([Buffer.from([FINAL | opcode, ...length]), mask, payload]);
   const start = whole.length - size;
-  for (let at = 0; at < size; at++) whole[start + at] ^= mask[at & 3];
+  for (let at = 0; at < size; at++) whole[start + at] = (payload[at] ?? 0) ^ (mask[at & 3] ?? 0);
   return whole;
 }
 
@@ -68,7 +68,7 @@ export class PortConnection extends Duplex implements AsyncDisposable {
   /** Returns false if the next frame's header, or all of a control frame, has not arrived. */
   #beginFrame(): boolean {
     if (this.#arrived.length < 2) return false;
-    const [first, size] = this.#arrived;
+    const [first = 0, size = 0] = this.#arrived;
     const start = { 126: 4, 127: 10 }[size] ?? 2;
     const isControl = (first & 8) !== 0;
     if (this.#arrived.length < start + (isControl ? size : 0)) return false;

@@ -9,7 +9,7 @@ from .. import _websocket as websocket
 from .._errors import ApiError, SbxError, TransportError
 from .connection import AsyncConnection
 from .runtime import Lock, alongside, sleep
-from .sockets import BLOCK, AsyncListener, AsyncSocket
+from .socket_runtime import BLOCK, AsyncListener, AsyncSocket
 
 LONGEST_REFUSAL_BYTES = 64 << 10
 
@@ -203,7 +203,9 @@ async def _relay(local: AsyncSocket, remote: AsyncPortConnection) -> None:
         local.send_end()
 
 
-async def open_forward(connection: AsyncConnection, path: str, host: str, port: int) -> AsyncForward:
+async def open_forward(
+    connection: AsyncConnection, path: str, host: str, port: int
+) -> AsyncForward:
     forward = AsyncForward(connection, path, host, port)
     await forward._listener.start()
     return forward

@@ -14,7 +14,7 @@ from .._protocol import Endpoint
 
 BLOCK = 256 << 10
 CONNECT_SECONDS = 60
-# Closing a socket does not wake a thread that waits for it, so such a thread looks again this often.
+# Closing a socket does not wake a thread that waits for it, so that looks again this often.
 RECHECK_SECONDS = 0.2
 
 T = TypeVar("T")
