@@ -17,7 +17,7 @@ pages = {
     'sbx.clone.7': [],
     'sbx.files.7': [],
     'sbx.network.7': [],
-    'sbx.port.7': [],
+    'sbx.port.7': ['sbx-port.7', 'sbx-port@.service.7', 'sbx-port@.socket.7'],
     'sbx.sleep.7': [],
     'sbx.shell.7': [],
     'sbx.storage.7': [],

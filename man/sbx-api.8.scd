@@ -114,6 +114,9 @@ A key's rights are set by these options of *sbxctl key create*, and cannot be ch
 |  --grant
 :  none
 :  the sources that it may grant
+|  --max-publish
+:  none
+:  the host's ports that its sandboxes may publish; see *sbx.port*(7)
 |  --metrics
 :  no
 :  whether it may read /metrics
@@ -253,7 +256,7 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 |  405
 :  bad_method
 |  409
-:  sandbox_ended and sandbox_paused, with the sandbox's *outcome*; has_secrets, spent, incompatible, old_agent, bad_snapshot, copy_failed; input_in_use, while sbxctl attach has the terminal; not_finished, for a task; worker_active; previews_off. Retryable: not_ready, in_progress, name_in_use.
+:  sandbox_ended and sandbox_paused, with the sandbox's *outcome*; has_secrets, spent, incompatible, old_agent, bad_snapshot, copy_failed; input_in_use, while sbxctl attach has the terminal; not_finished, for a task; worker_active; port_closed, port_in_use; previews_off. Retryable: not_ready, in_progress, name_in_use.
 |  413
 :  too_large
 |  422

@@ -33,6 +33,7 @@ For a caller, the launcher:
 - reports what a user stores, *sbx.storage*(7).
 
 For *sbx-sleep*(8), it stores a sandbox that is pausing itself, and removes one whose time is up.
+For the relay of a published port, *sbx.port*(7), it wakes the sleeping sandbox that publishes it.
 
 It identifies a caller by the uid that the kernel reports for the connection. A caller other than
 root can act only on what it owns. If a caller disconnects while its sandbox is starting, the

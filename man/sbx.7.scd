@@ -664,6 +664,9 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 /run/sbx/pool/
 	The members of the pool that are ready.
 
+/run/sbx/ports/
+	An empty folder for each published port that is listening.
+
 /run/sbx/versions/
 	A cache of the version that each VMM reported. It belongs to the user sbx-reader.
 
@@ -679,4 +682,4 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 *sbx-launch*(8), *sbx-disk*(8), *sbx-vm*(8), *sbx-salvage*(8), *sbx-generator*(8), *sbx.clone*(7),
 *sbx.snapshot*(5), *sbx.storage*(7), *sbx-template@.service*(8), *sbx-pool.service*(8), *sbx.network*(7),
 *sbx-net*(8), *sbx-proxy*(8), *sbx.broker*(7), *sbx.source*(5), *sbx-broker*(8), *sbx-doctor*(8),
-*sbx-api*(8), *sbx-preview*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8)
+*sbx-api*(8), *sbx.port*(7), *sbx-preview*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8)

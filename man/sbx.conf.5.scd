@@ -162,6 +162,12 @@ to the lines before it.
 	*Allow=* in *[Sandbox]*. Otherwise the start is refused as not_allowed. To permit *--network
 	public*, include @public. By default, callers may ask for any public destination.
 
+*MaxPublish=*_LIST_
+	The host's ports that a caller other than root may publish, each
+	as [_ADDRESS_:]_PORT_[-_PORT_], or *none*. _ADDRESS_ is 127.0.0.1 by default, and \* stands for any. A
+	port outside the list is refused as not_allowed. The first line replaces the default, and each
+	further one adds to it. The default is 1024-8476 and 8480-65535, on 127.0.0.1 and on [::1].
+
 *MaxConnections=*_N_
 	How many connections each sandbox may have; 1 to 65536. The default is 1024.
 

@@ -118,6 +118,11 @@ _WORDS_
 
 ## Data sources
 
+*Publish=*_LIST_
+	Ports of the host that lead into the guest, each as [_ADDRESS_:]_HOST_:_GUEST_; see *sbx.port*(7).
+	The list has up to 16 entries, separated by spaces or commas, and each line adds to the
+	lines before it. It needs no network. The default is none, also with *From=*.
+
 *Grant=*_LIST_
 	The sources, *sbx.source*(5), that the guest may use through the broker, *sbx.broker*(7).
 	The list has up to 32 names, separated by spaces or commas, and each line adds to the lines

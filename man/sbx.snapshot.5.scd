@@ -47,6 +47,10 @@ in use, and one that is not locked is removed by the next sweep.
 	forked from the sandbox before. *disks_only* is true in format 2. A sandbox that paused itself
 	has *sleep*, with *wakes* and *until_usec*; see *sbx.sleep*(7). *machine* has these members:
 
+	*first_invocation*, *publish*
+		The id of the sandbox's first run, and the text of Publish= if it has one. Only
+		the resume of a paused sandbox uses them.
+
 	*settings*
 		Image=, VCPUs=, Memory=, Disk=, DiskBandwidth=, DiskIOPS= and Network=, as text.
 		With a network it also has NetworkBandwidth=, and with lists Allow= and Deny=.

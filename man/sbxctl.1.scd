@@ -300,6 +300,9 @@ Many options stand for a key of *sbx.job*(5), which gives their meaning, range a
 *--grant* _SOURCE_
 	Lets the sandbox use a data source: *Grant=*. See *sbx.broker*(7). It may be repeated.
 
+*-p*, *--publish* [_ADDRESS_:]_HOST_:_GUEST_
+	Leads a port of the host into the sandbox: *Publish=*. See *sbx.port*(7). It may be repeated.
+
 *--from* _SNAPSHOT_, *--cold*
 	Start from a snapshot, or boot without a template: *From=* and *Cold=yes*.
 

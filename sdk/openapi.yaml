@@ -15,6 +15,7 @@ tags:
   - {name: sandboxes, description: "A sandbox is a microVM that stays up for several commands that share state. A full host refuses to start one."}
   - {name: executions, description: "An execution is one command in a sandbox. It keeps running without a connection, and across a restart of the API."}
   - {name: files, description: "A path is in the guest, and a relative one starts at /workspace."}
+  - {name: ports, description: "A port is on the guest's loopback, and needs no network device. sbx.port(7) has the rules."}
   - {name: previews, description: "A preview is a URL at which a browser reaches a port of a sandbox. sbx-preview(8) has the rules."}
   - {name: snapshots, description: "A snapshot is a sandbox's saved state, from which other sandboxes can start."}
   - {name: tasks, description: "A task is one command in a fresh sandbox. It queues until some host has room."}
@@ -300,6 +301,15 @@ paths:
        requestBody: {content: {application/x-tar: {schema: {$ref: "#/components/schemas/Bytes"}}}},
        responses: {"200": {$ref: "#/components/responses/FileReport"}, default: {$ref: "#/components/responses/Error"}}}
 
+  /v1/sandboxes/{sandbox}/ports/{port}/stream:
+    parameters:
+      - $ref: "#/components/parameters/Sandbox"
+      - {name: port, in: path, required: true, description: A TCP port in the guest., schema: {type: integer, minimum: 1, maximum: 65535}}
+    get:
+      {operationId: connectPort, tags: [ports], x-access: key,
+       summary: "Connect to a port, as a WebSocket whose binary messages are the bytes; an empty message ends its direction",
+       responses: {"101": {description: The WebSocket is open.}, default: {$ref: "#/components/responses/Error"}}}
+
   /v1/sandboxes/{sandbox}/previews:
     parameters: [$ref: "#/components/parameters/Sandbox"]
     post:
@@ -506,6 +516,7 @@ components:
     Environment: {type: object, maxProperties: 1024, propertyNames: {pattern: "^[A-Za-z_][A-Za-z0-9_]*$", maxLength: 1024}, additionalProperties: {type: string, maxLength: 131071}}
     Metadata: {type: object, maxProperties: 20, propertyNames: {minLength: 1, maxLength: 40}, additionalProperties: {type: string, maxLength: 500}}
     Destinations: {type: array, maxItems: 256, items: {type: string, pattern: "^[A-Za-z0-9@*:/._-]+$", maxLength: 270}}
+    PortText: {type: string, pattern: "^[!-~]+$", maxLength: 64}
     Grants: {type: array, maxItems: 32, items: {$ref: "#/components/schemas/Name"}}
     LimitAction: {type: string, enum: [stop, pause, pause-disks], description: "pause-disks saves no memory, so a wake boots the sandbox."}
     Status: {type: string, enum: [running, exited, timed_out, out_of_memory, failed, aborted, vanished]}
@@ -526,6 +537,8 @@ components:
         allow: &allow {$ref: "#/components/schemas/Destinations", description: "Reach only these names, ranges and presets, such as @pypi."}
         deny: &deny {$ref: "#/components/schemas/Destinations", description: "Never reach these, whatever is allowed."}
         grants: &grants {$ref: "#/components/schemas/Grants", description: The data sources that it may use through the broker.}
+        publish: {type: array, maxItems: 16, items: {$ref: "#/components/schemas/PortText"},
+                  description: "Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the right max_publish."}
         timeout_seconds: {$ref: "#/components/schemas/Seconds", description: The default timeout for the sandbox's commands.}
         ttl_seconds: {$ref: "#/components/schemas/Seconds", description: The sandbox ends after this long.}
         idle_seconds: {$ref: "#/components/schemas/Seconds", description: The sandbox ends after this long with no command.}
@@ -687,6 +700,8 @@ components:
         max_rate: {type: integer, minimum: 1, maximum: 1000000, description: Requests a second.}
         allow: {$ref: "#/components/schemas/Destinations", description: What the key's sandboxes may reach. @public is the whole internet.}
         grants: {$ref: "#/components/schemas/Grants", description: The sources that it may grant.}
+        max_publish: {type: array, maxItems: 64, items: {$ref: "#/components/schemas/PortText"},
+                      description: "The host's ports that its sandboxes may publish, each as [ADDRESS:]PORT[-PORT]. None by default."}
         metrics: {type: boolean, description: Whether it may read /metrics.}
         public_ports: {type: boolean, description: Whether it may make previews that need no token.}
     KeyRequest:
@@ -755,6 +770,7 @@ components:
         allow: {type: array, items: {type: string}, description: What a listed network reaches. It is absent if there is no list.}
         deny: {type: array, items: {type: string}, description: It is absent if there is no deny list.}
         grants: {$ref: "#/components/schemas/Grants"}
+        publish: {type: array, items: {$ref: "#/components/schemas/PublishedPort"}}
         emulated: {type: boolean, description: "Whether the CPU is emulated, in which case the VM is no security boundary."}
         has_secrets: {type: boolean}
         not_reseeded_count: {type: integer, description: How many of a clone's live processes share their random state with other clones.}
@@ -801,6 +817,14 @@ components:
         cpu_percent: {type: number, description: "Over the last fifth of a second. 100 is one whole CPU."}
         memory_bytes: {type: integer, description: "The host's memory that the sandbox takes. It is absent on a host without the memory controller."}
         idle_seconds: {type: number, description: "Present while the sandbox runs, if it has an idle time."}
+    PublishedPort:
+      type: object
+      required: [address, host_port, guest_port, listening]
+      properties:
+        address: {type: string}
+        host_port: {type: integer}
+        guest_port: {type: integer}
+        listening: {type: boolean, description: "False after a reboot of the host, until the sandbox has been resumed."}
     Frame:
       type: object
       required: [file, line, function, code]

@@ -50,6 +50,7 @@ static enum MHD_Result on_request(void *session, struct MHD_Connection *connecti
         if (!call)
             return MHD_NO;
         *state = call;
+        call->session->connection = connection;
         return on_headers(call, connection, method, path);
     }
     if (*upload_size > 0) {
@@ -59,6 +60,9 @@ static enum MHD_Result on_request(void *session, struct MHD_Connection *connecti
         return body_is_far_too_large(&call->body) ? MHD_NO : MHD_YES;
     }
     call_serve(call);
+    /* The handler has served a whole WebSocket on the connection. */
+    if (call->reply.status == MHD_HTTP_SWITCHING_PROTOCOLS)
+        return MHD_NO;
     return respond(call, connection);
 }
 

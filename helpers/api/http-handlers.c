@@ -6,6 +6,7 @@
 
 #include "http-files.h"
 #include "order.h"
+#include "port-websocket.h"
 #include "prometheus.h"
 #include "service-aliases.h"
 #include "service-executions.h"
@@ -475,6 +476,7 @@ static const Handler handlers[] = {
     {"createWatcher", handle_create_watcher},
     {"readWatcher", handle_read_watcher},
     {"deleteWatcher", handle_delete_watcher},
+    {"connectPort", port_websocket_serve},
     {"createPreview", create_preview},
     {"createLocalPreview", create_local_preview},
     {"listPreviews", list_previews},

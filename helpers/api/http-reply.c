@@ -53,6 +53,8 @@ static const ErrorClass error_classes[] = {
     {"not_ready", 409, .may_retry = true},
     {"old_agent", 409},
     {"previews_off", 409},
+    {"port_closed", 409},
+    {"port_in_use", 409},
     {"sandbox_ended", 409},
     {"sandbox_paused", 409},
     {"spent", 409},

@@ -7,6 +7,7 @@
 
 typedef struct Session {
     int socket;
+    struct MHD_Connection *connection; /* It is set once a request has begun. */
     Peer peer;
     bool is_local; /* It is on the local socket, where a caller needs no key. */
     bool uses_tls;

@@ -7,7 +7,8 @@ contract_source = custom_target(
 
 # The code that parses a caller's bytes is a library, so that unit tests and a fuzz target can link it.
 api_contract = declare_dependency(
-    link_with: static_library('contract', contract_source, files('contract.c', 'schema.c'), dependencies: lib_service),
+    link_with: static_library('contract', contract_source, files('contract.c', 'schema.c', 'websocket-frames.c'),
+                              dependencies: lib_service),
     include_directories: include_directories('.'),
 )
 
@@ -24,11 +25,12 @@ executable(
         'http-reply.c',
         'http-session.c',
         'main.c',
+        'port-websocket.c',
         'prometheus.c',
         'request-log.c',
         'route-access.c',
     ),
-    dependencies: [api_contract, lib_service, microhttpd],
+    dependencies: [api_contract, lib_service, microhttpd, gnutls],
     install: true,
     install_dir: libexec_dir,
 )

@@ -8,7 +8,7 @@
 #include "service-workers.h"
 #include "slot.h"
 
-#define STATUS_LOWEST 200
+#define STATUS_LOWEST 101
 #define STATUS_HIGHEST 503
 
 static const usec_t bucket_bounds[] = {MSEC,       5 * MSEC,    25 * MSEC,   100 * MSEC,

@@ -79,7 +79,7 @@ static void add_setting(Key key, const Setting *setting, json_t *object) {
         if (key == KEY_TIMEOUT)
             number = MIN(number, ORDER_TIME_MAX);
         order_set(object, key, number);
-    } else if (key == KEY_ALLOW || key == KEY_DENY || key == KEY_GRANT)
+    } else if (key == KEY_ALLOW || key == KEY_DENY || key == KEY_GRANT || key == KEY_MAX_PUBLISH)
         json_object_set_new(object, order_member(key), words_to_json(setting->text));
     else
         json_object_set_new(object, order_member(key), json_bytes(setting->text));

@@ -2,6 +2,7 @@
 #include "verbs-status.h"
 
 #include "client-list.h"
+#include "client-published.h"
 #include "show-labels.h"
 #include "show-tenancy.h"
 #include "show-values.h"
@@ -63,6 +64,17 @@ static void print_grants(const json_t *grants) {
         printf("%9s %s\n", i == 0 ? "Granted:" : "", show_text(json_string_value(grant)).text);
 }
 
+static void print_published_ports(const json_t *ports) {
+    const json_t *port;
+    size_t i;
+
+    json_array_foreach (ports, i, port)
+        printf("%9s %s:%" PRIu64 " to port %" PRIu64 "%s\n", i == 0 ? "Publish:" : "",
+               show(port, "address").text, json_get_number(port, "host_port", 0),
+               json_get_number(port, "guest_port", 0),
+               json_get_flag(port, "listening") ? "" : " (not listening; a resume tries again)");
+}
+
 static void print_clone_details(const json_t *sandbox) {
     const json_t *process;
     size_t i;
@@ -91,6 +103,7 @@ static void print_sandbox(const json_t *sandbox) {
     print_machine(sandbox);
     print_usage(json_object_get(sandbox, "usage"));
     print_traffic(json_object_get(sandbox, "traffic"));
+    print_published_ports(json_object_get(sandbox, "publish"));
     print_grants(json_object_get(sandbox, "grants"));
     print_clone_details(sandbox);
     if (results)
@@ -126,6 +139,7 @@ int verb_status(const Options *options, Connection *connection, Error *error) {
     r = client_describe_sandbox(connection, &sandbox, &executions, error);
     if (r < 0)
         return r;
+    client_add_published_ports(sandbox);
     add_sleep_terms(connection, sandbox);
     auto_json json_t *only = json_pack("[O]", sandbox);
     show_add_tenants(only);

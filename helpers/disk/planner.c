@@ -9,6 +9,7 @@
 #include "paths.h"
 #include "planner-environment.h"
 #include "planner-image.h"
+#include "planner-ports.h"
 #include "planner-sleep.h"
 #include "planner-snapshot.h"
 #include "planner-template.h"
@@ -263,6 +264,9 @@ int planner_run(void *userdata, json_t *answer, Error *error) {
     /* A guest may have been saved by the very VMM that was passed over. */
     if (r == -ENOEXEC && planner.choice.passed_over.message[0])
         return error_prefix(error, r, "%s", planner.choice.passed_over.message);
+    if (r < 0)
+        return r;
+    r = plan_ports(planner.spec, planner.snapshot, answer, error);
     if (r < 0)
         return r;
     return add_spec(&planner, answer, error);

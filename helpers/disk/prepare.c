@@ -7,6 +7,7 @@
 #include "length-counter.h"
 #include "paths.h"
 #include "plan.h"
+#include "port-listeners.h"
 #include "run-store.h"
 #include "template.h"
 #include "unit-limits.h"
@@ -19,6 +20,9 @@ static int reserve_resources(Plan *plan, Error *error) {
     if (r < 0)
         return r;
     r = admit(bus, &plan->spec, error);
+    if (r < 0)
+        return r;
+    r = port_listeners_start(bus, &plan->spec, json_object_get(plan->answer, "listeners"), error);
     if (r < 0)
         return r;
     r = limits_apply(bus, &plan->spec, error);

@@ -1,6 +1,7 @@
 executable(
     'sbx-launch-config',
-    files('main.c', 'network-question.c', 'pool-questions.c', 'questions.c', 'sleep-questions.c', 'storage-questions.c'),
+    files('main.c', 'network-question.c', 'pool-questions.c', 'port-questions.c',
+          'questions.c', 'sleep-questions.c', 'storage-questions.c'),
     dependencies: lib_root,
     install: true,
     install_dir: libexec_dir,

@@ -3,6 +3,7 @@
 #include "file.h"
 #include "network-question.h"
 #include "pool-questions.h"
+#include "port-questions.h"
 #include "shape.h"
 #include "sleep-questions.h"
 #include "snapshot-store.h"
@@ -149,6 +150,8 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_network(&host, request, answer, error);
     if (str_equal(question, "member"))
         return answer_member((uid_t)json_get_number(request, "caller", UINT32_MAX), answer, error);
+    if (str_equal(question, "port"))
+        return answer_port(request, answer, error);
     if (str_equal(question, "pool"))
         return answer_pool_change(answer, error);
     if (str_equal(question, "start"))

@@ -5,6 +5,7 @@
 #include "message.h"
 #include "network-request.h"
 #include "pool.h"
+#include "port-request.h"
 #include "sleep-requests.h"
 #include "snapshot-import.h"
 #include "snapshot-requests.h"
@@ -21,6 +22,7 @@ static const struct {
     {"remove", request_remove},   {"import", request_import},   {"room", request_room},
     {"storage", request_storage}, {"network", request_network}, {"rollback", request_resume},
     {"sleep", request_sleep},     {"expire", request_expire},   {"remove_for", request_remove},
+    {"port", request_port},
 };
 
 static int choose_name(Request *request, Error *error) {

@@ -8,6 +8,7 @@ sbx_launch = executable(
         'main.c',
         'network-request.c',
         'pool.c',
+        'port-request.c',
         'sleep-requests.c',
         'snapshot-import.c',
         'snapshot-requests.c',

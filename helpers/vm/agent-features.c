@@ -93,10 +93,6 @@ static int require_feature(const char *name, Error *error) {
     return 0;
 }
 
-int agent_check_feature(LinkFeature feature, Error *error) {
-    return require_feature(link_feature_name(feature), error);
-}
-
 int agent_require_feature(LinkFeature feature, Error *error) {
     return require_feature(link_feature_name(feature), error);
 }

@@ -15,7 +15,6 @@ json_t *agent_features_to_json(void);
 /* agent-link.c asks this about every frame that it sends. */
 bool agent_accepts_frame(FrameType type);
 /* These fail with the reason `old_agent`. `needs` is a request's member of that name, and may be NULL. */
-int agent_check_feature(LinkFeature feature, Error *error);
 int agent_require_feature(LinkFeature feature, Error *error);
 int agent_check_channel(ChannelKind kind, Error *error);
 int agent_check_needs(const json_t *needs, Error *error);

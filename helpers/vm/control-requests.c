@@ -279,6 +279,8 @@ int request_dispatch(Client *client, const json_t *request, Error *error) {
     int r = message_check_version(request, error);
     if (r < 0)
         return r;
+    if (client->is_relay && !guest_ports_request_is_published(request))
+        return request_refuse(error, "not_allowed", "a relay may only open a port that is published");
     if (verb && verb->owner_only && client != owning_client())
         return request_refuse(error, "bad_request",
                               "only the client that configured the sandbox may ask for that");

@@ -199,6 +199,18 @@ static bool may_connect(int fd) {
     return peer == 0 || peer == sandbox_spec()->slot.owner;
 }
 
+/* Relays get half of the places at most, so that visitors of a published port cannot lock the owner out. */
+static bool may_connect_as_relay(int fd) {
+    uint64_t relays = setting_number(KEY_PUBLISH);
+    struct ucred peer;
+
+    if (relays == 0 || server.client_count >= CLIENTS_MAX / 2)
+        return false;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+        return false;
+    return peer.gid == relays;
+}
+
 static int on_connection(sd_event_source *source, int listener, uint32_t events, void *userdata) {
     Client *client;
 
@@ -211,6 +223,11 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 
     if (may_connect(fd)) {
         (void)control_add_client(fd, &client);
+        return 0;
+    }
+    if (may_connect_as_relay(fd)) {
+        if (control_add_client(fd, &client) >= 0)
+            client->is_relay = true;
         return 0;
     }
     process_guard_begin();

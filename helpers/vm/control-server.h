@@ -41,6 +41,7 @@ typedef struct Client {
     Link link;
     sd_event_source *source;
     bool gone;
+    bool is_relay;                /* It is not the owner, and may only open a published port. */
     bool wants_results;           /* If so, the supervisor stays for it after the VM has ended. */
     ResultsFormat results_format; /* transfer.c sets this one itself. */
     usec_t stays_since;           /* When it asked the sandbox to stay awake, or 0. */

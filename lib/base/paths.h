@@ -47,6 +47,8 @@
 #define SBX_NET_SOCKET SBX_NET_DIR "/socket"
 /* NAME.job is a link for each member of the pool that is ready. Whoever removes the link has the member. */
 #define SBX_POOL_DIR SBX_RUNTIME_DIR "/pool"
+/* systemd keeps a folder here for as long as the relay of a published port runs. */
+#define SBX_PORTS_DIR SBX_RUNTIME_DIR "/ports"
 /* An empty folder. Each private root is assembled on it, in a mount namespace of its own. */
 #define SBX_STAGE_DIR SBX_RUNTIME_DIR "/stage"
 /* systemd makes NAME.job here for each unit and removes it afterwards, however the unit ends. */

@@ -22,6 +22,7 @@ layer_sources = files(
     'client-port.c',
     'client-removal.c',
     'client-reuse.c',
+    'client-published.c',
     'client-snapshot.c',
     'client-space.c',
     'client-storage.c',

@@ -18,6 +18,7 @@ static const KeyInfo keys[KEY_COUNT] = {
     [KEY_NETWORK_BANDWIDTH] = {"NetworkBandwidth", "network-bandwidth", SHAPE, TYPE_RATE, "100M", 100 * KBIT,
                                ANY},
     [KEY_GRANT] = {"Grant", "grant", SCOPE_SHAPE | SCOPE_JOB, TYPE_GRANTS, .max = 4 * KIB},
+    [KEY_PUBLISH] = {"Publish", "publish", SCOPE_SHAPE | SCOPE_JOB, TYPE_PORTS, .max = KIB},
     [KEY_FROM] = {"From", "from", SCOPE_SHAPE | SCOPE_JOB, TYPE_NAME},
     [KEY_COLD] = {"Cold", "cold", SHAPE, TYPE_BOOLEAN, "no"},
     [KEY_REWRITE] = {"Rewrite", "rewrite", SCOPE_SHAPE | SCOPE_JOB, TYPE_CHOICE, "all",
@@ -74,6 +75,7 @@ static const KeyInfo keys[KEY_COUNT] = {
     [KEY_BLOCK] = {"Block", NULL, SCOPE_HOST, TYPE_RANGES, .max = 32 * KIB},
     [KEY_UNBLOCK] = {"Unblock", NULL, SCOPE_HOST, TYPE_RANGES, .max = 32 * KIB},
     [KEY_MAX_ALLOW] = {"MaxAllow", NULL, SCOPE_HOST, TYPE_DESTINATIONS, .max = 32 * KIB},
+    [KEY_MAX_PUBLISH] = {"MaxPublish", "max-publish", SCOPE_HOST, TYPE_PORT_BOUNDS, .max = 4 * KIB},
     [KEY_MAX_NETWORK_BANDWIDTH] = {"MaxNetworkBandwidth", NULL, SCOPE_HOST, TYPE_RATE, "1G", 100 * KBIT, ANY},
     [KEY_MAX_CONNECTIONS] = {"MaxConnections", NULL, SCOPE_HOST, TYPE_COUNT, "1024", 1, 65536},
     [KEY_TOKEN_LIFETIME] = {"TokenLifetime", NULL, SCOPE_HOST, TYPE_TIME, "10min", SECOND, HOUR,
@@ -130,7 +132,8 @@ Key key_find(const char *name) {
 
 bool key_accumulates(Key key) {
     ValueType type = keys[key].type;
-    return type == TYPE_DESTINATIONS || type == TYPE_RANGES || type == TYPE_GRANTS;
+    return type == TYPE_DESTINATIONS || type == TYPE_RANGES || type == TYPE_GRANTS || type == TYPE_PORTS ||
+           type == TYPE_PORT_BOUNDS;
 }
 
 bool key_is_list(Key key) {

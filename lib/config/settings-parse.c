@@ -9,6 +9,7 @@
 #include "grants.h"
 #include "key-table.h"
 #include "labels.h"
+#include "port-mapping.h"
 #include "preview-url.h"
 #include "subnet.h"
 #include "value.h"
@@ -201,6 +202,10 @@ static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_num
         return check_destinations(text, info->type == TYPE_RANGES, error);
     case TYPE_GRANTS:
         return check_grants(text, error);
+    case TYPE_PORTS:
+        return parse_published_ports(text, &(PortMappings){0}, error);
+    case TYPE_PORT_BOUNDS:
+        return publish_bounds_check(text, error);
     case TYPE_CALENDAR:
         return check_calendar(text, error);
     default:

@@ -205,7 +205,7 @@ static int write_record(const Draft *draft, uid_t owner, const char *name, Snaps
 static int link_paused_name(uid_t owner, const char *name) {
     JobPath target;
 
-    auto_close int names = open_or_make(PAUSED_NAMES, 0700);
+    auto_close int names = open_or_make(PAUSED_NAMES, 0755);
     if (names < 0)
         return names;
     snprintf(target.text, sizeof target.text, "../%u/%s", owner, snapshot_entry(name, SNAPSHOT_PAUSED).text);

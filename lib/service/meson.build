@@ -31,6 +31,7 @@ layer_sources = files(
     'service-host.c',
     'service-keys.c',
     'service-lookups.c',
+    'service-ports.c',
     'service-previews.c',
     'service-sandboxes.c',
     'service-snapshots.c',

@@ -18,6 +18,8 @@ static const struct {
     [KEY_ALLOW] = {"allow"},
     [KEY_DENY] = {"deny"},
     [KEY_GRANT] = {"grants"},
+    [KEY_PUBLISH] = {"publish"},
+    [KEY_MAX_PUBLISH] = {"max_publish"},
     [KEY_FROM] = {"snapshot"},
     [KEY_COLD] = {"cold"},
     [KEY_TIMEOUT] = {"timeout_seconds", SECOND},

@@ -8,6 +8,7 @@
 #include "network.h"
 #include "order.h"
 #include "paths.h"
+#include "port-mapping.h"
 
 /* A number in an order that has a ceiling. The caller's right is the member's name after "max_". */
 typedef struct Amount {
@@ -235,6 +236,29 @@ static int check_grants(Request *request, const json_t *order, Error *error) {
     return check_grants_of_key(request, json_object_get(order, "grants"), error);
 }
 
+/* The host then applies its own MaxPublish=, as to any user. */
+static int check_published_ports(Request *request, const json_t *order, Error *error) {
+    auto_free char *wanted = NULL,
+                   *bounds = order_join(json_object_get(request->caller.rights, "max_publish"));
+    PortMappings ports;
+
+    int r = join_list(order, "publish", &wanted, error);
+    if (r < 0)
+        return r;
+    r = parse_published_ports(wanted, &ports, error);
+    if (r < 0)
+        return blame_member(&request->blame, "publish", error_reason(error, r, "bad_request"));
+
+    for (size_t i = 0; i < ports.count; i++) {
+        if (publish_bounds_include(bounds, &ports.of[i]))
+            continue;
+        r = refuse(error, "not_allowed", "this key may not publish %s; it may publish %.600s",
+                   format_host_side(&ports.of[i]).text, bounds ?: "no port");
+        return blame_member(&request->blame, "publish", r);
+    }
+    return 0;
+}
+
 static int apply(Request *request, json_t *order, bool is_task, Error *error) {
     int r;
 
@@ -254,6 +278,9 @@ static int apply(Request *request, json_t *order, bool is_task, Error *error) {
     if (r < 0)
         return r;
     r = check_device(request, order, error);
+    if (r < 0)
+        return r;
+    r = check_published_ports(request, order, error);
     if (r < 0)
         return r;
     return check_grants(request, order, error);

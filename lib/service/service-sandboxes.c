@@ -5,6 +5,7 @@
 #include "client-claim.h"
 #include "client-fork.h"
 #include "client-launch.h"
+#include "client-published.h"
 #include "client-rollback.h"
 #include "client-wake.h"
 #include "labels.h"
@@ -72,6 +73,7 @@ static int describe(const json_t *row, const json_t *facts, const Outcome *outco
     }
     describe_sleep(facts, sandbox);
     describe_updatable_members(row, facts, sandbox);
+    client_add_published_ports(sandbox);
     return description_return(sandbox, ret, error);
 }
 

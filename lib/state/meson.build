@@ -8,6 +8,7 @@ layer_sources = files(
     'image.c',
     'journal.c',
     'network-plan.c',
+    'published-port.c',
     'ring.c',
     'rollback-fit.c',
     'run-read.c',

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-WRITTEN_FOR_EACH = ("__init__.py", "runtime.py")
+WRITTEN_FOR_EACH = ("__init__.py", "runtime.py", "socket_runtime.py")
 REWRITES = (
     (r"\b(async|await) ", ""),
     (r"\bAsync(?=[A-Z])", ""),

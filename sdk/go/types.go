@@ -65,6 +65,8 @@ type SandboxOptions struct {
 	Deny []string `json:"deny,omitempty"`
 	// The data sources that it may use through the broker.
 	Grants []string `json:"grants,omitempty"`
+	// Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the right max_publish.
+	Publish []string `json:"publish,omitempty"`
 	// The default timeout for the sandbox's commands.
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// The sandbox ends after this long.
@@ -388,6 +390,15 @@ type Outcome struct {
 	Signal   *int `json:"signal"`
 }
 
+// PublishedPort is received from the API.
+type PublishedPort struct {
+	Address   string `json:"address"`
+	HostPort  int64  `json:"host_port"`
+	GuestPort int64  `json:"guest_port"`
+	// False after a reboot of the host, until the sandbox has been resumed.
+	Listening bool `json:"listening"`
+}
+
 // SandboxInfo is received from the API.
 type SandboxInfo struct {
 	ID     string `json:"id"`
@@ -423,8 +434,9 @@ type SandboxInfo struct {
 	// What a listed network reaches. It is absent if there is no list.
 	Allow []string `json:"allow,omitempty"`
 	// It is absent if there is no deny list.
-	Deny   []string `json:"deny,omitempty"`
-	Grants []string `json:"grants,omitempty"`
+	Deny    []string        `json:"deny,omitempty"`
+	Grants  []string        `json:"grants,omitempty"`
+	Publish []PublishedPort `json:"publish,omitempty"`
 	// Whether the CPU is emulated, in which case the VM is no security boundary.
 	Emulated   bool `json:"emulated,omitempty"`
 	HasSecrets bool `json:"has_secrets,omitempty"`

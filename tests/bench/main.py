@@ -17,6 +17,7 @@ import shells
 import soak.command
 import start
 import tasks
+import tunnels
 import waking
 import workspace
 
@@ -33,6 +34,7 @@ PARTS = {
     "shell": shells.latency,
     "busy": busy.control_path,
     "api": api.latency,
+    "port": tunnels.throughput,
     "preview": previews.requests,
     "cp": held.copying,
     "files": files.latency,

@@ -51,7 +51,7 @@ def test_a_key_sees_only_its_own():
         "snapshot": snapshot,
         "task": task,
     }
-    ids |= {"watcher": "wat_0"}
+    ids |= {"watcher": "wat_0", "port": 80}
     bodies = {
         "extendSandbox": {"ttl_seconds": 1},
         "updateSandbox": {"ttl_seconds": 1},

@@ -38,6 +38,7 @@ OPEN = {
     "sbx-api.service": SERVICE,
     "sbx-worker.service": SERVICE,
     "sbx-sleep.service": "DeviceAllow ProcSubset SupplementaryGroups",
+    "sbx-port@.service": "DeviceAllow PrivateTmp SupplementaryGroups",
     "sbx-preview.service": SERVICE.replace("RestrictAddressFamilies_AF_INET_INET6", ""),
     "sbx@.service": JAIL,
     "sbx-template@.service": JAIL,

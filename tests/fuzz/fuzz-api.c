@@ -1,10 +1,11 @@
-/* Fuzzes what a caller of the API sends (routes, arguments, bodies, orders and tars), and a task's sealed
- * secrets. */
+/* Fuzzes what a caller of the API sends (routes, arguments, bodies, orders, tars and WebSockets), and a
+ * task's sealed secrets. */
 #include "contract.h"
 #include "fuzz.h"
 #include "order.h"
 #include "tar.h"
 #include "task-seal.h"
+#include "websocket-frames.h"
 
 #define TAR_SIZE_MAX (64 * KIB)
 
@@ -123,6 +124,34 @@ static void run_seal(Input input) {
     REQUIRE(changed || json_equal(secrets, opened));
 }
 
+/* Gives the bytes of the messages, when the input arrives in pieces of that size. Returns the last result. */
+static int read_websocket(Input input, size_t step, Buffer *bytes) {
+    auto_buffer Buffer in = {0};
+    WebsocketReader reader = {0};
+    WebsocketPiece piece;
+    int r = 0;
+
+    while (r >= 0 && input.left > 0) {
+        Input arrived = take_bytes(&input, step);
+
+        collect(arrived.at, arrived.left, &in);
+        while ((r = websocket_read(&reader, &in, &piece)) > 0)
+            collect(piece.bytes, piece.size, bytes);
+        /* Only a header or a control frame is held back. */
+        REQUIRE(r < 0 || buffer_size(&in) < UINT8_MAX);
+    }
+    return r;
+}
+
+static void run_websocket(Input input) {
+    auto_buffer Buffer whole = {0}, split = {0};
+    size_t step = 1 + take_byte(&input);
+
+    REQUIRE(read_websocket(input, input.left, &whole) == read_websocket(input, step, &split));
+    REQUIRE(same_bytes(input_of(&whole), input_of(&split)));
+}
+
 void fuzz_one(Input input) {
-    fuzz_choose((Parser[]){{'r', run_request}, {'t', run_tar}, {'s', run_seal}, {0}}, input);
+    fuzz_choose((Parser[]){{'r', run_request}, {'t', run_tar}, {'s', run_seal}, {'w', run_websocket}, {0}},
+                input);
 }

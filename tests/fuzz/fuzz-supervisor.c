@@ -17,6 +17,7 @@
 #include "lifecycle.h"
 #include "link-features.h"
 #include "paths.h"
+#include "port-stream.h"
 #include "process.h"
 #include "refusals.h"
 #include "reporting.h"
@@ -134,6 +135,12 @@ STAND_IN(int, tunnel_write, Tunnel *tunnel, Link *link) {
     return __real_tunnel_write(tunnel, link);
 }
 
+void __real_port_stream_write(PortStream *stream, Link *link);
+STAND_IN(void, port_stream_write, PortStream *stream, Link *link) {
+    REQUIRE(buffer_size(&stream->pending) <= stream->window);
+    __real_port_stream_write(stream, link);
+}
+
 static bool contains(const json_t *array, const json_t *value) {
     for (size_t i = 0; i < json_array_size(array); i++)
         if (json_equal(json_array_get(array, i), value))
@@ -224,12 +231,14 @@ static void check_frame_to_client(const Frame *frame) {
         REQUIRE(world.may_have_exited);
 }
 
-/* No feature adds a frame yet, so the agent must get only those that the first released one handles. */
+/* Without a feature for more, the agent must get only the frames that the first released one handles. */
 static void check_frame_to_agent(const Frame *frame) {
     static const FrameType handled[] = {FRAME_CLAIM,  FRAME_CLOSE,    FRAME_CREDIT, FRAME_DATA, FRAME_EOF,
                                         FRAME_FREEZE, FRAME_IDENTIFY, FRAME_KILL,   FRAME_PING, FRAME_QUIESCE,
                                         FRAME_RESIZE, FRAME_START,    FRAME_THAW,   FRAME_WARM};
 
+    if (frame->type == FRAME_OPEN && agent_has_feature(LINK_FEATURE_PORTS))
+        return;
     for (size_t i = 0; i < COUNT_OF(handled); i++)
         if (frame->type == handled[i])
             return;
@@ -460,7 +469,7 @@ static Link *take_client(Input *step) {
 }
 
 /* The step has a byte each for the type, the channel and the stream, and then the payload. A channel from 128
- * up is a tunnel. The stream's byte also says how many times 4K of zeroes follow the payload. */
+ * up is a tunnel or a port. The stream's byte also says how many times 4K of zeroes follow the payload. */
 static FrameType send_frame(Link *link, Input step) {
     static const uint8_t zeroes[LINK_CHUNK];
     auto_buffer Buffer payload = {0};
@@ -470,7 +479,7 @@ static FrameType send_frame(Link *link, Input step) {
     uint8_t stream = take_byte(&step);
     size_t padding = (size_t)(stream / STREAM_COUNT) * 4 * KIB;
     if (channel >= 128)
-        channel |= TUNNEL_BIT;
+        channel = TUNNEL_BIT | (channel - 128);
 
     collect(step.at, step.left, &payload);
     collect(zeroes, MIN(padding, sizeof zeroes), &payload);

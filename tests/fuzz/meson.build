@@ -21,7 +21,7 @@ targets = {
                    'wraps': ['blocking_work_is_running', 'blocking_work_start', 'clock_gettime',
                              'process_guard_begin', 'process_guard_end', 'process_spawn', 'request_dispatch',
                              'sd_journal_sendv', 'sd_notify', 'sd_notifyf', 'socket_connect', 'tunnel_write',
-                             'vmm_control_for']},
+                             'port_stream_write', 'vmm_control_for']},
     'tree': {},
 }
 

@@ -9,7 +9,7 @@ import tarfile
 import file_routes
 import pytest
 from caller import make_tar
-from host import MIB, Box, output
+from host import MIB, Box, output, sbxctl_json
 
 HEADER = struct.Struct("<IIBBH")
 MESSAGE = 5
@@ -31,6 +31,8 @@ def assert_the_agent_is_old(box):
     assert ask(box)["agent_features"] == []
     assert ask(box, needs=["errno"])["error"]["reason"] == "old_agent"
     assert ask(box, needs=[])["state"] == "running"
+    assert sbxctl_json("forward", box.name, "0:80")["reason"] == "old_agent"
+    assert ask(box, request="port", port=80)["error"]["reason"] == "old_agent"
     assert box.output("cat file") == "file\n"
 
 

@@ -11,6 +11,7 @@ parts = {
     'inspect': proxy_parsers,
     'preview': preview_parsers,
     'processes': agent_shell_script,
+    'ports': api_contract,
     'redact': source_rules,
     'run': disk_surplus_runs,
     'snapshot': ctl_bundle,
@@ -20,7 +21,7 @@ parts = {
 }
 
 foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
-                 'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'message', 'network', 'network-change', 'outcome', 'preview', 'processes', 'redact', 'ring',
+                 'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
     test(topic,

@@ -3,6 +3,7 @@
 from . import types
 from ._async.client import AsyncClient
 from ._async.execution import AsyncExecution
+from ._async.port import AsyncForward, AsyncPortConnection
 from ._async.sandbox import AsyncSandbox
 from ._async.shell import AsyncShell
 from ._async.task import AsyncTask
@@ -21,17 +22,20 @@ from ._result import (
 )
 from ._sync.client import Client
 from ._sync.execution import Execution
+from ._sync.port import Forward, PortConnection
 from ._sync.sandbox import Sandbox
 from ._sync.shell import Shell
 from ._sync.task import Task
-from ._text import Text
 from ._sync.watcher import Watcher
+from ._text import Text
 
 __all__ = [
     "AbortedError",
     "ApiError",
     "AsyncClient",
     "AsyncExecution",
+    "AsyncForward",
+    "AsyncPortConnection",
     "AsyncSandbox",
     "AsyncShell",
     "AsyncTask",
@@ -41,8 +45,10 @@ __all__ = [
     "Execution",
     "ExitCodeError",
     "FailedError",
+    "Forward",
     "OutOfMemoryError",
     "OutcomeError",
+    "PortConnection",
     "Result",
     "Sandbox",
     "SbxError",

@@ -43,6 +43,9 @@ class SandboxOptions(TypedDict, total=False):
     """Never reach these, whatever is allowed."""
     grants: Sequence[str]
     """The data sources that it may use through the broker."""
+    publish: Sequence[str]
+    """Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the
+    right max_publish."""
     timeout_seconds: float
     """The default timeout for the sandbox's commands."""
     ttl_seconds: float
@@ -362,6 +365,14 @@ class Outcome(TypedDict):
     signal: int | None
 
 
+class PublishedPort(TypedDict):
+    address: str
+    host_port: int
+    guest_port: int
+    listening: bool
+    """False after a reboot of the host, until the sandbox has been resumed."""
+
+
 class SandboxInfo(TypedDict):
     id: str
     object: Literal["sandbox"]
@@ -397,6 +408,7 @@ class SandboxInfo(TypedDict):
     deny: NotRequired[list[str]]
     """It is absent if there is no deny list."""
     grants: NotRequired[list[str]]
+    publish: NotRequired[list[PublishedPort]]
     emulated: NotRequired[bool]
     """Whether the CPU is emulated, in which case the VM is no security boundary."""
     has_secrets: NotRequired[bool]

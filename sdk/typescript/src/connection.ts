@@ -56,7 +56,7 @@ async function join(pieces: AsyncIterable<Buffer>, limit: number): Promise<Buffe
   return Buffer.concat(kept);
 }
 
-async function refusal(status: number, reply: IncomingMessage): Promise<SbxError> {
+export async function refusal(status: number, reply: IncomingMessage): Promise<SbxError> {
   const body = await join(reply, LONGEST_REPLY_BYTES);
   try {
     const { error } = decode<{ error: ErrorDetail }>(body);

@@ -86,6 +86,10 @@ export class Endpoint {
         timeout: silenceSeconds * 1000,
       });
       outgoing.on("response", resolve);
+      outgoing.on("upgrade", (reply, socket, early) => {
+        socket.unshift(early);
+        resolve(reply);
+      });
       outgoing.on("timeout", () => outgoing.destroy(new Error("timed out")));
       outgoing.on("error", (error) => {
         const isUntrusted = Boolean((outgoing.socket as TLSSocket | null)?.authorizationError);

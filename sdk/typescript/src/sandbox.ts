@@ -3,6 +3,7 @@ import { pathOf } from "./endpoint.js";
 import { ApiError, TransportError } from "./errors.js";
 import { Execution } from "./execution.js";
 import { Files } from "./files.js";
+import { Forward, type ForwardOptions, openPort, type PortConnection, streamPath } from "./port.js";
 import { Result } from "./result.js";
 import { Shell, type ShellOptions } from "./shell.js";
 import type * as types from "./types.js";
@@ -79,6 +80,17 @@ export class Sandbox extends Files implements AsyncDisposable {
     const path = `${this.#path}/fork`;
     const clones = await this.#connection.create<{ data: types.SandboxInfo[] }>(path, options);
     return clones.data.map((info) => new Sandbox(this.#connection, info));
+  }
+
+  /** Connects to a port on the guest's loopback. If nothing listens, that is `port_closed`. */
+  async connect(port: number, options: Abortable = {}): Promise<PortConnection> {
+    return openPort(this.#connection, streamPath(this.#path, port), options);
+  }
+
+  /** Leads a local port, by default any free one, to a port in the guest. */
+  async forward(port: number, options: ForwardOptions = {}): Promise<Forward> {
+    const path = streamPath(this.#path, port);
+    return Forward.open(() => openPort(this.#connection, path), options);
   }
 
   /** Gives a port a URL. Unless it is public, the URL has a token that is shown only now. */

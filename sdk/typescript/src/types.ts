@@ -28,6 +28,8 @@ export interface SandboxOptions {
   deny?: readonly string[];
   /** The data sources that it may use through the broker. */
   grants?: readonly string[];
+  /** Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the right max_publish. */
+  publish?: readonly string[];
   /** The default timeout for the sandbox's commands. */
   timeout_seconds?: number;
   /** The sandbox ends after this long. */
@@ -334,6 +336,14 @@ export interface Outcome {
   signal: number | null;
 }
 
+export interface PublishedPort {
+  address: string;
+  host_port: number;
+  guest_port: number;
+  /** False after a reboot of the host, until the sandbox has been resumed. */
+  listening: boolean;
+}
+
 export interface SandboxInfo {
   id: string;
   object: "sandbox";
@@ -368,6 +378,7 @@ export interface SandboxInfo {
   /** It is absent if there is no deny list. */
   deny?: string[];
   grants?: string[];
+  publish?: PublishedPort[];
   /** Whether the CPU is emulated, in which case the VM is no security boundary. */
   emulated?: boolean;
   has_secrets?: boolean;

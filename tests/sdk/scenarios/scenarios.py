@@ -5,6 +5,7 @@ import inspect
 import io
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tarfile
@@ -390,6 +391,54 @@ async def novelties(client):
     with raises(sbx.ApiError) as caught:
         await client.get_sandbox("sb_0")
     assert caught.error.code == "mislaid"
+
+
+def use_forwards(forward, refusing):
+    with socket.create_connection((forward.host, forward.port)) as local:
+        local.sendall(b"count\n" + EVERY_BYTE * 4096)
+        local.shutdown(socket.SHUT_WR)
+        assert local.makefile().read() == str(1 << 20)
+    with socket.create_connection((forward.host, forward.port)) as local:
+        local.sendall(b"reset\n")
+        assert local.recv(4) == b"half"
+        local.sendall(b"!")
+        with raises(ConnectionResetError):
+            local.recv(1)
+    with (
+        raises(ConnectionResetError),
+        socket.create_connection((refusing.host, refusing.port)) as local,
+    ):
+        local.recv(1)
+
+
+async def ports(client):
+    """The server is tests/e2e/port_server.pl."""
+    box = await shared(client)
+    async with await box.connect(3000) as connection:
+        await connection.write(b"echo\n" + EVERY_BYTE * 512)
+        await connection.close_write()
+        echoed = b""
+        while data := await connection.read(5000):
+            echoed += data
+        assert echoed == EVERY_BYTE * 512
+    async with await box.connect(3000) as connection:
+        await connection.write("reset\n")
+        assert await connection.read() == b"half"
+        await connection.write("!")
+        with raises(sbx.TransportError):
+            await connection.read()
+    with raises(sbx.ApiError) as caught:
+        await box.connect(3999)
+    assert caught.error.code == "port_closed"
+
+    async with await box.forward(3000) as forward, await box.forward(3999) as refusing:
+        if inspect.iscoroutinefunction(ports):
+            await asyncio.to_thread(use_forwards, forward, refusing)
+        else:
+            use_forwards(forward, refusing)
+    assert (forward.last_error, refusing.last_error.code) == (None, "port_closed")
+    with raises(ConnectionRefusedError):
+        socket.create_connection((forward.host, forward.port))
 
 
 async def previews(client):

@@ -3,7 +3,10 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { connect } from "node:net";
 import * as fs from "node:fs";
+import type { Duplex } from "node:stream";
 import { inspect } from "node:util";
 
 import * as sbx from "sbx-sdk";
@@ -364,6 +367,34 @@ const scenarios: Record<string, () => Promise<void>> = {
     const result = await (await shared()).run(FOREVER, { timeout_seconds: 0.1 });
     assert.match(complaint(result, sbx.OutcomeError), /melted/);
     await assert.rejects(client.getSandbox("sb_0"), { code: "mislaid" });
+  },
+
+  // The server is tests/e2e/port_server.pl.
+  async ports() {
+    const box = await shared();
+    const data = randomBytes(1 << 20);
+    const checkEcho = async (stream: Duplex) => {
+      stream.write("echo\n");
+      assert(data.equals(Buffer.concat(await all<Buffer>(stream.end(data)))));
+    };
+    const provokeReset = async (stream: Duplex) => {
+      stream.write("reset\n");
+      await once(stream, "data");
+      stream.write("!");
+      await once(stream, "end");
+    };
+    await checkEcho(await box.connect(3000));
+    await assert.rejects(provokeReset(await box.connect(3000)), sbx.TransportError);
+    await assert.rejects(box.connect(3999), { code: "port_closed" });
+
+    const [forward, refusing] = [await box.forward(3000), await box.forward(3999)];
+    const dial = ({ host, port }: sbx.Forward) => connect({ host, port, allowHalfOpen: true });
+    await checkEcho(dial(forward));
+    await assert.rejects(provokeReset(dial(forward)), { code: "ECONNRESET" });
+    await assert.rejects(all(dial(refusing)), { code: "ECONNRESET" });
+    assert.match(String(refusing.lastError), /port_closed/);
+    await Promise.all([forward.close(), refusing.close()]);
+    await assert.rejects(all(dial(forward)), { code: "ECONNREFUSED" });
   },
 
   async previews() {

@@ -11,6 +11,7 @@ from .._result import Result, make_result
 from .connection import AsyncConnection
 from .execution import AsyncExecution
 from .files import AsyncFiles
+from .port import AsyncForward, AsyncPortConnection, open_forward, open_port, stream_path
 from .runtime import alongside
 from .shell import AsyncShell
 
@@ -70,6 +71,16 @@ class AsyncSandbox(AsyncFiles):
         """Clones the sandbox. If one clone fails, none is kept. The caller must stop each."""
         clones = await self._connection.post(f"{self._path}/fork", options, creates=True)
         return [AsyncSandbox(self._connection, info) for info in clones["data"]]
+
+    async def connect(self, port: int) -> AsyncPortConnection:
+        """Connects to a port on the guest's loopback. If nothing listens, that is port_closed."""
+        return await open_port(self._connection, stream_path(self._path, port))
+
+    async def forward(
+        self, port: int, local_port: int = 0, host: str = "127.0.0.1"
+    ) -> AsyncForward:
+        """Leads a local port, by default any free one, to a port in the guest."""
+        return await open_forward(self._connection, stream_path(self._path, port), host, local_port)
 
     async def preview(self, port: int, **options: Unpack[types.PreviewOptions]) -> types.Preview:
         """Gives a port a URL. Unless it is public, the URL has a token that is shown only now."""

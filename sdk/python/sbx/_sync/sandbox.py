@@ -14,6 +14,7 @@ from .._result import Result, make_result
 from .connection import Connection
 from .execution import Execution
 from .files import Files
+from .port import Forward, PortConnection, open_forward, open_port, stream_path
 from .runtime import alongside
 from .shell import Shell
 
@@ -73,6 +74,16 @@ class Sandbox(Files):
         """Clones the sandbox. If one clone fails, none is kept. The caller must stop each."""
         clones = self._connection.post(f"{self._path}/fork", options, creates=True)
         return [Sandbox(self._connection, info) for info in clones["data"]]
+
+    def connect(self, port: int) -> PortConnection:
+        """Connects to a port on the guest's loopback. If nothing listens, that is port_closed."""
+        return open_port(self._connection, stream_path(self._path, port))
+
+    def forward(
+        self, port: int, local_port: int = 0, host: str = "127.0.0.1"
+    ) -> Forward:
+        """Leads a local port, by default any free one, to a port in the guest."""
+        return open_forward(self._connection, stream_path(self._path, port), host, local_port)
 
     def preview(self, port: int, **options: Unpack[types.PreviewOptions]) -> types.Preview:
         """Gives a port a URL. Unless it is public, the URL has a token that is shown only now."""
