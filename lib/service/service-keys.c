@@ -4,6 +4,7 @@
 #include "destination.h"
 #include "key-stop.h"
 #include "order.h"
+#include "port-mapping.h"
 #include "registry.h"
 
 #define ID_PREFIX "key_"
@@ -50,6 +51,12 @@ static int format_rights(Request *request, const json_t *order, char **ret, Erro
     if (r < 0) {
         error_reason(error, r, "bad_request");
         return blame_member(&request->blame, "rights.allow", r);
+    }
+    auto_free char *ports = order_join(json_object_get(rights, "max_publish"));
+    r = publish_bounds_check(ports ?: "", error);
+    if (r < 0) {
+        error_reason(error, r, "bad_request");
+        return blame_member(&request->blame, "rights.max_publish", r);
     }
     *ret = json_dumps(rights, JSON_FLAGS);
     if (!*ret)
