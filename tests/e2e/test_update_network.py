@@ -88,7 +88,8 @@ def connected(box, address, port=ECHO, protocol="tcp"):
 @pytest.mark.vmm
 def test_what_is_taken_away_ends_at_once_and_the_rest_goes_on(world, create):
     kept = f"{DOCUMENTATION} deep.wild.test:{ECHO}"
-    box = create("--allow", f"{kept} {OTHER} good.test:{GREETER}")
+    # A fraction of a CPU gives the unit cgroups below its own, beside which the reload must run.
+    box = create("--vcpus", "0.9", "--allow", f"{kept} {OTHER} good.test:{GREETER}")
     with (
         connected(box, OTHER) as routed,
         connected(box, OTHER, protocol="udp") as datagrams,
