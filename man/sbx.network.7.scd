@@ -229,7 +229,8 @@ An update that is refused changes nothing. If one fails half way, the sandbox is
 nothing, and the update fails as no_network. Repeat it then: the new lists are already the ones that
 a resume or a clone would get. If even closing the network fails, the sandbox is stopped.
 
-The journal's *updated* record has the new lists.
+The journal has an *updated* record for all lists that come into force. Updates that arrive together
+are applied in turn, and may come into force as one.
 
 # LIMITS
 

@@ -73,11 +73,16 @@ int network_adopt_denied(Settings *settings, const char *deny, Error *error) {
     return 0;
 }
 
+static const char *text_unless_empty(const char *list) {
+    return list && !str_equal(list, PRESET_NONE) ? list : NULL;
+}
+
 json_t *network_to_json(const Settings *settings) {
     const Setting *of = settings->of;
 
     return json_pack("{s:s,s:s*,s:s*}", key_name(KEY_NETWORK), of[KEY_NETWORK].text, key_name(KEY_ALLOW),
-                     of[KEY_ALLOW].text, key_name(KEY_DENY), of[KEY_DENY].text);
+                     text_unless_empty(of[KEY_ALLOW].text), key_name(KEY_DENY),
+                     text_unless_empty(of[KEY_DENY].text));
 }
 
 static const char *allowed_text(const Settings *settings) {
@@ -85,9 +90,7 @@ static const char *allowed_text(const Settings *settings) {
 }
 
 bool network_allows_anything(const Settings *settings) {
-    const char *text = allowed_text(settings);
-
-    return text && !str_equal(text, PRESET_NONE);
+    return text_unless_empty(allowed_text(settings)) != NULL;
 }
 
 bool policy_allows_every_name(const Policy *policy) {

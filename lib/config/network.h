@@ -55,7 +55,7 @@ static inline struct sockaddr_in socket_address(uint32_t address, uint16_t port)
 
 /* Whether the settings allow any destination. A sandbox can have a network device and an empty list. */
 bool network_allows_anything(const Settings *settings);
-/* Maps Network, and Allow and Deny if they have a text, to that text. */
+/* Maps Network, and Allow and Deny unless they are empty, to their text. */
 json_t *network_to_json(const Settings *settings);
 
 /* Makes Network= and Allow= agree: afterwards Allow= has a text only if Network= is "listed". */

@@ -38,6 +38,7 @@ static void a_change_replaces_only_what_it_names(void **state) {
         {listed, "{'Network': 'public'}", "{'Network': 'public', 'Deny': 'b.org'}", true},
         {listed, "{'Network': 'none'}", "{'Network': 'listed', 'Deny': 'b.org'}", true},
         {listed, "{'Allow': '', 'Deny': ''}", "{'Network': 'listed'}", true},
+        {listed, "{'Allow': '@none', 'Deny': '@none'}", "{'Network': 'listed'}", true},
         {listed, "{'Deny': '*.org'}", "{'Network': 'listed', 'Allow': 'a.org', 'Deny': '*.org'}"},
         {listed, "{'Deny': 'b.org:80'}", "{'Network': 'listed', 'Allow': 'a.org', 'Deny': 'b.org:80'}", true},
         {"{'Network': 'public'}", "{'Deny': 'b.org'}", "{'Network': 'public', 'Deny': 'b.org'}"},
