@@ -226,9 +226,13 @@ static int add_file(const char *text, char ***list, Error *error) {
 static int add_labels(char *const *words, char ***list, Error *error) {
     auto_json json_t *labels = NULL;
 
-    STRV_EACH (word, words)
+    STRV_EACH (word, words) {
+        if (!strchr(*word, '='))
+            return error_set(error, EINVAL,
+                             "write KEY=VALUE, and quote one with spaces as \"KEY=two words\"");
         if (strv_add(list, *word) < 0)
             return error_oom(error);
+    }
     return labels_set_all(&labels, *list, error);
 }
 
