@@ -117,15 +117,15 @@ def test_commands_at_random_moments_are_each_served_once(create, limit):
 
 
 def test_the_ttl_pauses_a_busy_sandbox_and_manual_waking_refuses_commands(create):
-    box = create(*SMALL, "--ttl", "4s", "--on-ttl", "pause", "--wake", "manual")
+    box = create(*SMALL, "--ttl", "1h", "--on-ttl", "pause", "--wake", "manual")
     command = box.detach("until [ -e go ]; do sleep 0.1; done; echo done")
+    output("sbxctl", "update", "--ttl", "0", box.name)
     assert not await_sleep(box.name)["sleep"]["wakes"]
     assert events(box.name, "sleep")[0]["SBX_REASON"] == "ttl"
     assert ending(box.exec("true")) == ("vanished", "paused", 125)
 
     resumed = sbxctl_json("resume", box.name)
-    assert 0 < resumed["ttl_left_usec"] <= 4e6
-    output("sbxctl", "extend", box.name, "1h")
+    assert 3000e6 < resumed["ttl_left_usec"] <= 3600e6
     box.output("touch go")
     assert output("sbxctl", "attach", box.name, command) == "done\n"
 
@@ -175,8 +175,9 @@ def test_the_units_that_a_boot_starts_remove_a_sleeper_whose_time_ran_out(create
 
 def test_a_pause_that_cannot_be_stored_is_explained_and_tried_again(create, configure, users):
     configure("[Host]\nMaxStoragePerUser=1M\n")
-    box = create(*DROWSY, "--ttl", "6s", user="alice")
+    box = create(*SMALL, "--on-idle", "pause", user="alice")
     box.output("echo kept >/dev/shm/file")
+    output("sbxctl", "update", "--idle", "1s", "--ttl", "3s", box.name)
     assert "MaxStoragePerUser=" in await_event(box.name, "sleep_failed")["MESSAGE"]
     assert "MaxStoragePerUser=" in box.status()["sleep_problem"]
     assert "could not pause itself" in output("sbxctl", "status", box.name)

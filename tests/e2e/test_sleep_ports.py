@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from host import events
+from host import events, output
 from ports import ask, dial, forwarded, ping, start_server
 from sleepers import DROWSY, SMALL, await_sleep
 
@@ -27,10 +27,10 @@ def test_connections_wake_a_sleeper_and_an_idle_forward_does_not(create):
 
 @pytest.mark.slow
 def test_the_ttl_waits_for_a_young_connection(create):
-    box = start_server(create(*SMALL, "--ttl", "5s", "--on-ttl", "pause"))
+    box = start_server(create(*SMALL, "--on-ttl", "pause"))
     with forwarded(box) as forward, dial(forward.port, "echo") as connection:
-        while box.status()["ttl_left_usec"] > 0:
-            ping(connection)
+        ping(connection)
+        output("sbxctl", "update", "--ttl", "0", box.name)
         # Without the wait, the pause would have reset the connection by the end of these.
         for _ in range(20):
             time.sleep(0.1)
