@@ -111,6 +111,20 @@ def test_a_large_tar_that_is_cut_or_damaged_writes_nothing(files):
     assert failure_of(files.put("/etc/file", LARGE)) == (409, "copy_failed", "EACCES")
 
 
+@pytest.mark.slow
+def test_a_tar_needs_room_only_once_and_one_that_does_not_fit_writes_nothing(files):
+    def packed(size):
+        return gzip.compress(make_tar(("first", LARGE), ("second", b"x" * size)), 1)
+
+    assert failure_of(files.put(".", packed(130 * MIB), "archive")) == (
+        409,
+        "copy_failed",
+        "ENOSPC",
+    )
+    assert files.output("ls -A") == ""
+    assert files.put(".", packed(80 * MIB), "archive").json["bytes"] == 83 * MIB
+
+
 def test_cp_takes_standard_input_and_output(box, folder):
     assert run("sbxctl", "cp", "-", f"{box.name}:new/f", input=LARGE, check=True).stdout == b""
     assert run("sbxctl", "cp", f"{box.name}:new/f", "-", input=b"", check=True).stdout == LARGE

@@ -105,7 +105,6 @@ def test_a_watcher_has_its_users_rights_and_answers_no_one_in_the_guest(files):
         assert "secret" in files.output(ask, user="root")
 
 
-@pytest.mark.vmm
 def test_a_watcher_lives_through_a_fork_and_a_pause(held_sandbox):
     api = held_sandbox.api
     files = Files(api.sandbox(memory_mib=128, disk_mib=16))
