@@ -30,6 +30,8 @@ jailer.
 :  *sbx.job*(5), *sbx@.service*(8)
 |  install other software in a sandbox
 :  *sbx-image*(8), *sbx.recipe*(5)
+|  list, search, edit and watch a sandbox's files
+:  *sbx.files*(7)
 |  give a sandbox a network
 :  *sbx.network*(7)
 |  give a sandbox a database or an API
