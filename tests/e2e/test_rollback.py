@@ -20,18 +20,18 @@ def roll_back(box, snapshot, user=None):
 @pytest.mark.quick
 @pytest.mark.vmm
 def test_a_rollback_brings_back_files_and_processes_and_keeps_the_history(create):
-    box = create("--ttl", "1h")
+    box = create("--ttl", "1h", "--label", "stage=earlier")
     ids = box.output(f"echo good | tee file >/dev/shm/file; mkfifo go; {IDS}").split()
     waiting = box.detach("echo before; cat go")
     snapshot = box.snapshot()
     box.output("echo bad | tee file >/dev/shm/file; echo first >go")
-    output("sbxctl", "extend", box.name, "1h")
+    output("sbxctl", "update", "--ttl", "2h", "--label", "stage=present", box.name)
 
     with box.running("echo doomed; sleep infinity") as process:
         state = roll_back(box, snapshot)
         doomed = finish(process)
     assert (state["rc"], state["source"], state["parent"]) == (0, "rollback", snapshot), state
-    assert 3600e6 < state["ttl_left_usec"] < 7200e6
+    assert 3600e6 < state["ttl_left_usec"] < 7200e6 and state["labels"] == {"stage": "present"}
     assert (ending(doomed), doomed["stdout"]) == (("vanished", "rolled_back", 125), "doomed\n")
     assert ending(sbxctl_json("attach", box.name, doomed["id"])) == ending(doomed)
 
@@ -128,7 +128,8 @@ def test_a_rollback_brings_back_no_destination_and_no_grant(world, create):
     with with_sqlite():
         wide = create("--network", "public", "--grant", "file")
         snapshot = wide.snapshot()
-        narrow = create("--allow", "good.test")
+        narrow = create("--network", "public")
+        output("sbxctl", "update", "--network", "none", narrow.name)
         assert roll_back(narrow, snapshot)["rc"] == 0
         clone = create("--from", snapshot)
         probe = f": </dev/tcp/{OTHER}/{ECHO}"
