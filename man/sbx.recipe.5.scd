@@ -34,8 +34,17 @@ are read last. sbx comes with these recipes:
 :  a shell and core tools, which all the others have too
 :  256M
 |  python
-:  Python with pip, venv, numpy, pandas, matplotlib, requests and httpx
+:  Python with pip, venv, IPython, numpy, pandas, matplotlib, requests and httpx
 :  512M
+|  utilities
+:  git, curl, jq, ripgrep, patch, zip, unzip, Python with pip and venv, sudo and apt
+:  512M
+|  dev
+:  utilities, with gcc, g++, make, IPython, pytest, Node.js and npm
+:  1G
+|  data
+:  utilities, with the Python libraries listed below and a Chinese, Japanese and Korean font
+:  1G
 |  node
 :  Node.js, npm, tsc and ts-node
 :  1G
@@ -45,23 +54,40 @@ are read last. sbx comes with these recipes:
 |  rust
 :  rustc, cargo and gcc
 :  1G
+|  builder
+:  buildah, for *sbxctl image build --file*; it is always Debian 13
+:  1G
 
-The programs' versions are those of the Debian release. When the account *user* runs *pip install*,
+*data* has IPython, pandas, numpy, matplotlib, SciPy, scikit-learn, seaborn, plotly, pyarrow,
+openpyxl, Pillow, tabulate, lxml, Beautiful Soup, PyYAML, requests and pytest. Its recipe pins a
+current release of each, which pip downloads during the build. The font is Noto Sans CJK JP.
+matplotlib falls back on it under its own styles and under seaborn's themes.
+
+The other programs' versions are those of the Debian release. When the account *user* runs *pip install*,
 *npm install --global* or *cargo install*, the programs go in ~/.local/bin, which is in the PATH.
 Go's standard library is precompiled, in a cache that all of the guest's users share.
+
+In *utilities*, *dev* and *data*, every account can become root with sudo and no password, so
+*User=* does not limit what a command can do inside the guest. apt needs a network that reaches
+Debian's archive:
+
+```
+sbxctl run --image dev --allow @debian -- \\
+    sh -c 'sudo apt-get update && sudo apt-get install -y cmake'
+```
 
 During a build, packages' scripts, pip and the recipe's commands run as root on the host, in a
 chroot. That is no security boundary, so build only recipes and packages that you trust.
 
 Every image has Debian's essential packages, the C.UTF-8 locale, /workspace and an empty
 /etc/machine-id. It has the account *user*, with uid and gid 1000, the home /home/user and the shell
-bash. It has no /etc/hostname, /etc/resolv.conf, random seed, apt sources or package lists, even if
-a command wrote them.
+bash. It has no /etc/hostname, /etc/resolv.conf, random seed or package lists, even if a command
+wrote them. Its only apt sources are those that its recipe writes, and never the host's.
 
 # KEYS
 
 A list has up to 8192 words, which are separated by spaces and may be quoted. Each line of a list,
-and each *Run=*, adds to the lines before it. An empty value resets any key except *Base=*.
+and each *Copy=* and *Run=*, adds to the lines before it. An empty value resets any key except *Base=*.
 
 *Base=*_NAME_
 	Start from another recipe, which may have a base of its own, up to 8 recipes deep. This must
@@ -70,6 +96,10 @@ and each *Run=*, adds to the lines before it. An empty value resets any key exce
 
 *Description=*_TEXT_
 	Shown by *sbxctl image list*.
+
+*Suite=*_SUITE_
+	The Debian release to build, such as trixie. *--suite* overrides it, and *sbx-image*(8) gives
+	the default.
 
 *Packages=*_LIST_
 	Debian packages to install, with what they depend on but not what they recommend.
@@ -104,6 +134,29 @@ and each *Run=*, adds to the lines before it. An empty value resets any key exce
 *Exclude=*_LIST_
 	Absolute paths to remove after the packages are installed, and before *Run=*. They may hold
 	the patterns of *glob*(7), and {a,b}.
+
+*Copy=*_SOURCE_ _TARGET_
+	Copies a file or a folder of the host into the image. Copies and *Run=* commands happen in
+	the order of their lines, so a command can use what was copied before it:
+
+	```
+	Copy=app /opt/app
+	Copy="site settings.ini" /etc/app.ini
+	Run=chown -R user: /opt/app
+	```
+
+	A relative _SOURCE_ starts from the folder of the file that has the line. It is not a
+	pattern. _TARGET_ is absolute, and missing folders above it are created. A folder's contents
+	are merged into _TARGET_. A file becomes _TARGET_, or goes into it if _TARGET_ is a folder or
+	ends with /.
+
+	The copies belong to root, and keep their modes and mtimes. If _SOURCE_ is a link, it is
+	followed; links inside a folder are copied as links. Any user of the host can read an image,
+	so copy no secrets.
+
+	_TARGET_ may not be in /workspace, /run, /dev, /proc or /sys, which the guest mounts over.
+	/tmp is emptied at the end of the build, so it suits a file that only a command needs. A
+	recipe has at most 256 copies.
 
 *Run=*_COMMAND_
 	A command for the image's /bin/sh -e, run as root in the new root with /proc and /dev

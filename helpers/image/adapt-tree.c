@@ -6,6 +6,7 @@
 #include "accounts.h"
 #include "file.h"
 #include "rootfs.h"
+#include "runnable-programs.h"
 #include "tree-usage.h"
 
 /* The agent writes these files at boot. That would fail if the image had a broken link in their place. */
@@ -87,7 +88,9 @@ static int describe_tree(json_t *answer, Error *error) {
     int r = accounts_read("/etc/passwd", &accounts, error);
     if (r < 0)
         return r;
-    json_t *members = json_pack("{s:o, s:b}", "accounts", accounts, "hides_files", has_entries("/workspace"));
+    json_t *members = json_pack("{s:o, s:b, s:b, s:b}", "accounts", accounts, "hides_files",
+                                has_entries("/workspace"), "runs_nothing", !root_has_runnable_program(),
+                                "has_dockerfile", access("/Dockerfile", F_OK) == 0);
     if (json_object_update_new(answer, members) < 0)
         return error_oom(error);
     return 0;

@@ -77,7 +77,10 @@ static int load_recipe(const ImageOptions *options, Recipe *recipe, Error *error
     if (r < 0)
         return r;
 
-    /* Report a missing kernel file here, and not after minutes of installing packages. */
+    /* Report a missing file here, and not after minutes of installing packages. */
+    r = recipe_copies_resolve(&recipe->copies, error);
+    if (r < 0)
+        return r;
     if (recipe->kernel[0] == '/' && access(recipe->kernel, R_OK) < 0)
         return error_system(error, errno, "cannot read the kernel %s", recipe->kernel);
     if (recipe->pip)
@@ -211,7 +214,7 @@ int build_image(const ImageOptions *options, Error *error) {
     r = host_release_read(OS_RELEASE, &build.host, error);
     if (r < 0)
         return r;
-    r = host_release_choose_suite(&build.host, options->suite, &build.suite, error);
+    r = host_release_choose_suite(&build.host, options->suite ?: build.recipe.suite, &build.suite, error);
     if (r < 0)
         return r;
     r = check_host(error);

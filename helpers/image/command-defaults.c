@@ -2,48 +2,13 @@
 #include "command-defaults.h"
 
 #include "environment.h"
+#include "guest-path.h"
 #include "image-x86.h"
 
 void command_defaults_done(CommandDefaults *defaults) {
     strv_clear(&defaults->environment);
     free(defaults->working_directory);
     *defaults = (CommandDefaults){0};
-}
-
-/* Makes the path absolute and resolves "." and "..". Like container run times, it looks only at the text and
- * follows no links. `out` must have room for one more character than `path`. */
-static void clean_path(const char *path, char *out) {
-    char *end = out;
-
-    for (;;) {
-        path += strspn(path, "/");
-        size_t length = strcspn(path, "/");
-        if (length == 0)
-            break;
-
-        bool is_dot = length == 1 && path[0] == '.';
-        bool is_dot_dot = length == 2 && path[0] == '.' && path[1] == '.';
-        if (is_dot_dot) {
-            char *last_slash = memrchr(out, '/', (size_t)(end - out));
-            end = last_slash ?: out;
-        } else if (!is_dot) {
-            *end++ = '/';
-            end = mempcpy(end, path, length);
-        }
-        path += length;
-    }
-    if (end == out)
-        *end++ = '/';
-    *end = '\0';
-}
-
-static bool is_hidden_by_guest_mount(const char *path) {
-    static const char *const mounts[] = {"/dev/", "/proc/", "/run/", "/sys/", "/workspace/"};
-
-    for (size_t i = 0; i < COUNT_OF(mounts); i++)
-        if (text_after(path, mounts[i]))
-            return true;
-    return false;
 }
 
 int command_defaults_set_directory(CommandDefaults *defaults, const char *path, Error *error) {
@@ -53,10 +18,10 @@ int command_defaults_set_directory(CommandDefaults *defaults, const char *path, 
     if (length > WORKING_DIRECTORY_MAX || !utf8_valid(path, length))
         return error_set(error, EINVAL, "the working directory must be UTF-8 of at most %d bytes",
                          WORKING_DIRECTORY_MAX);
-    clean_path(path, clean);
+    guest_path_clean(path, clean);
 
     free(TAKE(defaults->working_directory));
-    defaults->dropped_working_directory = is_hidden_by_guest_mount(clean);
+    defaults->dropped_working_directory = guest_path_is_below_mount(clean);
     if (length == 0 || defaults->dropped_working_directory)
         return 0;
     defaults->working_directory = strdup(clean);

@@ -40,16 +40,23 @@ int host_release_read(const char *path, HostRelease *ret, Error *error) {
     return 0;
 }
 
+/* The suite becomes an argument of mmdebstrap, so it must not look like an option. */
+int debian_suite_check(const char *suite, Error *error) {
+    if (name_valid(suite) && suite[0] != '-')
+        return 0;
+    return error_set(error, EINVAL,
+                     "'%s' is not a suite; give a Debian release, such as " DEBIAN_SUITE_DEFAULT, suite);
+}
+
 int host_release_choose_suite(const HostRelease *host, const char *requested, const char **ret,
                               Error *error) {
     const char *suite = requested ?: host->suite;
 
     if (!requested && suite[0] == '\0')
         suite = DEBIAN_SUITE_DEFAULT;
-    /* The suite becomes an argument of mmdebstrap, so it must not look like an option. */
-    if (!name_valid(suite) || suite[0] == '-')
-        return error_set(error, EINVAL,
-                         "'%s' is not a suite; give a Debian release, such as " DEBIAN_SUITE_DEFAULT, suite);
+    int r = debian_suite_check(suite, error);
+    if (r < 0)
+        return r;
     *ret = suite;
     return 0;
 }

@@ -15,5 +15,7 @@ typedef struct HostRelease {
 /* Reads an os-release(5) file. A host without one is not Debian. */
 int host_release_read(const char *path, HostRelease *ret, Error *error);
 
+int debian_suite_check(const char *suite, Error *error);
+
 /* Returns `requested` if that is given, and otherwise the host's release or the default. */
 int host_release_choose_suite(const HostRelease *host, const char *requested, const char **ret, Error *error);

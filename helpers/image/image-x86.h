@@ -6,6 +6,9 @@
 #define KERNEL_PACKAGE_DEFAULT "linux-image-cloud-amd64"
 /* The name of this architecture in an OCI image's configuration. */
 #define OCI_ARCHITECTURE "amd64"
+/* The values of e_machine in the programs that a guest can run. */
+#define ELF_MACHINE EM_X86_64
+#define ELF_MACHINE_32 EM_386
 
 /* The folders in / that are links into /usr. The list ends with NULL. */
 extern char *const merged_usr_folders[];

@@ -7,6 +7,8 @@
 #include <stddef.h>
 
 #include "conf.h"
+#include "debian-release.h"
+#include "dockerfile-hint.h"
 #include "file.h"
 #include "image-x86.h"
 #include "image.h"
@@ -41,6 +43,7 @@ static int load_from_folder(Loader *loader, const char *folder, const char *name
 
 void recipe_done(Recipe *recipe) {
     free(recipe->description);
+    free(recipe->suite);
     free(recipe->kernel);
     strv_clear(&recipe->packages);
     strv_clear(&recipe->pip);
@@ -49,6 +52,7 @@ void recipe_done(Recipe *recipe) {
     strv_clear(&recipe->environment);
     strv_clear(&recipe->commands);
     strv_clear(&recipe->command_places);
+    recipe_copies_done(&recipe->copies);
     *recipe = (Recipe){0};
 }
 
@@ -169,6 +173,8 @@ static int set_command(Loader *loader, const Key *key, const ConfEntry *entry, E
     if (entry->value[0] == '\0') {
         strv_clear(&recipe->commands);
         strv_clear(&recipe->command_places);
+        for (size_t i = 0; i < recipe->copies.count; i++)
+            recipe->copies.items[i].commands_before = 0;
         return 0;
     }
     if (strv_count(recipe->commands) >= RECIPE_COMMANDS_MAX)
@@ -178,6 +184,16 @@ static int set_command(Loader *loader, const Key *key, const ConfEntry *entry, E
     if (strv_take(&recipe->command_places, text_format("%s:%u", entry->path, entry->line)) < 0)
         return error_oom(error);
     return 0;
+}
+
+static int set_copy(Loader *loader, const Key *key, const ConfEntry *entry, Error *error) {
+    Recipe *recipe = loader->recipe;
+
+    if (entry->value[0] == '\0') {
+        recipe_copies_done(&recipe->copies);
+        return 0;
+    }
+    return recipe_copies_add(&recipe->copies, entry, strv_count(recipe->commands), error);
 }
 
 /* A file that cannot be checked counts as present, so that reading it reports the true error. */
@@ -219,6 +235,7 @@ static int set_base(Loader *loader, const Key *key, const ConfEntry *entry, Erro
 
 static const Key keys[] = {
     {"Base", set_base},
+    {"Copy", set_copy},
     {"Description", set_text, offsetof(Recipe, description)},
     {"Environment", set_list, offsetof(Recipe, environment), check_variable},
     {"Exclude", set_list, offsetof(Recipe, excluded), check_pattern},
@@ -228,6 +245,7 @@ static const Key keys[] = {
     {"Packages", set_list, offsetof(Recipe, packages), check_package},
     {"Pip", set_list, offsetof(Recipe, pip), check_requirement},
     {"Run", set_command},
+    {"Suite", set_text, offsetof(Recipe, suite), debian_suite_check},
 };
 
 /* Returns the key of that name, or else the one whose name is most like it. */
@@ -290,7 +308,9 @@ static int load_named(Loader *loader, const char *name, Error *error) {
     while (found < count && !has_recipe(folders[found], name))
         found++;
     if (found == count)
-        return error_set(error, ENOENT, "there is no recipe '%s'; write %s/%s.conf, like the examples in %s",
+        return error_set(error, ENOENT,
+                         "there is no recipe '%s'; write %s/%s.conf, like the examples in %s, or give a "
+                         "Dockerfile with --file",
                          name, folders[0], name, folders[count - 1]);
 
     for (size_t i = found + 1; i > 0; i--) {
@@ -312,6 +332,10 @@ static int load_file(Loader *loader, const char *file, Error *error) {
     loader->file_folder = dirname(copy);
     int r = conf_parse(file, on_entry, loader, error);
     loader->file_folder = NULL;
+    if (r < 0 && looks_like_dockerfile(file))
+        return error_set(error, EINVAL,
+                         "%s is a Dockerfile and not a recipe; give it with --file in place of --recipe",
+                         file);
     return r;
 }
 

@@ -1,7 +1,7 @@
 /* Reads a recipe, which says what an image is built from. See sbx.recipe(5). */
 #pragma once
 
-#include "base.h"
+#include "recipe-copy.h"
 
 /* The longest chain of recipes that name each other in Base=. */
 #define RECIPE_DEPTH_MAX 8
@@ -9,6 +9,7 @@
 
 typedef struct Recipe {
     char *description;
+    char *suite;  /* The Debian release, or NULL for the default one. */
     char *kernel; /* A package name or an absolute path. */
     uint64_t memory;
     char **packages;
@@ -18,6 +19,7 @@ typedef struct Recipe {
     char **environment;
     char **commands;
     char **command_places; /* The PATH:LINE of each command, for messages. */
+    RecipeCopies copies;
 } Recipe;
 
 void recipe_done(Recipe *recipe);

@@ -16,11 +16,12 @@
 /* An empty package that provides every package that the recipe omits. */
 #define PLACEHOLDER_PACKAGE "sbx-omitted"
 
+/* These name the host's mirror. They are removed once, so sources that the recipe itself writes stay. */
+static char *const host_apt_sources[] = {"/etc/apt/sources.list", "/etc/apt/sources.list.d/*", NULL};
+
 /* These files identify the host, may hold its credentials, or must differ between guests. */
 static char *const host_traces[] = {
     "/etc/apt/apt.conf.d/*mmdebstrap*",
-    "/etc/apt/sources.list",
-    "/etc/apt/sources.list.d/*",
     "/etc/dpkg/dpkg.cfg.d/*mmdebstrap*",
     "/etc/hostname",
     "/etc/machine-id",
@@ -241,6 +242,9 @@ static int step_prune(const void *userdata, Error *error) {
     r = remove_matches(host_traces, error);
     if (r < 0)
         return r;
+    r = remove_matches(host_apt_sources, error);
+    if (r < 0)
+        return r;
     r = remove_matches(recipe->excluded, error);
     if (r < 0)
         return r;
@@ -282,10 +286,29 @@ static int set_guest_environment(const Recipe *recipe) {
     return 0;
 }
 
+/* Carries out the Run= and Copy= lines in the order in which the recipe has them. */
+static int run_commands_and_copies(const Recipe *recipe, Error *error) {
+    size_t count = strv_count(recipe->commands);
+
+    for (size_t i = 0; i < count; i++) {
+        int r = recipe_copies_run(&recipe->copies, i, error);
+        if (r < 0)
+            return r;
+        say("running %s", recipe->command_places[i]);
+        r = tool_run(ARGV("/bin/sh", "-ec", recipe->commands[i]), error);
+        if (r < 0)
+            return error_prefix(error, r, "%s: Run=", recipe->command_places[i]);
+    }
+    return recipe_copies_run(&recipe->copies, count, error);
+}
+
 static int step_run_commands(const void *userdata, Error *error) {
     const Recipe *recipe = userdata;
 
     int r = mount_dev_and_proc(error);
+    if (r < 0)
+        return r;
+    r = recipe_copies_mount(&recipe->copies, WORK_ROOT, error);
     if (r < 0)
         return r;
     r = set_guest_environment(recipe);
@@ -294,14 +317,7 @@ static int step_run_commands(const void *userdata, Error *error) {
     r = enter_root(error);
     if (r < 0)
         return r;
-
-    for (size_t i = 0; recipe->commands[i]; i++) {
-        say("running %s", recipe->command_places[i]);
-        r = tool_run(ARGV("/bin/sh", "-ec", recipe->commands[i]), error);
-        if (r < 0)
-            return error_prefix(error, r, "%s: Run=", recipe->command_places[i]);
-    }
-    return 0;
+    return run_commands_and_copies(recipe, error);
 }
 
 static int check_required_files(Error *error) {
@@ -344,7 +360,7 @@ int rootfs_finish(const Recipe *recipe, Error *error) {
         if (r < 0)
             return r;
     }
-    if (recipe->commands) {
+    if (recipe->commands || recipe->copies.count > 0) {
         r = isolated_step_run(step_run_commands, recipe, error);
         if (r < 0)
             return r;

@@ -16,11 +16,12 @@ static void the_shipped_recipes_load(void **state) {
     assert_string_equal(recipe.packages[0], "iproute2");
     assert_string_equal(recipe.kernel, KERNEL_PACKAGE_DEFAULT);
     assert_int_equal(recipe.memory, 512 * MIB);
-    STRV_EACH (name, ((char *[]){"go", "node", "rust", NULL})) {
+    STRV_EACH (name, ((char *[]){"data", "dev", "go", "node", "rust", "builder", NULL})) {
         recipe_done(&recipe);
         assert_int_equal(recipe_load((char *[]){SHIPPED_RECIPES, NULL}, *name, NULL, &recipe, &error), 0);
         assert_int_equal(recipe.memory, GIB);
     }
+    assert_string_equal(recipe.suite, "trixie");
 }
 
 static void options_add_to_a_recipe(void **state) {
@@ -73,6 +74,14 @@ static void faults_name_their_line_and_fix(void **state) {
         {"[Image]\nExclude=/..", "not a path below /"},
         {"[Image]\nEnvironment=A", "KEY=VALUE"},
         {"[Image]\nBase=gone", "r.conf:2: there is no recipe 'gone'; write etc/gone.conf"},
+        {"[Image]\nSuite=--mode", "r.conf:2: Suite=: '--mode' is not a suite"},
+        {"[Image]\nCopy=app", "r.conf:2: Copy=: give one path on the host and one in the image"},
+        {"[Image]\nCopy=my app /opt", "put a path with a space in quotes"},
+        {"[Image]\nCopy=app opt", "'opt' is a relative path"},
+        {"[Image]\nCopy=app /workspace", "would hide /workspace"},
+        {"[Image]\nCopy=app /opt/..//dev/x", "would hide /dev/x"},
+        {"FROM debian\nRUN true\n", "r.conf is a Dockerfile and not a recipe; give it with --file"},
+        {"\xef\xbb\xbf# syntax=x\r\n\r\n arg V=1\r\nFROM a:$V\r\n", "r.conf is a Dockerfile"},
         {"[Image]\nBase=r", "in a circle"},
         {"[Image]\nPackages=a\nBase=r", "as the first key"},
     };
