@@ -1,15 +1,17 @@
-"""Tests the images that take minutes to build: go, node, rust and that of extras.conf."""
+"""Tests the images that take minutes to build: go, node, rust and extras."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
 from hello import COMPILE, START, write_source
 from host import Box, output
 
-if "SBX_LAB_HOST" not in os.environ:
-    pytest.exit("These tests change the host that they run on. Use tests/run.", 2)
+
+def on_images(*names):
+    """Runs a test once for each of these images."""
+    cases = [pytest.param(name, marks=pytest.mark.image(name)) for name in names]
+    return pytest.mark.parametrize("image", cases)
 
 
 @pytest.fixture
@@ -20,14 +22,14 @@ def box(image):
     output("sbxctl", "stop", box.name)
 
 
-@pytest.mark.parametrize("image", COMPILE)
+@on_images(*COMPILE)
 def test_hello_world_compiles_in_the_memory_that_the_image_asks_for(box, image):
     write_source(box, image, "greetings")
     assert box.output(f"{COMPILE[image]} && {START[image]}", "--cwd", "greetings") == "greetings\n"
     assert box.status()["memory_bytes"] == 1 << 30
 
 
-@pytest.mark.parametrize("image", ["go"])
+@on_images("go")
 def test_go_finds_the_standard_library_compiled_and_keeps_it_so(box):
     write_source(box, "go", "first")
     # Go removes old entries from its cache at the end of a build.
@@ -38,7 +40,7 @@ def test_go_finds_the_standard_library_compiled_and_keeps_it_so(box):
     assert "/compile " in box.output(plan, "--env", "GOCACHE=/tmp/empty")
 
 
-@pytest.mark.parametrize("image", ["go", "rust"])
+@on_images("go", "rust")
 def test_a_template_has_the_compiler_in_memory(box, image):
     def disk_reads(sandbox):
         """Reads the preloaded files, and returns the share of them that came from the disk."""
@@ -52,7 +54,7 @@ def test_a_template_has_the_compiler_in_memory(box, image):
     output("sbxctl", "stop", restored.name)
 
 
-@pytest.mark.parametrize("image", ["node"])
+@on_images("node")
 def test_npm_installs_a_program_for_the_user_and_ts_node_runs_one(box):
     package = {"name": "tool", "version": "1.0.0", "bin": "tool.js"}
     box.output("cat >package.json", input=json.dumps(package))
@@ -62,14 +64,15 @@ def test_npm_installs_a_program_for_the_user_and_ts_node_runs_one(box):
     assert box.output("ts-node --transpile-only typed/hello.ts") == "typed\n"
 
 
-@pytest.mark.parametrize("image", ["rust"])
+@on_images("rust")
 def test_cargo_installs_a_program_for_the_user(box):
     script = "cargo new --vcs none tool && cargo install --offline --debug --path tool && tool"
     assert box.output(script) == "Hello, world!\n"
 
 
-@pytest.mark.parametrize("image", ["extras"])
-def test_a_recipe_adds_packages_and_a_kernel(box):
+@on_images("extras")
+def test_a_recipe_adds_packages_files_and_a_kernel(box):
+    assert box.output("greet; stat -c %U /usr/bin/greet") == "Welcome\nroot\n"
     assert box.output("jq -n '6 * 7'; cat /etc/seen-by-run") == "42\n1.16.0\n"
     assert box.output("python3 -c 'import six; print(six.__file__)'").startswith("/usr/local/")
     assert box.output("find /etc/pip.conf /root/.cache 2>/dev/null || true") == ""

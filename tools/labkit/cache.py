@@ -18,6 +18,8 @@ from .scratch import Scratch
 KEPT_PER_KIND = 2
 # A build is small, and each work tree has its own.
 KEPT_BUILDS = 16
+# The VM host has a disk for each combination of images.
+KEPT_STATE_DISKS = 6
 
 
 def key_of(inputs: Iterable[str | Path]) -> str:
@@ -41,16 +43,18 @@ def _by_last_use(kind: str) -> list[Path]:
 
 
 def _prune(scratch: Scratch, kind: str) -> None:
-    kept = KEPT_BUILDS if kind.startswith("build-") else KEPT_PER_KIND
+    family = kind.partition("-")[0]
+    kept = {"build": KEPT_BUILDS, "state": KEPT_STATE_DISKS}.get(family, KEPT_PER_KIND)
     for entry in _by_last_use(kind)[kept:]:
         with locks.attempt(entry, fcntl.LOCK_EX) as unused:
             if unused:
                 entry.rename(scratch.folder("pruned"))
 
 
-def latest(scratch: Scratch, kind: str) -> Path | None:
-    """Returns the entry that was made or used last, whatever its inputs were."""
-    return next((entry for entry in _by_last_use(kind) if _hold(scratch, entry)), None)
+def latest(scratch: Scratch, kind: str, prefix: str) -> Path | None:
+    """Returns the entry that was made or used last, of those whose key starts with `prefix`."""
+    entries = (entry for entry in _by_last_use(kind) if entry.name.startswith(prefix))
+    return next((entry for entry in entries if _hold(scratch, entry)), None)
 
 
 def obtain(scratch: Scratch, kind: str, key: str, make: Callable[[Path], None]) -> Path:

@@ -31,6 +31,14 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--state", type=Path, metavar="DIR", help="keep the host's disk in DIR")
     parser.add_argument("--link", metavar="NAME", help="share a network with the labs that name it")
     parser.add_argument(
+        "--image",
+        type=images.named,
+        action="append",
+        dest="recipe",
+        metavar="NAME",
+        help="have that image too, from guest-rootfs/recipes or tests/images",
+    )
+    parser.add_argument(
         "--recipe", type=Path, action="append", metavar="NAME.conf", help="have that image too"
     )
     parser.add_argument(
@@ -64,7 +72,7 @@ def _plan(arguments: argparse.Namespace) -> Plan:
         if not recipe.is_file():
             raise LabError(f"--recipe: {recipe} is not a file")
     if arguments.release and arguments.recipe:
-        raise LabError("--release has only that release's own images, so it takes no --recipe")
+        raise LabError("--release has only that release's images, so give no --image or --recipe")
     needs_vm = arguments.vmm == "firecracker" and not machine.has_kvm()
     plan = Plan(
         host=arguments.host or ("vm" if needs_vm else "container"),
@@ -98,7 +106,7 @@ def _locked_state(plan: Plan) -> Iterator[None]:
 def _software(
     scratch: Scratch, root: Root, arguments: argparse.Namespace, release: Release | None
 ) -> tuple[Path, Path]:
-    """Returns the files that go on top of the root, and the cache entry of the guest images."""
+    """Returns the files that go on top of the root, and the folder with the guest images."""
     installed = scratch.folder("layer")
     build.install(scratch, root, installed)
     if release:

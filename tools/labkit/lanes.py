@@ -18,10 +18,6 @@ REPORT = "report.xml"
 COLLECTED = "collected.txt"
 # The lane that runs pytest's arguments when the command line names no lane.
 MAIN = "container-bookworm-qemu"
-TESTED_RECIPES = (
-    *(f"guest-rootfs/recipes/{name}.conf" for name in ("go", "node", "rust")),
-    "tests/recipes/extras.conf",
-)
 
 
 def _pytest(tests: str, markers: str, arguments: Sequence[str]) -> list[str]:
@@ -80,10 +76,21 @@ class LabLane:
         return _in_lab(folder, f"python3 {pytest} --junitxml=/share/{REPORT}", options)
 
     def collect_command(self, folder: Path, arguments: Sequence[str]) -> Command:
-        """Lists the lane's tests in COLLECTED, in a lab that needs nothing special."""
+        """Lists the lane's tests in COLLECTED, and the images that they ask for, in a plain lab."""
         pytest = shlex.join(_pytest(self.tests, self.markers, arguments))
-        script = f"python3 {pytest} --collect-only --verbosity=-1 >/share/{COLLECTED}"
-        return _in_lab(folder, script, [])
+        listing = "-p tools.labkit.image_marker --collect-only --verbosity=-1"
+        options = [option for option in self.options if option == "--sdk-tools"]
+        return _in_lab(folder, f"python3 {pytest} {listing} >/share/{COLLECTED}", options)
+
+    def may_ask_for_images(self, arguments: Sequence[str]) -> bool:
+        """Searches the tests' files for the marker, which is much faster than collecting them."""
+        named = [word.partition("::")[0] for word in arguments if word.startswith("tests/")]
+        paths = [CHECKOUT / name for name in named or [self.tests]]
+        files = (file for path in paths for file in (path, *path.rglob("test_*.py")))
+        return any(file.is_file() and "mark.image(" in file.read_text() for file in files)
+
+    def with_images(self, names: Sequence[str]) -> "LabLane":
+        return replace(self, options=(*self.options, *(f"--image={name}" for name in names)))
 
 
 Lane = UnitLane | MachineLane | LabLane
@@ -95,10 +102,7 @@ def _in_lab(folder: Path, script: str, options: Sequence[str]) -> Command:
 
 
 def _end_to_end(host: str, suite: str, vmm: str, markers: str) -> LabLane:
-    options: tuple[str, ...] = ("--host", host, "--suite", suite)
-    # Only slow tests use the image that has curl, git and npm.
-    if "not slow" not in markers:
-        options += (f"--recipe={CHECKOUT / 'tests/e2e/clients.conf'}",)
+    options = ("--host", host, "--suite", suite)
     return LabLane(f"{host}-{suite}-{vmm}", "tests/e2e", markers, options, vmm)
 
 
@@ -116,8 +120,7 @@ def _package(suite: str) -> LabLane:
 
 
 def _recipes(suite: str) -> LabLane:
-    recipes = (f"--recipe={CHECKOUT / path}" for path in TESTED_RECIPES)
-    return LabLane(f"recipes-{suite}", "tests/recipes", options=("--suite", suite, *recipes))
+    return LabLane(f"recipes-{suite}", "tests/recipes", options=("--suite", suite))
 
 
 PROMISES = LabLane("promises", "tests/promises", options=("--sdk-tools",))
