@@ -82,8 +82,8 @@ sbxctl run --image alpine -- cat /etc/os-release
 	changed, so repeat these options when you rebuild the image.
 
 *--suite* _SUITE_
-	The Debian release to build, such as trixie. The default is the host's own release, or trixie
-	on a host that does not run Debian; see *HOSTS*.
+	The Debian release to build, such as trixie. The default is the recipe's *Suite=*, or else
+	the host's own release, or trixie on a host that does not run Debian; see *HOSTS*.
 
 ## For import
 
@@ -131,7 +131,7 @@ _FOLDER_
 	The same as _PATH_ alone. _REFERENCE_ chooses one of several images in it.
 
 A container image must be for linux/amd64. It needs no shell, no passwd file and no particular C
-library.
+library. If a source has no program that a guest can run, the import succeeds with a warning.
 
 ## What is kept
 

@@ -32,7 +32,7 @@ const char image_usage[] =
     "  --memory SIZE         The default RAM of a sandbox that uses the image\n"
     "  --kernel PATH         Use this kernel: a .deb, a folder or a file; for build, also a package name\n"
     "\n"
-    "For build, whose recipes are base, python, node, go, rust and those in " SBX_CONF_DIR "/recipes:\n"
+    "For build, whose recipes are python, data, dev and the others that sbx.recipe(5) lists:\n"
     "  --base RECIPE         Start from this recipe (default: NAME)\n"
     "  --recipe FILE         Start from the recipe in this file\n"
     "  --packages LIST       Add Debian packages\n"

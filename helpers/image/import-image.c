@@ -11,6 +11,7 @@
 #include "environment.h"
 #include "external-tool.h"
 #include "file.h"
+#include "image-x86.h"
 #include "import-source.h"
 #include "import-steps.h"
 #include "import-unpack.h"
@@ -111,6 +112,13 @@ static void warn_about_losses(const CommandDefaults *defaults, const json_t *ada
             "/workspace");
     if (json_get_flag(adapted, "hides_files"))
         say("the guest mounts its own /workspace, which will hide the files that the image has there");
+    if (!json_get_flag(adapted, "runs_nothing"))
+        return;
+
+    say("the image has no program that a guest can run, so every command will fail; an import takes a whole "
+        "root file system for linux/" OCI_ARCHITECTURE);
+    if (json_get_flag(adapted, "has_dockerfile"))
+        say("an import does not run the Dockerfile; use 'sbxctl image build --file Dockerfile' for that");
 }
 
 /* Applies --env and --cwd, and makes the tree ready to boot. `ret_answer` receives adapt_tree()'s answer. */

@@ -21,8 +21,10 @@ static int check_slots(const json_t *offer, const json_t *needs, Error *lack) {
 }
 
 static int check_image(const json_t *offer, const json_t *needs, Error *lack) {
+    const char *name = json_get_text(needs, "image", "");
+
     if (!contains(json_object_get(offer, "images"), json_object_get(needs, "image")))
-        return error_set(lack, ENOENT, "has no image %s", json_get_text(needs, "image", ""));
+        return error_set(lack, ENOENT, "has no image %s (run 'sbxctl image build %s' there)", name, name);
     return 0;
 }
 

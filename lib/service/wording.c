@@ -55,7 +55,9 @@ static const Phrase phrases[] = {
     /* What only an admin of the host can do */
     {{"run 'sbxctl image build * or import it again", "an admin must build or import it again"},
      .only_to_api = true},
-    {{"run 'sbxctl image build *", "have an admin build it"}, .only_to_api = true},
+    {{"run 'sbxctl image build * as root, or add --file for a Dockerfile",
+      "build it from a Dockerfile, or have an admin build its recipe with 'sbxctl image build *"}},
+    {{"run 'sbxctl image build *", "have an admin build it with 'sbxctl image build *"}},
     {{"sbxctl snapshot extract still copies its files out", "an admin can still copy its files out"}},
     {{"sbxctl snapshot extract --paused copies its files out", "an admin can copy its files out"}},
     {{"use a matching sbxctl", "an admin must restart sbx-api and sbx-worker"}, .only_to_api = true},

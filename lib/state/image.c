@@ -58,7 +58,9 @@ int image_missing(const char *images, const char *name, Error *error) {
         size_t used = strlen(list);
         snprintf(list + used, sizeof list - used, "%s%s", used ? ", " : "", *each);
     }
-    return error_set(error, ENOENT, "there is no image '%s' in %s (it has %s); run 'sbxctl image build %s'",
+    return error_set(error, ENOENT,
+                     "there is no image '%s' in %s (it has %s); run 'sbxctl image build %s' as root, or add "
+                     "--file for a Dockerfile",
                      name, images, names ? list : "none", name);
 }
 

@@ -20,7 +20,7 @@ def compiling():
     for image, command in COMPILE.items():
         heading(f"{command}, in a new sandbox")
         if not Path("/var/lib/sbx/images", image).exists():
-            print(f"  left out; give --recipe guest-rootfs/recipes/{image}.conf")
+            print(f"  left out; give --image {image}")
             continue
         pairs = [tuple(compile_twice(image)) for _ in range(ROUNDS)]
         milliseconds("the first program", [first for first, _ in pairs])

@@ -15,7 +15,6 @@ def test_a_refused_setting_is_named_as_its_member(configure):
     for order, refusal, member in (
         ({"memory_mib": 2048}, (403, "over_limit"), "memory_mib"),
         ({"ttl_seconds": 36000}, (403, "over_limit"), "ttl_seconds"),
-        ({"image": "absent"}, (400, "bad_image"), "image"),
         ({"snapshot": snapshot, "vcpus": 2}, (400, "bad_request"), "vcpus"),
         ({"snapshot": snapshot, "cold": True}, (400, "bad_request"), "snapshot"),
     ):
@@ -24,6 +23,11 @@ def test_a_refused_setting_is_named_as_its_member(configure):
         assert (reply.refusal, error.get("param")) == (refusal, member), error
         assert error["message"].startswith(f"{member}: ") and not error["retryable"]
         assert not re.search("--|sbxctl|Cold=", error["message"]), error
+
+    reply = api.send("POST", "/v1/sandboxes", {"image": "absent"})
+    error = reply.json["error"]
+    assert (reply.refusal, error["param"]) == ((400, "bad_image"), "image")
+    assert error["message"].endswith("an admin build its recipe with 'sbxctl image build absent'")
 
     assert "set copy_secrets" in api.send("POST", f"{box.path}/fork", {}).json["error"]["message"]
     late = box.wait(box.start("sleep infinity", timeout_seconds=0.1))

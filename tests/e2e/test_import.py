@@ -105,6 +105,20 @@ def test_a_container_image_keeps_its_env_and_workdir(container, folder):
         assert probed("run", "--image", IMAGE, *options, "probe")["cwd"] == expected, options
 
 
+def test_an_import_that_can_run_nothing_says_so(musl, folder):
+    program, _ = musl
+    context = [entry("Dockerfile", b"FROM base\n"), entry("start", b"#!/bin/sh\n")]
+    for entries, warns, points_to_build in (
+        (musl, False, False),
+        ([program], True, False),  # It lacks its dynamic loader.
+        (context, True, True),
+    ):
+        result = attempt(written(folder / "source", tar(*entries)))
+        assert result.returncode == 0, result.stderr
+        assert ("no program that a guest can run" in result.stderr) == warns
+        assert ("image build --file" in result.stderr) == points_to_build
+
+
 @pytest.mark.smoke
 def test_a_tar_with_musl_and_no_shell_or_passwd_boots(musl, folder):
     odd = (entry("nåme", uid=7, mode=0o4711), hard_link("same", "nåme"), symlink("tmp", "gone"))

@@ -274,6 +274,7 @@ for name in {names}:
 
 
 @pytest.mark.slow
+@pytest.mark.image("clients")
 def test_curl_git_and_npm_work_unmodified(world, create, folder):
     (folder / "package.json").write_text('{"name": "greeting", "version": "1.0.0"}')
     output(

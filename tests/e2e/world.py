@@ -27,6 +27,7 @@ NAMES = {
         "evil.test",
         "deep.wild.test",
         "wild.test",
+        "deb.debian.org",
         "pypi.org",
         "files.pythonhosted.org",
         "registry.npmjs.org",

@@ -193,6 +193,9 @@ static void fuzz_recipes(Input input) {
     if (!accepted(recipe_load((char *[]){folder.text, NULL}, "top", NULL, &recipe, &error), &error))
         return;
     REQUIRE(strv_count(recipe.commands) == strv_count(recipe.command_places));
+    /* A copy that came after more commands than there are would never be made. */
+    for (size_t i = 0; i < recipe.copies.count; i++)
+        REQUIRE(recipe.copies.items[i].commands_before <= strv_count(recipe.commands));
     /* To apt, that would be an option, a path or a pattern. */
     STRV_EACH (package, recipe.packages)
         REQUIRE(**package != '-' && !strpbrk(*package, "/~?*, "));

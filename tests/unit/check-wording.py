@@ -20,7 +20,8 @@ NEVER_PASSED_ON = (
     "sbxctl broker rotate-key",  # The broker writes these to the journal.
 )
 COMMAND_LINE = re.compile(r"--[\w=-]*$|--[\w-]+ (?!.*: )")
-NAMES_SBXCTL = re.compile(r"sbxctl|(?<![\w-])--[a-z]")
+# A caller is told the command that builds a missing image, in order to pass it on to an admin.
+NAMES_SBXCTL = re.compile(r"(?<!with ')sbxctl|(?<![\w-])--[a-z]")
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 JOURNAL_RECORD = re.compile(r"\bjournal_log\(.*?\);$", re.S | re.M)
 # Comments and characters are matched so that a quote in them starts no string.
@@ -34,6 +35,9 @@ EXAMPLES = {
     ),
     "a sandbox with --allow a.test:80 (Allow=) reaches it.": (
         "a sandbox with a.test:80 in allow reaches it."
+    ),
+    "no image; run 'sbxctl image build dev'": (
+        "no image; have an admin build it with 'sbxctl image build dev'"
     ),
     # A caller's own words stay as they are.
     "cannot run --memory or sbxctl: not found": "cannot run --memory or sbxctl: not found",
