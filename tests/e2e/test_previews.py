@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from caller import Api
+from caller import Api, Sandbox
 from host import (
     SHARED,
     TIMEOUT,
@@ -354,6 +354,23 @@ def test_a_token_outlives_a_pause_and_ends_with_its_sandbox():
     box.api("DELETE", box.path)
     assert visitor.outcome() == (502, "sandbox_ended")
     assert box.api.refusal("POST", f"{box.path}/previews", {"port": 1}) == (409, "sandbox_ended")
+
+
+@pytest.mark.slow
+def test_a_token_outlives_a_rollback_and_does_not_open_a_fork():
+    box = Api.with_key().sandbox(image="python")
+    box.output(START_SERVER)
+    visitor = preview(box)
+    snapshot = box.api("POST", "/v1/snapshots", {"sandbox": box.id})["id"]
+    assert visitor.outcome("/echo?later") == ADMITTED
+    box.api("POST", f"{box.path}/rollback", {"snapshot": snapshot})
+    seen = visitor("/seen")
+    assert seen.status == 200 and b"?later" not in seen.body
+
+    (clone,) = box.api("POST", f"{box.path}/fork")["data"]
+    of_clone = preview(Sandbox(box.api, clone))
+    assert of_clone.outcome() == ADMITTED
+    assert of_clone.but(token=visitor.token).outcome() == UNAUTHORIZED
 
 
 def test_only_an_admitted_request_wakes_a_sleeper():
