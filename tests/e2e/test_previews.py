@@ -358,6 +358,7 @@ def test_a_token_outlives_a_pause_and_ends_with_its_sandbox():
 
 @pytest.mark.slow
 def test_a_token_outlives_a_rollback_and_does_not_open_a_fork():
+    """The server outlives its command, and must run on after each reseed of its process."""
     box = Api.with_key().sandbox(image="python")
     box.output(START_SERVER)
     visitor = preview(box)
