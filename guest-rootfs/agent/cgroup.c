@@ -263,9 +263,13 @@ void cgroup_release(Cgroup *cgroup) {
     }
     fd_close(&cgroup->fd);
 
-    /* Two retries for each cgroup that may be added keep the list short, without ever walking all of it. */
-    retry_lingering();
-    retry_lingering();
+    /* Two retries for each cgroup that may be added keep the list short, without ever walking all of it.
+     * Other kinds are released during a reseed, when a cgroup is empty only until its process is moved back.
+     */
+    if (cgroup->kind == CGROUP_WORKLOAD) {
+        retry_lingering();
+        retry_lingering();
+    }
 
     int r = rmdir(cgroup_path(cgroup->kind, cgroup->id));
     if (r < 0 && cgroup->kind == CGROUP_WORKLOAD && lingering.count < LINGERING_MAX)
