@@ -19,35 +19,35 @@ typedef int VerbFunction(const Options *options, Connection *connection, Error *
 /* Each option is in one or more groups, and each verb takes the options of some groups. */
 typedef enum OptionGroup {
     OPTIONS_OF_EVERY_VERB = 0,
-    OPTIONS_SANDBOX = 1 << 0, /* A new sandbox's machine, deadlines and workspace. */
-    OPTIONS_PROCESS = 1 << 1, /* --timeout, --cwd and the environment. */
-    OPTIONS_USER = 1 << 2,
-    OPTIONS_RESULTS = 1 << 3,
-    OPTIONS_RESULTS_CHOICE = 1 << 28, /* Which results are fetched. */
-    OPTIONS_TTY = 1 << 4,             /* The terminal, and standard input. */
-    OPTIONS_DETACH = 1 << 5,
-    OPTIONS_EXEC = 1 << 24, /* --shell and --wait-for-output. */
-    OPTIONS_SIGNAL = 1 << 25,
-    OPTIONS_IMAGE = 1 << 6,
-    OPTIONS_UPDATE = 1 << 22,
-    OPTIONS_LABEL = 1 << 23,
-    OPTIONS_FIGURES = 1 << 7,
-    OPTIONS_CLONE_COUNT = 1 << 8,
-    OPTIONS_IDENTICAL = 1 << 9,
-    OPTIONS_COPY_SECRETS = 1 << 10,
-    OPTIONS_ONCE = 1 << 11,
-    OPTIONS_DISKS_ONLY = 1 << 29,
-    OPTIONS_KEY_FILE = 1 << 12,
-    OPTIONS_EXTRACT = 1 << 13,
-    OPTIONS_REVOKE = 1 << 14,
-    OPTIONS_REUSE = 1 << 26,
-    OPTIONS_STOP = 1 << 27,
-    OPTIONS_PRUNE = 1 << 20,
-    OPTIONS_TASK = 1 << 15,   /* A task's machine, workspace and scheduling. */
-    OPTIONS_RIGHTS = 1 << 16, /* What a key for the API may do. */
-    OPTIONS_STATE = 1 << 17,
-    OPTIONS_NO_WAIT = 1 << 18,
-    OPTIONS_PREVIEW = 1 << 19,
+    OPTIONS_SANDBOX = 1ULL << 0, /* A new sandbox's machine, deadlines and workspace. */
+    OPTIONS_PROCESS = 1ULL << 1, /* --timeout, --cwd and the environment. */
+    OPTIONS_USER = 1ULL << 2,
+    OPTIONS_RESULTS = 1ULL << 3,
+    OPTIONS_RESULTS_CHOICE = 1ULL << 4, /* Which results are fetched. */
+    OPTIONS_TTY = 1ULL << 5,            /* The terminal, and standard input. */
+    OPTIONS_DETACH = 1ULL << 6,
+    OPTIONS_EXEC = 1ULL << 7, /* --shell and --wait-for-output. */
+    OPTIONS_SIGNAL = 1ULL << 8,
+    OPTIONS_IMAGE = 1ULL << 9,
+    OPTIONS_UPDATE = 1ULL << 10,
+    OPTIONS_LABEL = 1ULL << 11,
+    OPTIONS_FIGURES = 1ULL << 12,
+    OPTIONS_CLONE_COUNT = 1ULL << 13,
+    OPTIONS_IDENTICAL = 1ULL << 14,
+    OPTIONS_COPY_SECRETS = 1ULL << 15,
+    OPTIONS_ONCE = 1ULL << 16,
+    OPTIONS_DISKS_ONLY = 1ULL << 17,
+    OPTIONS_KEY_FILE = 1ULL << 18,
+    OPTIONS_EXTRACT = 1ULL << 19,
+    OPTIONS_REVOKE = 1ULL << 20,
+    OPTIONS_REUSE = 1ULL << 21,
+    OPTIONS_STOP = 1ULL << 22,
+    OPTIONS_PRUNE = 1ULL << 23,
+    OPTIONS_TASK = 1ULL << 24,   /* A task's machine, workspace and scheduling. */
+    OPTIONS_RIGHTS = 1ULL << 25, /* What a key for the API may do. */
+    OPTIONS_STATE = 1ULL << 26,
+    OPTIONS_NO_WAIT = 1ULL << 27,
+    OPTIONS_PREVIEW = 1ULL << 28,
 } OptionGroup;
 
 /* What the shell completion offers for an operand. */
