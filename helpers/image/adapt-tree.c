@@ -4,8 +4,8 @@
 #include <ftw.h>
 
 #include "accounts.h"
+#include "essentials.h"
 #include "file.h"
-#include "rootfs.h"
 #include "runnable-programs.h"
 #include "tree-usage.h"
 
@@ -108,7 +108,7 @@ int adapt_tree(const char *working_directory, json_t *answer, Error *error) {
     int r = clean_tree(error);
     if (r < 0)
         return r;
-    r = rootfs_add_essentials(error);
+    r = essentials_add(error);
     if (r < 0)
         return r;
     if (working_directory) {

@@ -7,9 +7,6 @@
  * them. */
 int rootfs_install(const Recipe *recipe, const char *suite, Error *error);
 
-/* Applies the rest of the recipe: Exclude=, Pip= and Run=. Also adds the essentials, and removes the apt
- * settings and other files that came from the host. */
+/* Applies the rest of the recipe: Exclude=, Pip=, Copy= and Run=. Also adds the essentials, and removes the
+ * apt settings and other files that came from the host. */
 int rootfs_finish(const Recipe *recipe, Error *error);
-
-/* Adds the folders and the accounts that every image has. The tree must be this process's root. */
-int rootfs_add_essentials(Error *error);
