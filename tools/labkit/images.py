@@ -55,6 +55,10 @@ def _contents(recipe: Path, depth: int = 0) -> Iterator[str]:
                 yield from _contents(base, depth + 1) if base else ()
 
 
+def key_of(recipe: Path) -> str:
+    return cache.key_of(_contents(recipe))
+
+
 def _build(scratch: Scratch, builder: Root, folder: Path, name: str, recipe: Path | None) -> None:
     """Builds in folder/images. The Debian release is the builder's, unless the recipe names one."""
     folders = {"/images": folder / "images"}
@@ -78,7 +82,7 @@ def build_usual(scratch: Scratch, builder: Root, folder: Path) -> None:
 def _entry(scratch: Scratch, builder: Root, recipe: Path) -> Path:
     """Returns an image's cache entry. Its key has a part for the recipe and one for the tool."""
     kind = f"image-{recipe.stem}-{builder.suite}"
-    recipe_key = cache.key_of(_contents(recipe))
+    recipe_key = key_of(recipe)
     keeps_images = os.environ.get("SBX_LAB_KEEP_IMAGES") == "1"
     if keeps_images and (entry := cache.latest(scratch, kind, recipe_key)):
         return entry
