@@ -12,6 +12,7 @@ image_parts = static_library(
         'debian-release.c',
         'decompress.c',
         'dockerfile-hint.c',
+        'essentials.c',
         'external-tool.c',
         'guest-kernel.c',
         'guest-path.c',

@@ -1,9 +1,13 @@
-/* Fuzzes what an import parses: the name of its source, an OCI layout, and the image's accounts. */
+/* Fuzzes what an import parses: the name of its source, an OCI layout, and the image's accounts and programs.
+ */
+#include <elf.h>
+
 #include "accounts.h"
 #include "command-defaults.h"
 #include "fuzz.h"
 #include "import-source.h"
 #include "oci.h"
+#include "runnable-programs.h"
 
 #define ZEROES "000000000000000000000000000000000000000000000000000000000000000"
 
@@ -70,6 +74,14 @@ static void run_accounts(Input input) {
     REQUIRE(accounts_complete(fuzz_path(".").text, "/bin/sh", &error) == 0);
 }
 
+static void run_program(Input input) {
+    put_file("program", input);
+    if (program_can_run(fuzz_path("program").text))
+        REQUIRE(input.left >= sizeof(Elf64_Ehdr));
+}
+
 void fuzz_one(Input input) {
-    fuzz_choose((Parser[]){{'o', run_source}, {'l', run_layout}, {'a', run_accounts}, {0}}, input);
+    fuzz_choose(
+        (Parser[]){{'o', run_source}, {'l', run_layout}, {'a', run_accounts}, {'p', run_program}, {0}},
+        input);
 }
