@@ -1,4 +1,4 @@
-/* Makes the Python processes of a frozen workload replace their random state. */
+/* Makes the processes of a frozen workload replace their random state. */
 #pragma once
 
 #include "fields.h"

@@ -5,10 +5,12 @@ should be true in every clone.
 """
 
 import glob
+import importlib.util
 import json
 import multiprocessing
 import os
 import random
+import re
 import socket
 import ssl
 import struct
@@ -21,7 +23,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy.random
+import sbx_probe_runtimes
 
 # These come from <linux/tcp.h> and <elf.h>.
 TCP_REPAIR = 19
@@ -38,7 +40,9 @@ EXT4_UUID_OFFSET = 1024 + 0x68
 GENERATION = Path("/run/sbx/generation")
 HOOK = Path("/run/sbx/clone.d/audit")
 HOOK_OUTPUT = Path("/run/audit-hook")
-OTHER_PYTHON = "import random\nprint(flush=True)\nwhile input(): print(random.random(), flush=True)"
+# This matches a UUID, a long number in hex, or a name that tempfile has made.
+DRAWN_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{16}|/tmp[a-z0-9_]{8}\b")
+IPYTHON_SEARCH_DEPTH = 3
 
 
 def connection_to_elsewhere() -> socket.socket:
@@ -131,6 +135,38 @@ def has_vmgenid() -> bool:
     return bool(glob.glob("/sys/bus/*/drivers/vmgenid/*:*"))
 
 
+def import_if_installed(name: str) -> Any:
+    if not importlib.util.find_spec(name.partition(".")[0]):
+        return None
+    return importlib.import_module(name)
+
+
+def ipython_shell() -> Any:
+    """Returns the shell that runs this code, or None in plain Python."""
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if ipython else None
+
+
+def find_drawn_names(value: object, depth: int = IPYTHON_SEARCH_DEPTH) -> set[str]:
+    """Returns the ids, keys and temporary paths that an object of IPython's holds.
+
+    Each clone would get the same ones from its template, since no reseed can replace them.
+    """
+    if isinstance(value, (bytes, uuid.UUID, Path)):
+        value = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+    if isinstance(value, str):
+        # The names of cells hold a hash of their code, which is not drawn.
+        is_drawn = DRAWN_NAME.search(value) and not value.startswith("<")
+        return {value} if is_drawn else set()
+
+    is_ipythons = any(cls.__module__.startswith("IPython") for cls in type(value).__mro__)
+    if depth == 0 or not is_ipythons:
+        return set()
+    members = dict(getattr(value, "__dict__", {}))
+    members.update(members.get("_trait_values", {}))
+    return {name for each in members.values() for name in find_drawn_names(each, depth - 1)}
+
+
 def make_rows(items: dict[str, object], promised: bool, control: bool) -> list[dict[str, object]]:
     """Turns items into rows of the report.
 
@@ -153,8 +189,12 @@ class Probe:
 
     def __init__(self) -> None:
         self.forked = False
+        self.names_in_ipython = find_drawn_names(ipython_shell())
         self.random = random.Random()
-        self.generator = numpy.random.default_rng()
+        self.numpy_random = import_if_installed("numpy.random")
+        self.generator = self.numpy_random.default_rng() if self.numpy_random else None
+        self.torch: Any = None
+        self.witnesses: list[sbx_probe_runtimes.Witness] = []
         self.server = anonymous_context(ssl.PROTOCOL_TLS_SERVER)
 
     def before_fork(self) -> None:
@@ -165,20 +205,21 @@ class Probe:
         HOOK.write_text(f"#!/bin/sh\nod -An -N8 -tx8 /dev/urandom >{HOOK_OUTPUT}\n")
         HOOK.chmod(0o755)
         HOOK_OUTPUT.touch()
-        pipe = subprocess.PIPE
-        self.other = subprocess.Popen([sys.executable, "-c", OTHER_PYTHON], stdin=pipe, stdout=pipe)
-        self.ask_other(b"")
+        self.witnesses = sbx_probe_runtimes.start_witnesses()
+        self.torch = import_if_installed("torch")
+        if self.torch:
+            self.torch.rand(1)
         Path("/proc/sys/kernel/random/boot_id").read_text()
         tempfile.mktemp()
         uuid.uuid1()
         ssl.RAND_bytes(1)
 
-    def ask_other(self, line: bytes) -> str:
-        """Sends a line to the second Python process, and returns the next line that it prints."""
-        assert self.other.stdin and self.other.stdout
-        self.other.stdin.write(line)
-        self.other.stdin.flush()
-        return self.other.stdout.readline().decode()
+    def from_witnesses(self, is_reseeded: bool) -> dict[str, object]:
+        items: dict[str, object] = {}
+        for witness in self.witnesses:
+            if witness.runtime.is_reseeded == is_reseeded:
+                items.update(witness.draw())
+        return items
 
     def from_kernel(self) -> dict[str, object]:
         return {
@@ -191,15 +232,17 @@ class Probe:
         }
 
     def drawn_on_first_use(self) -> dict[str, object]:
-        return {
+        items: dict[str, object] = {
             "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text(),
             "a live random.Random": self.random.random(),
-            "a live numpy Generator": self.generator.random(),
             "tempfile's names": tempfile.mktemp(),
             "OpenSSL's generator": ssl.RAND_bytes(16).hex(),
             "TLS session ticket key": ticket_key_name(self.server),
             "multiprocessing's authkey": multiprocessing.current_process().authkey.hex(),
         }
+        if self.generator:
+            items["a live numpy Generator"] = self.generator.random()
+        return items
 
     def inherited(self) -> dict[str, object]:
         earlier_generation = self.generation if self.forked else "0\n"
@@ -208,24 +251,42 @@ class Probe:
             "machine-id": Path("/etc/machine-id").read_text(),
             "scratch file system's UUID": scratch_uuid(),
             "random.random": random.random(),
-            "numpy.random.random": numpy.random.random(),
             "generation has advanced": GENERATION.read_text() != earlier_generation,
         }
+        if self.numpy_random:
+            items["numpy.random.random"] = self.numpy_random.random()
+        if self.torch:
+            items["PyTorch's default generator"] = self.torch.rand(4).tolist()
         if self.forked:
             items["uuid.uuid1's node"] = uuid.uuid1().node
-            items["another Python's random.random"] = self.ask_other(b"next\n")
             items["what a hook drew"] = HOOK_OUTPUT.read_text()
             items["an open connection has failed"] = has_failed(self.connection)
+        return {**items, **self.from_witnesses(is_reseeded=True)}
+
+    def from_ipython(self) -> dict[str, object]:
+        """A fork rightly has its parent's history, so only a template's is looked at."""
+        shell = ipython_shell()
+        if not shell:
+            return {}
+        items: dict[str, object] = {
+            "IPython's display ids": sys.modules["IPython.display"].DisplayHandle().display_id,
+            "IPython's temporary files": shell.mktempfile(),
+        }
+        if not self.forked:
+            cells = [cell for cell in shell.history_manager.input_hist_raw if cell]
+            items["IPython has only this cell in its history"] = len(cells) <= 1
+            items["IPython has no id from the template"] = not self.names_in_ipython
         return items
 
     def unchangeable(self) -> dict[str, object]:
         return {
+            **self.from_witnesses(is_reseeded=False),
             "a live Python's hash seed": hash("sbx"),
             "a live process's address layout": address_layout(Path("/proc/self/auxv").read_bytes()),
         }
 
     def report(self) -> None:
-        """Prints the items as JSON."""
+        """Prints the items as JSON, and the pids that the fork must name as not reseeded."""
         kernel_items = self.from_kernel()
         # The kernel's values may differ even without the rewrite. VMGenID reseeds the kernel. So
         # does its timer, if the guest was saved just before that fired. The audit can avoid the
@@ -235,6 +296,8 @@ class Probe:
             *make_rows(kernel_items, promised=True, control=kernel_repeats),
             *make_rows(self.drawn_on_first_use(), promised=True, control=self.forked),
             *make_rows(self.inherited(), promised=True, control=True),
+            *make_rows(self.from_ipython(), promised=True, control=False),
             *make_rows(self.unchangeable(), promised=False, control=False),
         ]
-        print(json.dumps(rows))
+        stale = [each.process.pid for each in self.witnesses if not each.runtime.is_reseeded]
+        print(json.dumps({"rows": rows, "not_reseeded": stale}))

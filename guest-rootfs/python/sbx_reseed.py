@@ -53,6 +53,13 @@ def _reset_uuid() -> None:
         vars(uuid).update(_node=None, _generate_time_safe=None, _GETTERS=[])
 
 
+def _reseed_torch() -> None:
+    """A search would not find PyTorch's generators, which the garbage collector does not track."""
+    generator = getattr(sys.modules.get("torch"), "default_generator", None)
+    if generator is not None:
+        generator.seed()
+
+
 def _renew_random(generator: Any) -> None:
     random = sys.modules["random"]
     if not isinstance(generator, random.SystemRandom):
@@ -154,6 +161,7 @@ def reseed(objects: Iterable[object] | None = None) -> None:
     """
     _reseed_openssl()
     _reset_uuid()
+    _reseed_torch()
     if objects is None:
         objects = _find_all_stateful_objects()
 
