@@ -43,6 +43,7 @@ guest_agent = executable(
         'agent/process-channel.c',
         'agent/python-install.c',
         'agent/query-usage.c',
+        'agent/reseed-bash.c',
         'agent/reseed.c',
         'agent/save-preparation.c',
         'agent/shell-keeper.c',
@@ -79,13 +80,28 @@ guest_init = executable(
     override_options: guest_options,
 )
 
+# Node.js loads this in images with any libc, so it must name no library and no version of a symbol.
+node_addon = shared_module(
+    'reseed',
+    'node/reseed-addon.c',
+    name_prefix: '',
+    name_suffix: 'node',
+    include_directories: include_directories('agent'),
+    c_args: ['-fno-stack-protector', '-U_FORTIFY_SOURCE'],
+    link_args: ['-nostdlib', '-s', '-Wl,-z,nodelete'],
+    override_options: guest_options,
+)
+
 custom_target(
     input: [
         guest_init,
         guest_agent,
+        node_addon,
+        'node/reseed.cjs',
         'python/hook.py',
         'python/sbx_interpreter.py',
         'python/sbx_probe.py',
+        'python/sbx_probe_runtimes.py',
         'python/sbx_report.py',
         'python/sbx_reseed.py',
     ],

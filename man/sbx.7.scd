@@ -361,7 +361,8 @@ environment is built from these, in order. A later value replaces an earlier one
 
 . *HOME*, *USER*, *LOGNAME* and *SHELL* from the guest's /etc/passwd; *LANG*=C.UTF-8; *PATH* with
   ~/.local/bin before the system's folders; and with a terminal *TERM*=xterm. A uid with no account
-  gets the home /tmp and the shell /bin/sh.
+  gets the home /tmp and the shell /bin/sh. A sandbox with Node.js also has *NODE_OPTIONS*; see
+  *sbx.clone*(7).
 . The image's variables, *sbx.recipe*(5).
 . *Environment=*, then *EnvironmentFile=*, then *Secret=*, *sbx.job*(5).
 . The options of *sbxctl run* or *sbxctl create*.

@@ -175,7 +175,7 @@ sbx takes these steps in order, while the workload is frozen. Every new value is
   in the clone and keeps working, unless it is to proxy.internal.
 . A guest with a network gets its address. A template has none.
 . The number in /run/sbx/generation is increased.
-. Python processes are reseeded, and so is $RANDOM in kept shells, *sbx.shell*(7).
+. The processes of Python, Node.js and bash are reseeded.
 . Hooks are run.
 
 To make clones draw the same random numbers, use *--identical* or *Rewrite=names*. That leaves out
@@ -189,6 +189,7 @@ sbx reseeds these in each Python process, if the process has imported the module
 
 - *random*, and every live Random object, which includes that of *tempfile*;
 - numpy's global generator, and every live Generator and RandomState;
+- PyTorch's default generator, but no other torch.Generator;
 - each loaded copy of OpenSSL, and the session ticket keys of every live SSLContext;
 - the node of *uuid.uuid1*;
 - the authkey of *multiprocessing*. Processes that shared a key get the same new key.
@@ -196,6 +197,7 @@ sbx reseeds these in each Python process, if the process has imported the module
 sbx cannot tell whether a generator was seeded on purpose, so it reseeds those too.
 
 A template's interpreter has not run any of your code yet, and reseeds itself at its first call.
+Its IPython has no history, and holds no id, key or temporary folder.
 
 Other Python processes are reseeded by a handler for SIGURG. The guest installs it in
 /etc/python3.\*/sitecustomize.py, so virtual environments have it too. sbx sends the signal to one
@@ -210,12 +212,50 @@ The handler does not reseed a Python process that:
 - is stopped, or stays in C code for longer than *AgentTimeout=*. Such a process still reseeds
   before its main thread runs more Python.
 
-*sbxctl fork* and *sbxctl status* report the workload's processes that were not reseeded, whether
-they are Python or not. They give the number of them, and name up to 64.
+# NODE.JS
+
+sbx reseeds these in each process of Node.js, even in one that is busy, and in its worker threads:
+
+- *Math.random*;
+- OpenSSL, which is behind *randomBytes*, *getRandomValues*, new keys and TLS handshakes;
+- *randomUUID* and *randomInt*, whose caches are used up first.
+
+For this, a sandbox that has /usr/bin/node or /usr/local/bin/node gives its commands the variable
+*NODE_OPTIONS=--require=/run/sbx/node/reseed.cjs*. That file loads the module crypto and a small
+add-on at each start. *Math.random* draws from V8's generator until the first clone, and then from
+one of sbx's.
+
+A *NODE_OPTIONS* of your own replaces sbx's, so repeat the option in it:
+
+```
+sbxctl create -e 'NODE_OPTIONS=--require=/run/sbx/node/reseed.cjs --max-old-space-size=512'
+```
+
+A process is not reseeded if it was started without that option, handles SIGURG itself, is stopped,
+or cannot load an add-on, as under Node's permission model. That model may also refuse to read the
+file, and Node.js then does not start. Give it *--allow-fs-read=/run/sbx/node/*, or an empty
+*NODE_OPTIONS*.
+
+These stay the same even in a process that is reseeded:
+
+- the *Math.random* of a context of the module vm;
+- *Math.random* and the caches in a worker that was given an *env* without that option;
+- the session ticket keys of a TLS server that was listening;
+- what a worker thread draws from OpenSSL in the moment before the main thread has reseeded it.
+
+# BASH
+
+Each process of the image's /bin/bash gets a new seed for $RANDOM, which sbx writes into its memory.
+That covers scripts, background jobs, and kept shells with or without a running call; see
+*sbx.shell*(7). It takes no signal or trap, so the script notices nothing else.
 
 # RESEEDING OTHER PROGRAMS
 
-Other programs can learn that they have been cloned in two ways.
+sbx cannot reach the generators of Go, the JVM, R, Perl or C. *sbxctl fork* and *sbxctl status* report
+each process of the workload that was not reseeded. They give the number of them, and name up to 64.
+
+Such a program can learn that it has been cloned in two ways. It is reported all the same, because sbx
+cannot know what it has done about that.
 
 *Hooks*
 	Executable files in the guest's /etc/sbx/clone.d and /run/sbx/clone.d are run in each clone
@@ -233,6 +273,31 @@ Other programs can learn that they have been cloned in two ways.
 	number, but different machine ids. A program can read the file before it uses random state,
 	or watch it with *inotify*(7), and reseed from *getrandom*(2) when it has changed.
 
+This hook signals a server that has written its pid to a file:
+
+```
+cat >/run/sbx/clone.d/server <<'END'
+#!/bin/sh
+kill -USR2 $(cat /tmp/server.pid)
+END
+chmod +x /run/sbx/clone.d/server
+```
+
+The signal arrives when the clone starts to run, and the server then replaces its generator. In Go:
+
+```
+cloned := make(chan os.Signal, 1)
+signal.Notify(cloned, syscall.SIGUSR2)
+for range cloned {
+	seed, _ := cryptorand.Int(cryptorand.Reader, big.NewInt(math.MaxInt64))
+	rand.Seed(seed.Int64())
+}
+```
+
+The JVM keeps SIGUSR2 for itself, and has no way to seed *Math.random* again. So a Java program should
+read /run/sbx/generation, and make its generators anew when the number has changed. Other threads
+may draw before a signal is handled, so that is also the surer way for any value that must be unique.
+
 # WHAT CANNOT BE CHANGED
 
 A process that was alive at the save keeps the following in every clone. In a template, the only
@@ -241,8 +306,8 @@ such process is the interpreter.
 - its address layout, stack canary and pointer guards, and those of children that it forks without
   an exec;
 - Python's hash seed;
-- the generators of other runtimes and libraries, such as C's rand, $RANDOM in any shell but a
-  kept one, and those of Node, Go, the JVM and PyTorch, unless the program reseeds them as described above;
+- the generators of other runtimes and libraries, such as C's rand and those of Go and the JVM,
+  unless the program reseeds them as described above;
 - random values, keys and ids that it has already drawn or read, in memory or in files.
 
 A command that *sbxctl exec* starts is a new program, and shares none of these.

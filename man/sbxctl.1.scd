@@ -248,7 +248,8 @@ option. sbxctl's own messages go to standard error.
 *audit-clones*
 	Checks that clones share no identity. It restores and forks sandboxes, probes each from the
 	inside, and prints how many distinct values it found for each item. As a control, it does
-	the same with the rewrite of identities turned off.
+	the same with the rewrite of identities turned off. The image needs Python. If it has numpy,
+	IPython, PyTorch, Node.js, Perl, Go or a JDK, the audit probes those too.
 
 	It exits with 1 if an item that *sbx.clone*(7) promises is repeated among the rewritten
 	clones, or is not repeated in the control. For values that come from the kernel, the control

@@ -1,5 +1,6 @@
 /* Installs the agent's Python files. hook.py is appended to each sitecustomize.py, so that Python processes
- * can be reseeded in a clone. The other files are modules, and go to PYTHON_DIR. */
+ * can be reseeded in a clone. The other files are modules, and go to PYTHON_DIR. The files for Node.js come
+ * in the same folder of the initramfs, and go to NODE_DIR. */
 #include "python-install.h"
 
 #include <glob.h>
@@ -7,6 +8,7 @@
 #include "agent-paths.h"
 #include "boot.h"
 #include "file.h"
+#include "text.h"
 
 #define PYTHON_FILE_MAX MIB
 
@@ -34,7 +36,7 @@ static int install_hook(const char *text, size_t size) {
     return 0;
 }
 
-static int install_file(int source, const char *name, int target) {
+static int install_file(int source, const char *name) {
     auto_free char *text = NULL;
     size_t size;
 
@@ -43,19 +45,22 @@ static int install_file(int source, const char *name, int target) {
         return r;
     if (str_equal(name, "hook.py"))
         return boot_has_used_disks() ? 0 : install_hook(text, size);
+
+    auto_close int target = dir_open(AT_FDCWD, text_suffix(name, ".py") ? PYTHON_DIR : NODE_DIR);
+    if (target < 0)
+        return target;
     return file_replace(target, name, 0644, text, size);
 }
 
 int python_install(int source) {
     if (mkdir(PYTHON_DIR, 0755) < 0)
         return -errno;
-    auto_close int target = dir_open(AT_FDCWD, PYTHON_DIR);
-    if (target < 0)
-        return target;
+    if (mkdir(NODE_DIR, 0755) < 0)
+        return -errno;
 
     auto_closedir DIR *files = dir_stream(source, ".");
     DIR_EACH (entry, files) {
-        int r = install_file(source, entry->d_name, target);
+        int r = install_file(source, entry->d_name);
         if (r < 0)
             return r;
     }

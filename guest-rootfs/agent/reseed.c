@@ -1,8 +1,9 @@
-/* Makes the Python processes of a frozen workload replace their random state.
+/* Makes the processes of a frozen workload replace their random state, and lists those that cannot.
  *
- * The agent sends each process SIGURG, and moves it to a cgroup that is not frozen. Its signal handler
- * (python/hook.py) reseeds it, and reports on a socket. The agent then freezes the process and moves it back.
- * SIGURG is ignored by default, so it does no harm to a process that has no handler. */
+ * The agent sends each process of Python or Node.js SIGURG, and moves it to a cgroup that is not frozen. Its
+ * signal handler (python/hook.py, node/reseed-addon.c) reseeds it, and reports on a socket. The agent then
+ * freezes the process and moves it back. SIGURG is ignored by default, so it does no harm to a process that
+ * has no handler. bash stays frozen, and is left to reseed-bash.c. */
 #include "reseed.h"
 
 #include <limits.h>
@@ -14,10 +15,10 @@
 #include "file.h"
 #include "format.h"
 #include "kept-shell.h"
+#include "reseed-bash.h"
 #include "text.h"
 #include "wait-for.h"
 
-#define RESEED_SOCKET SHARED_DIR "/reseed.sock"
 #define PROCESSES_MAX 1024
 #define STALE_NAMED_MAX 64
 #define PROC_FILE_MAX (16 * KIB)
@@ -40,6 +41,7 @@ typedef struct Round {
     size_t process_count;
     size_t thawed_count;
     uint64_t stale_count;
+    BashSeedPlace bash;
     Fields *reply; /* If this is NULL, stale processes are not reported. */
 } Round;
 
@@ -94,6 +96,26 @@ static bool runs_python(pid_t pid) {
     return text_after(basename(program), "python") != NULL;
 }
 
+/* A Node.js that has not loaded the add-on may catch SIGURG for its program. */
+static bool has_reseeder_thread(pid_t pid) {
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    auto_closedir DIR *threads = dir_stream(AT_FDCWD, path);
+    DIR_EACH (thread, threads) {
+        snprintf(path, sizeof path, "task/%s/comm", thread->d_name);
+        auto_free char *name = read_proc_file(pid, path);
+        if (name && str_equal(name, RESEEDER_THREAD_NAME "\n"))
+            return true;
+    }
+    return false;
+}
+
+/* The keepers of shells and of contexts run the agent's program, which holds no random state. */
+static bool runs_agents_program(pid_t pid) {
+    return process_runs_program(pid, "/proc/self/exe");
+}
+
 static bool can_be_reseeded(pid_t pid, const char *status) {
     if (!catches_signal(status, SIGURG))
         return false;
@@ -101,10 +123,12 @@ static bool can_be_reseeded(pid_t pid, const char *status) {
     if (strstr(status, "\nState:\tT"))
         return false;
     /* Other programs use SIGURG for their own purposes. */
-    return runs_python(pid);
+    return runs_python(pid) || has_reseeder_thread(pid);
 }
 
-/* If the process is a live part of the workload, this adds it to the round or reports it as stale. */
+/* If the process is a live part of the workload, this reseeds it, adds it to the round or reports it as
+ * stale.
+ */
 static void add_process(Round *round, pid_t pid) {
     auto_free char *membership = read_proc_file(pid, "cgroup");
     if (!membership)
@@ -115,6 +139,8 @@ static void add_process(Round *round, pid_t pid) {
 
     auto_free char *status = read_proc_file(pid, "status");
     if (!status || strstr(status, "\nState:\tZ"))
+        return;
+    if (runs_agents_program(pid) || bash_reseed(&round->bash, pid))
         return;
     if (round->process_count == PROCESSES_MAX || !can_be_reseeded(pid, status)) {
         report_stale(round, pid);

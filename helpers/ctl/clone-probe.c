@@ -15,13 +15,15 @@
 
 #define CLOCK_ERROR_MAX (100 * MSEC)
 #define CLOCK_READINGS 3
+#define DRAW_IN_SHELL "echo $RANDOM.$RANDOM.$RANDOM"
 #define CREATE_PROBE                                                                                         \
     "import sys; sys.path.append('/run/sbx/python'); import sbx_probe, time; probe = sbx_probe.Probe()\n"
 
-static int run_in_interpreter(Connection *connection, Printer *printer, json_t **ret_record, Error *error) {
+/* This takes the reference to `request`. */
+static int execute(Connection *connection, json_t *request, Printer *printer, json_t **ret_record,
+                   Error *error) {
     auto_json json_t *reply = NULL;
 
-    json_t *request = json_pack("{s:[s],s:b}", "argv", "eval", "eval", true);
     int r = client_call(connection, "exec", request, CALL_TIMEOUT, &reply, error);
     if (r < 0)
         return r;
@@ -29,8 +31,9 @@ static int run_in_interpreter(Connection *connection, Printer *printer, json_t *
     return client_follow(connection, id, &printer->follower, ret_record, error);
 }
 
-/* Runs Python code in the sandbox, and returns what it printed. `ret_output` may be NULL. */
-static int evaluate(Connection *connection, const char *code, char **ret_output, Error *error) {
+/* Runs an execution with `code` as its input, and returns what it printed. `ret_output` may be NULL. */
+static int run_to_end(Connection *connection, json_t *request, const char *code, char **ret_output,
+                      Error *error) {
     auto_json json_t *record = NULL;
 
     auto_close int input = memfd_create("code", MFD_CLOEXEC);
@@ -42,7 +45,7 @@ static int evaluate(Connection *connection, const char *code, char **ret_output,
 
     auto_printer Printer printer;
     printer_init_foreground(&printer, /* json= */ true, input);
-    r = run_in_interpreter(connection, &printer, &record, error);
+    r = execute(connection, json_incref(request), &printer, &record, error);
     if (r < 0)
         return r;
 
@@ -61,6 +64,55 @@ static int evaluate(Connection *connection, const char *code, char **ret_output,
     if (!output)
         return error_oom(error);
     *ret_output = output;
+    return 0;
+}
+
+static int evaluate(Connection *connection, const char *code, char **ret_output, Error *error) {
+    auto_json json_t *request = json_pack("{s:[s],s:b}", "argv", "eval", "eval", true);
+
+    return run_to_end(connection, request, code, ret_output, error);
+}
+
+static int draw_in_kept_shell(Connection *connection, char **ret_output, Error *error) {
+    auto_json json_t *request = json_pack("{s:[s],s:s}", "argv", DRAW_IN_SHELL, "shell", "audit");
+
+    return run_to_end(connection, request, "", ret_output, error);
+}
+
+/* Adds a row that sbx promises, and that must fail in the control. This takes the reference to `value`. */
+static void add_row(json_t *rows, size_t index, const char *item, json_t *value) {
+    json_t *row =
+        json_pack("{s:s,s:o,s:b,s:b}", "item", item, "value", value, "promised", true, "control", true);
+
+    (void)json_array_insert_new(rows, index, row);
+}
+
+/* Both lists are in the order of the pids. */
+static bool names_exactly(const json_t *named_processes, const json_t *pids) {
+    const json_t *process;
+    size_t i;
+
+    json_array_foreach (named_processes, i, process)
+        if (!json_equal(json_object_get(process, "pid"), json_array_get(pids, i)))
+            return false;
+    return json_array_size(named_processes) == json_array_size(pids);
+}
+
+static int add_rows_of_a_fork(Connection *clone, const json_t *state, const json_t *report, Error *error) {
+    json_t *rows = json_object_get(report, "rows");
+    auto_free char *drawn = NULL;
+
+    int r = draw_in_kept_shell(clone, &drawn, error);
+    if (r < 0)
+        return r;
+    add_row(rows, json_array_size(rows), "a kept shell's $RANDOM", json_string(drawn));
+
+    const json_t *pids = json_object_get(report, "not_reseeded");
+    if (json_array_size(pids) > 0) {
+        bool are_named = names_exactly(json_object_get(state, "not_reseeded"), pids);
+        add_row(rows, json_array_size(rows), "fork names just what it cannot reseed",
+                json_boolean(are_named));
+    }
     return 0;
 }
 
@@ -107,18 +159,25 @@ static int start_and_probe(const ForkSource *source, Connection *clone, json_t *
     r = evaluate(clone, forked ? "probe.report()" : CREATE_PROBE "probe.report()", &output, error);
     if (r < 0)
         return r;
+    auto_json json_t *report = json_loads(output, 0, NULL);
+    json_t *rows = json_object_get(report, "rows");
+    if (!json_is_array(rows))
+        return error_set(error, EPROTO, "the probe printed no report");
+
     r = check_clock(clone, &clock_is_right, error);
     if (r < 0)
         return r;
+    add_row(rows, 0, "the clock is right within 100 ms", json_boolean(clock_is_right));
+    if (forked) {
+        r = add_rows_of_a_fork(clone, state, report, error);
+        if (r < 0)
+            return r;
+    }
     r = client_stop(clone, error);
     if (r < 0)
         return r;
 
-    json_t *rows = json_loads(output, 0, NULL);
-    json_t *clock_row = json_pack("{s:s,s:b,s:b,s:b}", "item", "the clock is right within 100 ms", "value",
-                                  clock_is_right, "promised", true, "control", true);
-    json_array_insert_new(rows, 0, clock_row);
-    *ret_rows = rows;
+    *ret_rows = json_incref(rows);
     return 0;
 }
 
@@ -166,6 +225,9 @@ static int start_and_save_parent(const ProbePlan *plan, const ForkSource *new_sa
         return r;
     snprintf(code, sizeof code, CREATE_PROBE "time.sleep(%u); probe.before_fork()", plan->fork_delay_seconds);
     r = evaluate(parent, code, NULL, error);
+    if (r < 0)
+        return r;
+    r = draw_in_kept_shell(parent, NULL, error);
     if (r < 0)
         return r;
     return fork_source_save(parent, &request, forks, error);

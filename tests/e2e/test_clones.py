@@ -174,8 +174,11 @@ def check_audit(count):
     audit = sbxctl_json("audit-clones", "--count", count)
     assert (audit["problems"], audit["rc"]) == ([], 0)
     items = {row["item"]: row for row in audit["items"]}
-    assert {row["forked"] for row in items.values() if row["promised"]} == {count}
+    assert {row.get("forked", count) for row in items.values() if row["promised"]} == {count}
     assert items["TLS session ticket key"]["forked_without"] == 1
+    assert items["a kept shell's $RANDOM"]["forked_without"] == 1
+    assert items["fork names just what it cannot reseed"]["forked"] == count
+    assert items["Perl's rand"]["forked"] == 1
     assert items["a live Python's hash seed"]["forked"] == 1
 
 
