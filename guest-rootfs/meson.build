@@ -112,4 +112,5 @@ custom_target(
     install_mode: 'rw-r--r--',
 )
 
+subdir('dockerfile')
 subdir('recipes')

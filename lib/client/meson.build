@@ -1,6 +1,13 @@
 # The operations on sandboxes, each written once for all fronts.
 layer_sources = files(
+    'build-cache.c',
+    'build-files.c',
+    'build-ignore.c',
+    'build-log.c',
+    'build-plan.c',
+    'build-result.c',
     'client-ask.c',
+    'client-build.c',
     'client-claim.c',
     'client-execution.c',
     'client-feature.c',
@@ -35,7 +42,8 @@ layer_sources = files(
     'client-watcher.c',
     'client-write.c',
     'client.c',
+    'dockerfile-outline.c',
     'file-records.c',
     'released-errno.c',
 )
-layer_uses = [lib_state]
+layer_uses = [lib_state, sodium]

@@ -139,6 +139,12 @@ static int pack_directory(Walk *walk, const Entry *entry, const struct stat *st)
     return r;
 }
 
+static bool is_skipped(TreeWriter *writer, const char *name, const struct stat *st) {
+    if (!writer->skips || name[0] == '\0')
+        return false;
+    return writer->skips(tree_writer_path(writer, name), S_ISDIR(st->st_mode), writer->skips_userdata);
+}
+
 static int pack_entry(Walk *walk, const Entry *entry) {
     TreeWriter *writer = walk->writer;
     struct stat st;
@@ -146,6 +152,8 @@ static int pack_entry(Walk *walk, const Entry *entry) {
     if (fstatat(entry->dir, entry->path, &st, entry->follow_link ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
 
+    if (is_skipped(writer, entry->name, &st))
+        return 0;
     /* Even an unchanged directory is walked, because it may hold changed files. */
     if (S_ISDIR(st.st_mode))
         return pack_directory(walk, entry, &st);

@@ -32,6 +32,9 @@ typedef struct TreeWriter {
     /* For a stream that starts below the top of a workspace, the path of that folder, as stamps have it. */
     const char *stamped_top;
     bool skips_whiteouts; /* The entries come from an overlay's upper layer, which marks deletions so. */
+    /* If this is set, tree_pack() leaves out each entry for which it returns true, with all that is in it. */
+    bool (*skips)(const char *path, bool is_folder, const void *userdata);
+    const void *skips_userdata;
 
     /* The caller may read these. */
     int result; /* The sink's first failure, after which nothing more is written. */

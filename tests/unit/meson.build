@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', not_found_message: 'The unit tests need cmocka. -D
 
 # What a topic links beyond lib/.
 parts = {
+    'build': builder_default_user,
     'contract': api_contract,
     'dns': proxy_parsers,
     'encode': source_rules,
@@ -20,7 +21,7 @@ parts = {
     'token': broker_tokens,
 }
 
-foreach topic : ['base', 'broker', 'buffer', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
+foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
                  'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
