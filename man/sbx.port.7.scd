@@ -8,7 +8,7 @@ sbx.port - reaching a server that runs in a sandbox
 
 ```
 box=$(sbxctl create)
-sbxctl exec --detach "$box" -- python3 -m http.server 3000
+sbxctl exec --detach --timeout infinity "$box" -- python3 -m http.server 3000
 sbxctl forward "$box" 8080:3000 &
 curl http://localhost:8080/
 ```
@@ -129,6 +129,7 @@ neither side can take part of a stream for all of it.
 *Activity*
 	A new connection restarts the sandbox's idle time, and so does each byte in either direction.
 	A listener that nobody connects to does not, and neither does an open connection that is silent.
+	A server that runs as an execution keeps the sandbox awake by itself; see *sbx.sleep*(7).
 
 *A snapshot or a fork*
 	Open connections stand still while the sandbox is saved, and then go on with no byte lost. In

@@ -31,8 +31,9 @@ file call, a connection to a port, a snapshot or a fork. So does a change to its
 *sbxctl resume* wakes it too. With *Wake=manual* only a resume does, and other requests are refused
 as for a sandbox that was paused by hand.
 
-*sbxctl list*, *status* and *logs* neither wake a sandbox nor keep it awake. Reading an execution
-that has ended does not wake it.
+*sbxctl list*, *status*, *usage*, *logs*, *ps* and *shell list* neither wake a sandbox nor keep it
+awake, and neither do their counterparts in the API. The last two show what a paused sandbox was
+saved with. Reading an execution that has ended does not wake it.
 
 Each request is served exactly once, however many arrive together. A request that arrives while the
 sandbox is being stored waits until it is, and then wakes it.
@@ -54,6 +55,14 @@ time limit removes. It wakes the sandbox to do so. With *Wake=manual* it changes
 
 With *OnIdle=pause*, the sandbox pauses after *Idle=* with no execution or copy in progress and no
 traffic on a port. Processes in the background are saved, and go on after the wake.
+
+A command that was started with *exec --detach*, or with an SDK's *start*, is an execution in
+progress, and keeps the sandbox awake for as long as it runs. So start a server as a background job:
+
+```
+box=$(sbxctl create --on-idle pause --publish 8080:3000)
+sbxctl exec --shell main "$box" -- 'python3 -m http.server 3000 >server.log 2>&1 &'
+```
 
 With *OnTTL=pause*, it pauses when *TTL=* runs out, whatever it is doing. A request or a
 connection that is under way gets up to 30 seconds from its start to finish. A command that takes longer is saved too. Its

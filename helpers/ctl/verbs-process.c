@@ -1,6 +1,7 @@
 /* The verbs for a sandbox's running processes and kept shells: kill, ps, shell list and shell close. */
 #include "verbs-process.h"
 
+#include "client-process-list.h"
 #include "client-process.h"
 #include "client-wake.h"
 #include "show-values.h"
@@ -51,19 +52,12 @@ int verb_kill(const Options *options, Connection *connection, Error *error) {
     return print_if_json(options, record);
 }
 
-static int connect_to_operand(const Options *options, Connection *connection, Error *error) {
-    int r = client_name(connection, options->operands[0], error);
-    if (r < 0)
-        return r;
-    return client_connect_awake(connection, error);
-}
-
 int verb_ps(const Options *options, Connection *connection, Error *error) {
     auto_json json_t *processes = NULL;
     const json_t *process;
     size_t i;
 
-    int r = connect_to_operand(options, connection, error);
+    int r = client_name(connection, options->operands[0], error);
     if (r < 0)
         return r;
     r = client_list_processes(connection, &processes, error);
@@ -84,7 +78,7 @@ int verb_shell_list(const Options *options, Connection *connection, Error *error
     const json_t *shell;
     size_t i;
 
-    int r = connect_to_operand(options, connection, error);
+    int r = client_name(connection, options->operands[0], error);
     if (r < 0)
         return r;
     r = client_list_shells(connection, &shells, error);
@@ -104,7 +98,10 @@ int verb_shell_list(const Options *options, Connection *connection, Error *error
 int verb_shell_close(const Options *options, Connection *connection, Error *error) {
     const char *name = options->operands[1];
 
-    int r = connect_to_operand(options, connection, error);
+    int r = client_name(connection, options->operands[0], error);
+    if (r < 0)
+        return r;
+    r = client_connect_awake(connection, error);
     if (r < 0)
         return r;
     r = client_close_shell(connection, name, error);

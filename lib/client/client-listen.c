@@ -8,13 +8,13 @@
 #include <sys/wait.h>
 
 #include "client-port.h"
-#include "client-snapshot.h"
 #include "client-wake.h"
 #include "file.h"
 #include "first-run.h"
 #include "paths.h"
 #include "port-stream.h"
 #include "process.h"
+#include "snapshot.h"
 
 #define OWN_CHECK_INTERVAL (500 * MSEC)
 /* How often to look for a child that has ended, while one is awaited. */
@@ -128,9 +128,7 @@ static int open_pause(const char *name, json_t **ret_machine) {
     auto_json json_t *record = NULL;
     Error failure = {0};
 
-    /* Root may use any user's sandbox, and sbx-launch would give it only its own. */
-    auto_close int pause = geteuid() == 0 ? dir_open(AT_FDCWD, job_path(PAUSED_NAMES, name, "/").text)
-                                          : client_open_snapshot(name, SNAPSHOT_PAUSED, &failure);
+    auto_close int pause = client_open_pause(name, &failure);
     if (str_equal(failure.reason, "no_sandbox"))
         return -ENOENT;
     if (pause < 0)

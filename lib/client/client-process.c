@@ -56,25 +56,6 @@ int client_await_pid(Connection *connection, const json_t *exec_reply, json_t **
     return 0;
 }
 
-/* The reply to each of these requests has one member, which is named as the request is. */
-static int ask_for_list(Connection *connection, LinkFeature feature, const char *verb, json_t **ret,
-                        Error *error) {
-    auto_json json_t *reply = NULL;
-
-    int r = client_call_with_feature(connection, feature, verb, NULL, CALL_TIMEOUT, &reply, error);
-    if (r < 0)
-        return r;
-    json_t *list = json_object_get(reply, verb);
-    if (!json_is_array(list))
-        return error_set(error, EBADMSG, "the supervisor's reply is malformed");
-    *ret = json_incref(list);
-    return 0;
-}
-
-int client_list_processes(Connection *connection, json_t **ret, Error *error) {
-    return ask_for_list(connection, LINK_FEATURE_PROCESS, "processes", ret, error);
-}
-
 int client_signal(Connection *connection, const SignalOrder *order, json_t **ret_record, Error *error) {
     auto_json json_t *reply = NULL;
 
@@ -92,10 +73,6 @@ int client_signal(Connection *connection, const SignalOrder *order, json_t **ret
     }
     r = read_stored_record(connection, order->execution, ret_record, error);
     return r < 0 ? r : 0;
-}
-
-int client_list_shells(Connection *connection, json_t **ret, Error *error) {
-    return ask_for_list(connection, LINK_FEATURE_SHELL, "shells", ret, error);
 }
 
 int client_close_shell(Connection *connection, const char *name, Error *error) {

@@ -1,5 +1,5 @@
-/* Starts, lists and signals a sandbox's executions, and lists and closes its kept shells. Each call needs a
- * connection that is made and idle. */
+/* Starts and signals a sandbox's executions, and closes its kept shells. Each call needs a connection
+ * that is made and idle. */
 #pragma once
 
 #include "client.h"
@@ -11,10 +11,6 @@ int client_exec(Connection *connection, json_t *request, json_t **ret_reply, Err
  * command that could not start has none, and an old sandbox reports none. */
 int client_await_pid(Connection *connection, const json_t *exec_reply, json_t **ret_record, Error *error);
 
-/* Gives an array of the records of the executions that run, oldest first. Each also has the `argv`,
- * `environment`, `cwd` and `user` of its request, except those that are too large or may hold a secret. */
-int client_list_processes(Connection *connection, json_t **ret, Error *error);
-
 typedef struct SignalOrder {
     uint32_t execution;
     int signal;
@@ -25,7 +21,5 @@ typedef struct SignalOrder {
  * ended. Both give the execution's record as it stands. */
 int client_signal(Connection *connection, const SignalOrder *order, json_t **ret_record, Error *error);
 
-/* Gives an array of objects with `name`, `user`, `started_usec` and `execution`, oldest first. */
-int client_list_shells(Connection *connection, json_t **ret, Error *error);
 /* Kills a shell and all that it has started. Returns 1, or 0 if there was no such shell. */
 int client_close_shell(Connection *connection, const char *name, Error *error);

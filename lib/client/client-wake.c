@@ -24,14 +24,16 @@ typedef struct Sleeper {
     bool was_woken;
 } Sleeper;
 
-static int open_pause(const char *name, Error *error) {
+int client_open_pause(const char *name, Error *error) {
     /* Root may wake any user's sandbox, and sbx-launch would give it only its own. */
     if (geteuid() != 0)
         return client_open_snapshot(name, SNAPSHOT_PAUSED, error);
 
     int fd = open(job_path(PAUSED_NAMES, name, "").text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
+    if (fd < 0 && errno == ENOENT)
         return snapshot_missing(name, SNAPSHOT_PAUSED, error);
+    if (fd < 0)
+        return error_system(error, errno, "cannot open the saved state of %s", name);
     return fd;
 }
 
@@ -40,7 +42,7 @@ static int find_sleeper(const char *name, Sleeper *ret, Error *error) {
     auto_json json_t *info = NULL;
     Error failure = {0};
 
-    auto_close int snapshot = open_pause(name, &failure);
+    auto_close int snapshot = client_open_pause(name, &failure);
     /* no_space means that the caller's folder of snapshots did not exist, and could not be made. */
     if (str_equal(failure.reason, "no_sandbox") || str_equal(failure.reason, "no_space"))
         return 0;
@@ -73,6 +75,21 @@ static bool has_other_run(const Connection *connection) {
     Slot slot;
 
     return read_own_slot(connection->name, &slot) && !str_equal(slot.invocation, connection->invocation);
+}
+
+int client_open_current_pause(const Connection *connection, bool is_starting) {
+    auto_json json_t *info = NULL;
+    Error ignored = {0};
+
+    auto_close int pause = client_open_pause(connection->name, &ignored);
+    if (pause < 0)
+        return pause;
+    int r = snapshot_read(pause, &info, &ignored);
+    if (r < 0)
+        return r;
+    if (!snapshot_has_uses_left(info) && !is_starting && !has_other_run(connection))
+        return -ESTALE;
+    return take_fd(&pause);
 }
 
 bool client_find_sleep_terms(const Connection *connection, SleepTerms *ret) {

@@ -15,6 +15,11 @@ int client_connect_awake(Connection *connection, Error *error);
  * record has all there is to know, so this gives -ESHUTDOWN and does not wake the sandbox. */
 int client_connect_for_execution(Connection *connection, uint32_t id, Error *error);
 
+/* Opens the snapshot of a sandbox's last pause. The reason is no_sandbox if there is none. */
+int client_open_pause(const char *name, Error *error);
+/* Opens the snapshot of a sandbox that is paused, or is being resumed. It fails once the run that was resumed
+ * from that snapshot has ended. `is_starting` says that the connection has found a run that is not ready. */
+int client_open_current_pause(const Connection *connection, bool is_starting);
 /* Returns false unless the sandbox has paused itself and is still paused. */
 bool client_find_sleep_terms(const Connection *connection, SleepTerms *ret);
 /* Whether the run that the connection has lost ended by falling asleep, so that client_connect_awake() would

@@ -1,6 +1,7 @@
 /* Signalling the executions in a tenant's sandboxes, and using their kept shells. */
 #include "service-processes.h"
 
+#include "client-process-list.h"
 #include "client-process.h"
 #include "signal-name.h"
 
@@ -54,7 +55,7 @@ static json_t *describe_shell(const json_t *shell) {
 int shell_list(Request *request, const char *sandbox, const Page *page, json_t **ret, Error *error) {
     auto_json json_t *shells = NULL, *described = json_array();
 
-    int r = target_find_and_connect(request, sandbox, error);
+    int r = target_find(request, sandbox, error);
     if (r < 0)
         return r;
     r = client_list_shells(&request->target.connection, &shells, error);

@@ -77,6 +77,34 @@ def test_an_idle_sandbox_sleeps_and_a_command_wakes_it(create, users):
     assert box.status()["has_secrets"]
 
 
+def test_listing_processes_and_shells_neither_keeps_a_sandbox_awake_nor_wakes_it(create, users):
+    box = create(*SMALL, "--on-idle", "pause", user="alice")
+
+    def as_owner(*words):
+        return sbxctl_json(*words, user="alice")
+
+    def listed():
+        return as_owner("ps", box.name), as_owner("shell", "list", box.name)
+
+    call = as_owner("exec", "--detach", "--shell", "busy", box.name, "--", "sleep 1000")["id"]
+    processes, shells = before = listed()
+    assert ([each["id"] for each in processes], shells[0]["execution"]) == ([call], call)
+    as_owner("pause", box.name)
+    assert listed() == before
+    assert run("sbxctl", "ps", box.name, user="bob").returncode != 0
+
+    as_owner("resume", box.name)
+    as_owner("kill", box.name, call)
+    as_owner("update", "--idle", "3s", box.name)
+    deadline = time.monotonic() + TIMEOUT
+    while not box.status().get("sleep"):
+        assert listed()[1][0]["name"] == "busy"
+        assert time.monotonic() < deadline
+    status = await_sleep(box.name)
+    assert listed() == ([], [{**shells[0], "execution": None}])
+    assert box.status()["invocation"] == status["invocation"]
+
+
 def test_fifty_commands_that_meet_the_pause_are_each_served_once(create, folder):
     box = create(*DROWSY)
     with ExitStack() as commands:
