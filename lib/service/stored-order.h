@@ -1,7 +1,8 @@
 /* A task's order as the store has it. Hosts of several releases may share one store.
  *
  * A worker of release 0.1.0 ignores the member "deny", and would run the task with more network than was
- * asked for. So an order with a deny list is stored with a "network" that such a worker refuses. */
+ * asked for. It also ignores "results_from" and "results_deletions", and would give other results. So an
+ * order with one of these is stored with a "network" that such a worker refuses. */
 #pragma once
 
 #include "json.h"

@@ -159,9 +159,14 @@ static void lists_in_which_an_allowed_entry_wins_translate_exactly(void **state)
     }
 }
 
-static void a_released_worker_cannot_take_a_task_with_denials_for_one_without(void **state) {
-    static const char *const orders[] = {"{'deny': ['a.org'], 'network': 'public'}",
-                                         "{'deny': ['a.org'], 'allow': ['*.org']}"};
+static void a_released_worker_refuses_a_task_that_it_would_misread(void **state) {
+    static const char *const orders[] = {
+        "{'deny': ['a.org'], 'network': 'public'}", "{'deny': ['a.org'], 'allow': ['*.org']}",
+        "{'results_from': 'out', 'network': 'none'}", "{'results_deletions': 'report'}"};
+
+    auto_json json_t *plain = json_of("{'deny': [], 'results_deletions': 'ignore'}");
+    assert_ok(order_prepare_for_store(plain));
+    assert_null(json_object_get(plain, "network"));
 
     for (EACH(text, orders)) {
         auto_json json_t *order = json_of(*text);
@@ -183,7 +188,7 @@ int main(void) {
         cmocka_unit_test(a_denied_name_leaves_no_unchecked_way_to_the_internet),
         cmocka_unit_test(a_clone_keeps_the_saved_denials_and_adds_its_own),
         cmocka_unit_test(lists_in_which_an_allowed_entry_wins_translate_exactly),
-        cmocka_unit_test(a_released_worker_cannot_take_a_task_with_denials_for_one_without),
+        cmocka_unit_test(a_released_worker_refuses_a_task_that_it_would_misread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
