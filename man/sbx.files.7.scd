@@ -76,8 +76,9 @@ archives. Anything else gives *old_agent*.
 
 *upload*, *download*
 	The SDKs stream a local file, or the contents of a local folder as a tar. Modes, times and
-	symbolic links are kept, and devices, FIFOs and sockets are left out. A download makes no link
-	that leads outside its folder, writes through no link, and leaves no file half written.
+	symbolic links are kept, and devices, FIFOs and sockets are left out. Both make the folders above
+	their target. A download leaves out a link that is absolute or leads outside its folder, writes
+	through no link, and leaves no file half written.
 
 ## Searching
 
@@ -136,10 +137,11 @@ file. If the watched folder itself is removed or moved, that is the last event, 
 A watcher is a process in the guest. It keeps its events until they have been read, so none is lost to
 a broken connection, a restart of the API or a pause. A clone has its own copy of each watcher, under
 the same id. A watcher keeps up to 1M of events. Beyond that, one event of the type overflow stands for
-those that were lost, and the caller should list the folder again.
+those that were lost, and the caller should list the folder again. A rollback gives back the watchers of
+its snapshot and ends the others. A caller that has read events since that snapshot then gets an overflow too.
 
 Waiting for events is not activity: it does not keep a sandbox from its idle time, and does not wake one
-that sleeps. A read with no wait is a file call like any other.
+that sleeps. A wait that is under way goes on through a pause or a rollback. A read with no wait is a file call like any other.
 
 A sandbox can have 32 watchers. One ends when nobody has read it for an hour, when a command kills it,
 and when the guest boots again. Its id then gives *no_watcher*.

@@ -61,6 +61,8 @@ void watch_queue_acknowledge(WatchQueue *queue, uint64_t number) {
         queue->dropped_up_to++;
         queue->count--;
     }
+    if (number > queue->delivered && number != UINT64_MAX)
+        watch_queue_add_overflow(queue);
 }
 
 void watch_queue_deliver(WatchQueue *queue, Link *output) {

@@ -21,7 +21,11 @@ typedef struct WatchQueue {
 void watch_queue_add(WatchQueue *queue, const Fields *event);
 void watch_queue_add_overflow(WatchQueue *queue);
 
-/* Drops the events up to this number. An event that has not been delivered is never dropped. */
+/* Drops the events up to this number. An event that has not been delivered is never dropped. UINT64_MAX
+ * stands for the last that was.
+ *
+ * A reader with a higher number than that has seen changes that a rollback has since undone. No event
+ * describes the undoing, so it gets an overflow. */
 void watch_queue_acknowledge(WatchQueue *queue, uint64_t number);
 /* Queues the first events as records, up to about LINK_CHUNK, and then a record with the number of the last.
  */

@@ -49,7 +49,9 @@ static int explain_failure(Connection *connection, int result, Error *error) {
         return result;
     connection->guest_errno = 0;
     *error = (Error){0};
-    error_set(error, EIO, "the sandbox has no such watcher; one ends when nobody has read it for an hour");
+    error_set(error, EIO,
+              "the sandbox has no such watcher; one ends when nobody has read it for an hour, when the guest "
+              "boots again, and in a rollback to before its start");
     return error_reason(error, EIO, "no_watcher");
 }
 
@@ -87,16 +89,12 @@ static int ask_for_events(Connection *connection, const char *id, uint64_t after
                           Error *error) {
     auto_query GuestQuery query = {0};
 
-    int r = wait > 0 ? client_connect(connection, error) : client_connect_awake(connection, error);
-    if (r < 0)
-        return r;
-
     Question question = events_question(id);
     question.timeout = wait + MINUTE;
     question.leaves_idle = wait > 0;
     fields_add_number(&question.arguments, "after", after);
     fields_add_number(&question.arguments, "patience", wait);
-    r = client_query_begin(connection, &question, &query, error);
+    int r = client_query_begin(connection, &question, &query, error);
     if (r < 0)
         return r;
     r = read_batch(&query, batch, error);
@@ -125,6 +123,14 @@ static int await_wake(Connection *connection, usec_t deadline, Error *error) {
     }
 }
 
+/* A rollback begins with a pause, so a wait that a pause has cut goes on. */
+static bool may_come_back(const Connection *connection, bool was_cut) {
+    if (client_is_asleep(connection))
+        return true;
+    auto_close int pause = was_cut ? client_open_current_pause(connection, /* is_starting= */ false) : -1;
+    return pause >= 0;
+}
+
 static json_t *empty_batch(uint64_t after) {
     json_int_t last = after == WATCHER_AFTER_DELIVERED ? 0 : (json_int_t)after;
 
@@ -134,7 +140,7 @@ static json_t *empty_batch(uint64_t after) {
 int client_read_watcher(Connection *connection, const char *id, uint64_t after, usec_t wait, json_t **ret,
                         Error *error) {
     usec_t deadline = usec_add(now(CLOCK_MONOTONIC), wait);
-    bool waits = wait > 0;
+    bool waits = wait > 0, has_lost_run = false;
 
     for (;;) {
         auto_json json_t *batch = empty_batch(after);
@@ -143,7 +149,10 @@ int client_read_watcher(Connection *connection, const char *id, uint64_t after, 
 
         usec_t current = now(CLOCK_MONOTONIC);
         usec_t left = deadline > current ? deadline - current : 1;
-        int r = ask_for_events(connection, id, after, waits ? left : 0, batch, error);
+        int r = waits ? client_connect(connection, error) : client_connect_awake(connection, error);
+        bool was_running = r >= 0;
+        if (was_running)
+            r = ask_for_events(connection, id, after, waits ? left : 0, batch, error);
         bool has_events = json_array_size(json_object_get(batch, "data")) > 0;
         if (r >= 0 && (waits || wait == 0 || has_events)) {
             *ret = TAKE(batch);
@@ -153,8 +162,10 @@ int client_read_watcher(Connection *connection, const char *id, uint64_t after, 
             waits = true;
             continue;
         }
-        if (!waits || !client_is_asleep(connection))
+        bool is_coming_back = has_lost_run && str_equal(error->reason, "not_ready");
+        if (!is_coming_back && (!waits || !may_come_back(connection, was_running && r == -ESHUTDOWN)))
             return r;
+        has_lost_run = true;
 
         *error = (Error){0};
         r = await_wake(connection, deadline, error);

@@ -18,6 +18,7 @@ type Watcher struct {
 	path       string
 	last       int64
 	unread     []FileEvent
+	isCaughtUp bool // The last poll found no event.
 }
 
 // Watch starts to collect the changes in a folder. None after this call is missed. The caller must stop the watcher.
@@ -56,7 +57,7 @@ func (w *Watcher) Poll(ctx context.Context, wait time.Duration) ([]FileEvent, er
 	if err != nil {
 		return nil, err
 	}
-	w.last = batch.Last
+	w.last, w.isCaughtUp = batch.Last, len(batch.Data) == 0
 	for i, event := range batch.Data {
 		if event.NameBytes != nil {
 			batch.Data[i].Name = string(event.NameBytes)
@@ -70,8 +71,12 @@ func (w *Watcher) Poll(ctx context.Context, wait time.Duration) ([]FileEvent, er
 
 // Next waits for the next event, until the context ends.
 func (w *Watcher) Next(ctx context.Context) (event FileEvent, err error) {
-	// Only a poll with no wait wakes a sandbox, which may have fallen asleep with events unread.
-	for wait := time.Duration(0); len(w.unread) == 0; wait = longestWatcherWait {
+	for len(w.unread) == 0 {
+		// Only a poll with no wait wakes a sandbox, which may have fallen asleep with events unread.
+		var wait time.Duration
+		if w.isCaughtUp {
+			wait = longestWatcherWait
+		}
 		if w.unread, err = w.Poll(ctx, wait); err != nil {
 			return event, err
 		}

@@ -10,6 +10,8 @@ from file_calls import Files, files, held_sandbox  # noqa: F401
 from sleepers import await_sleep
 
 NO_WATCHER = (404, "no_watcher")
+# A reader's connection is listed under the watcher's name, as its listener is.
+AWAIT_READER = "until [ $(grep -c sbx-watcher-wat_ /proc/net/unix) -gt 1 ]; do sleep 0.1; done"
 
 
 class Watcher:
@@ -126,6 +128,24 @@ def test_a_watcher_lives_through_a_fork_and_a_pause(held_sandbox):
     api("POST", f"{files.sandbox.path}/resume")
     files("files/mkdir", "after")
     assert watcher.changes() == ["create before", "create after"]
+
+
+def test_a_watcher_tells_of_a_rollback_to_a_reader_that_waits(held_sandbox):
+    api = held_sandbox.api
+    files = Files(api.sandbox(memory_mib=128, disk_mib=16))
+    watcher = Watcher(files)
+    snapshot = api("POST", "/v1/snapshots", {"sandbox": files.sandbox.path.split("/")[-1]})
+    files("files/mkdir", "undone")
+    assert watcher.changes() == ["create undone"]
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(watcher.changes, wait_seconds=200)
+        files.output(AWAIT_READER, user="root")
+        api("POST", f"{files.sandbox.path}/rollback", {"snapshot": snapshot["id"]})
+        assert waiting.result() == ["overflow ."]
+    files("files/mkdir", "after")
+    assert watcher.changes() == ["create after"]
+    api("DELETE", f"/v1/snapshots/{snapshot['id']}")
 
 
 def test_waiting_for_events_neither_keeps_a_sandbox_awake_nor_wakes_it(held_sandbox):
