@@ -25,18 +25,23 @@ const (
 type FileOptions struct {
 	// User is the guest's user whose rights are used; the sandbox's by default.
 	User string
-	// Mode is for WriteFile and WriteFiles. If it is 0, a file that exists keeps its mode, and a new one gets 0o644.
+	// Mode is for WriteFile. If it is 0, a file that exists keeps its mode, and a new one gets 0o644.
 	Mode fs.FileMode
-	// Owner is for the same two, and needs the User root. It is the user who gets the files and the new folders.
+	// Owner is for WriteFile, and needs the User root. It is the user who gets the file and the new folders.
 	Owner string
-	// Attributes is for WriteFiles. Each becomes the extended attribute user.NAME of every file.
-	Attributes map[string]string
 	// Offset and Length are for ReadFile. A negative Offset counts back from the end, and a Length of 0 reads to it.
 	Offset, Length int64
 	// Depth is for ListFiles, and is 1 by default.
 	Depth int
-	// Exclude is for Upload. It has names to leave out at any depth, such as ".git".
-	Exclude []string
+}
+
+// WriteFilesOptions is for WriteFiles. User, Mode and Owner are as in FileOptions.
+type WriteFilesOptions struct {
+	User  string
+	Mode  fs.FileMode
+	Owner string
+	// Attributes has the extended attributes of every file. NAME becomes user.NAME.
+	Attributes map[string]string
 }
 
 // wirePaths puts all of the paths in base64 if one of them is not UTF-8, and then gives that encoding's name.
@@ -217,12 +222,13 @@ type fileToWrite struct {
 	Attributes map[string]string `json:"attributes,omitempty"`
 }
 
-func (s *Sandbox) writeBatch(ctx context.Context, paths []string, files map[string][]byte, options FileOptions) ([]FileEntry, error) {
+func (s *Sandbox) writeBatch(ctx context.Context, paths []string, files map[string][]byte, options WriteFilesOptions) ([]FileEntry, error) {
 	if first := paths[0]; len(files[first]) > batchBytes && options.Attributes == nil {
-		if _, err := s.WriteFile(ctx, first, files[first], &options); err != nil {
+		single := &FileOptions{User: options.User, Mode: options.Mode, Owner: options.Owner}
+		if _, err := s.WriteFile(ctx, first, files[first], single); err != nil {
 			return nil, err
 		}
-		entry, err := s.Stat(ctx, first, &options)
+		entry, err := s.Stat(ctx, first, single)
 		return []FileEntry{entry}, err
 	}
 
@@ -246,7 +252,7 @@ func (s *Sandbox) writeBatch(ctx context.Context, paths []string, files map[stri
 
 // WriteFiles writes each path as WriteFile does, in the order of the paths, with one request for about 2M of them.
 // A failure leaves the files before it written.
-func (s *Sandbox) WriteFiles(ctx context.Context, files map[string][]byte, options *FileOptions) ([]FileEntry, error) {
+func (s *Sandbox) WriteFiles(ctx context.Context, files map[string][]byte, options *WriteFilesOptions) ([]FileEntry, error) {
 	var paths []string
 	for path := range files {
 		paths = append(paths, path)

@@ -106,8 +106,16 @@ func packFolder(archive *tar.Writer, folder, prefix string, excluded map[string]
 	return nil
 }
 
+// UploadOptions is for Upload.
+type UploadOptions struct {
+	// User is the guest's user whose rights are used; the sandbox's by default.
+	User string
+	// Exclude has names to leave out at any depth, such as ".git".
+	Exclude []string
+}
+
 // Upload streams a local file to path, or a local folder's contents into the folder path.
-func (s *Sandbox) Upload(ctx context.Context, source, path string, options *FileOptions) (FileReport, error) {
+func (s *Sandbox) Upload(ctx context.Context, source, path string, options *UploadOptions) (FileReport, error) {
 	info, err := os.Stat(source)
 	if err != nil {
 		return FileReport{}, fmt.Errorf("sbx: %w", err)
@@ -122,7 +130,7 @@ func (s *Sandbox) Upload(ctx context.Context, source, path string, options *File
 	for _, name := range orZero(options).Exclude {
 		excluded[name] = true
 	}
-	r := s.archiveWrite(path, options)
+	r := s.archiveWrite(path, &FileOptions{User: orZero(options).User})
 	r.produce = func(to io.Writer) error {
 		archive := tar.NewWriter(to)
 		if err := packFolder(archive, source, "", excluded); err != nil {
@@ -243,6 +251,9 @@ func (s *Sandbox) Download(ctx context.Context, path, target string, options *Fi
 		mode := fs.FileMode(entry.Mode)
 		if entry.Type != FileTypeFile {
 			mode = 0o644
+		}
+		if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
+			return err
 		}
 		r.path = s.path + "/files"
 		store = func(body io.Reader) error { return storeFile(target, body, mode, time.Unix(int64(entry.Modified), 0)) }

@@ -12,6 +12,7 @@ from typing import IO
 from ._errors import TransportError
 
 BLOCK_BYTES = 256 << 10
+LATEST_SECONDS = 1 << 33
 
 
 def read_file(path: Path, size: int | None = None) -> Iterator[bytes]:
@@ -83,7 +84,8 @@ def new_file(path: Path, mode: int, modified: float) -> Iterator[IO[bytes]]:
     with _draft_of(path) as draft:
         with open(draft, "xb", opener=create) as file:
             yield file
-        os.utime(draft, (modified, modified))
+        seconds = min(max(modified, 0), LATEST_SECONDS)
+        os.utime(draft, (seconds, seconds))
 
 
 def _is_plain_name(name: str) -> bool:
@@ -118,6 +120,5 @@ def unpack(archive: IO[bytes], folder: Path) -> None:
                 with _draft_of(path) as draft:
                     draft.symlink_to(entry.linkname)
             elif entry.isfile() and (content := entries.extractfile(entry)):
-                modified = min(max(entry.mtime, 0), 1 << 33)
-                with new_file(path, entry.mode, modified) as file:
+                with new_file(path, entry.mode, entry.mtime) as file:
                     shutil.copyfileobj(content, file, BLOCK_BYTES)

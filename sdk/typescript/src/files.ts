@@ -237,6 +237,7 @@ export class Files {
       query: { ...named(path), user: options.user },
       signal: options.signal,
     };
+    await local.makeFoldersAbove(target);
     for (const retries = new Retries(this.#connection.maxRetries); ;) {
       const body = this.#connection.attempt(request);
       try {

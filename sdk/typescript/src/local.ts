@@ -86,6 +86,10 @@ export function storeFile(
   });
 }
 
+export async function makeFoldersAbove(path: string): Promise<void> {
+  await fs.mkdir(dirname(path), { recursive: true });
+}
+
 /** Windows has more separators than the guest has. */
 function isPlainName(name: string): boolean {
   return !["", ".", ".."].includes(name) && basename(name) === name;

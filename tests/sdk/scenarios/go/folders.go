@@ -23,7 +23,7 @@ func folders() {
 	succeed(os.Symlink(long, in("up/inside")))
 	succeed(os.Symlink("/etc", in("up/outside")))
 
-	equal(must(box.Upload(ctx, in("up"), top, &sbx.FileOptions{Exclude: []string{".git"}})).Files, 4)
+	equal(must(box.Upload(ctx, in("up"), top, &sbx.UploadOptions{Exclude: []string{".git"}})).Files, 4)
 	listed := all(box.ListFiles(ctx, top, &sbx.FileOptions{Depth: 2}))
 	odd := listed[len(listed)-1]
 	equal([]any{len(listed), odd.Name, odd.Mode, odd.Owner}, []any{5, "\xff", 0o755, "user"})
@@ -42,8 +42,8 @@ func folders() {
 	equal(errors.Is(box.Download(ctx, top, in("trap"), nil), fs.ErrExist), true)
 	equal(len(must(os.ReadDir(in("up/src/.git")))), 0)
 	must(box.Upload(ctx, in("up", long), top+"/one", nil))
-	succeed(box.Download(ctx, top+"/one", in("one"), nil))
-	equal(must(os.ReadFile(in("one"))), large)
+	succeed(box.Download(ctx, top+"/one", in("new/one"), nil))
+	equal(must(os.ReadFile(in("new/one"))), large)
 	// Reading this file fails, and that must cut the upload.
 	as[*fs.PathError](errorOf(box.Upload(ctx, "/proc/self/mem", top+"/one", nil)))
 	equal(must(box.Stat(ctx, top+"/one", nil)).Size, int64(len(large)))
