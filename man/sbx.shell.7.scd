@@ -86,10 +86,9 @@ sandbox from reaching its *Idle=* time.
 
 # PAUSES AND CLONES
 
-Shells are saved with their sandbox. In a clone, each shell draws a new seed for $RANDOM before its
-next call, unless the clone is *--identical*. It also gets the clone's $HOSTNAME, and each variable of
-the sandbox that has changed. A call that was running at the save goes on with the old seed, and its
-shell is among the processes that are reported as not reseeded; see *sbx.clone*(7).
+Shells are saved with their sandbox. In a clone, each shell gets a new seed for $RANDOM, even in the
+middle of a call, unless the clone is *--identical*; see *sbx.clone*(7). Before its next call it also
+gets the clone's $HOSTNAME, and each variable of the sandbox that has changed.
 
 A save of the disks alone ends every shell. A rollback gives back the shells of its snapshot as they
 were then, and ends the others. The next call to a shell that was ended has *state_lost* set.
