@@ -32,11 +32,15 @@ jailer.
 :  *sbx-image*(8), *sbx.recipe*(5)
 |  list, search, edit and watch a sandbox's files
 :  *sbx.files*(7)
+|  keep a shell's state between commands, or send a signal
+:  *sbx.shell*(7)
+|  reach a server that runs in a sandbox, or give it a URL
+:  *sbx.port*(7), *sbx-preview*(8)
 |  give a sandbox a network
 :  *sbx.network*(7)
 |  give a sandbox a database or an API
 :  *sbx.source*(5), *sbx.broker*(7)
-|  pause, snapshot or fork a sandbox
+|  pause, snapshot, fork or roll back a sandbox
 :  *sbx.clone*(7)
 |  have an idle sandbox sleep instead of ending
 :  *sbx.sleep*(7)
@@ -60,7 +64,8 @@ The rest of this page defines the terms, and describes what all sandboxes have i
 	digits, '\_', '.' or '-'. *sbxctl*(1) starts a sandbox from a command line, and
 	*systemctl start* starts one from a job file, *sbx.job*(5). A sandbox that was started for
 	one command ends with that command. Any other sandbox is *held*: it accepts commands until
-	it is stopped, has been idle for too long, or reaches its time to live.
+	it is stopped, has been idle for too long, or reaches its time to live. It can pause at those
+	two limits instead; see *sbx.sleep*(7).
 
 *guest*, *agent*, *supervisor*
 	The guest is the system inside the microVM. The agent is sbx's program in the guest, which
@@ -685,4 +690,5 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 *sbx-launch*(8), *sbx-disk*(8), *sbx-vm*(8), *sbx-salvage*(8), *sbx-generator*(8), *sbx.clone*(7),
 *sbx.snapshot*(5), *sbx.storage*(7), *sbx-template@.service*(8), *sbx-pool.service*(8), *sbx.network*(7),
 *sbx-net*(8), *sbx-proxy*(8), *sbx.broker*(7), *sbx.source*(5), *sbx-broker*(8), *sbx-doctor*(8),
-*sbx-api*(8), *sbx.port*(7), *sbx-preview*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8)
+*sbx-api*(8), *sbx.port*(7), *sbx-preview*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8),
+*sbx.files*(7), *sbx.shell*(7), *sbx.usage*(7)

@@ -157,7 +157,8 @@ A rollback first pauses the sandbox, and gives that pause up only when the snaps
 to run. So it needs room for a pause in the owner's quota, and a sandbox that was started for one
 command cannot be rolled back. If it fails, nothing is lost. The sandbox is resumed, or stays paused
 if that fails too or if the client was killed. As in any pause, clients that were following a
-command are disconnected.
+command are disconnected. Until the rollback is over, a new request may be refused as for a paused or
+starting sandbox.
 
 # WHAT IS REWRITTEN
 

@@ -76,7 +76,8 @@ it is read. A tar is checked when the task is submitted, by the rules in *sbx-ap
 The results are the files that the command made or changed in /workspace, up to *TaskMaxFiles=*, and
 under the guards in *sbx*(7). They are fetched however the command ended, unless the sandbox
 vanished. *results_from* takes them from another folder. With *results_deletions* set to report, the
-task's *results* name what it deleted. A worker of version 0.1.0 ignores both.
+task's *results* name what it deleted. On a worker of version 0.1.0, a task with either of them fails
+without running.
 
 # SECRETS
 

@@ -20,6 +20,7 @@ layer_sources = files(
     'client-list.c',
     'client-parallel.c',
     'client-preview.c',
+    'client-process-list.c',
     'client-process.c',
     'client-paths.c',
     'client-query.c',

@@ -11,6 +11,9 @@ WORDS = {"base64": "Bytes", "mib": "MiB", "vcpus": "VCPUs"} | {
     for word in ("cpu", "id", "io", "pid", "png", "ttl", "tty", "uid", "gid", "url")
 }
 INT32_MAX = 2**31 - 1
+# These were released with no slice or map, so programs may compare them with ==. A pointer to a
+# slice or a map keeps that possible.
+COMPARABLE = {"FileReport", "ForkOptions"}
 
 
 def _exported(name: str) -> str:
@@ -36,7 +39,7 @@ def _type(contract: Contract, node: Node) -> str:
     return SCALARS[kind]
 
 
-def _field(contract: Contract, member: Member) -> tuple[str, str, str]:
+def _field(contract: Contract, record: Record, member: Member) -> tuple[str, str, str]:
     text = _type(contract, member.schema)
     if member.name.endswith("_base64") or member is RUN_INPUT:
         text = "[]byte"
@@ -44,6 +47,8 @@ def _field(contract: Contract, member: Member) -> tuple[str, str, str]:
         text = f"*{text}"
     elif text == "float64" and not member.required and member.schema.get("minimum") == 0:
         text = f"*{text}"  # 0 is a value of its own, and must not be left out.
+    if record.name in COMPARABLE and text.startswith(("[]", "map[")):
+        text = f"*{text}"
     tag = member.name if member.required else f"{member.name},omitempty"
     return _exported(member.name), text, f'`json:"{"-" if member is RUN_INPUT else tag}"`'
 
@@ -66,7 +71,7 @@ def _record(contract: Contract, record: Record) -> Iterator[str]:
         if comment:
             yield from (*_aligned(rows), f"\t// {comment.strip()}")
             rows = []
-        rows.append(_field(contract, member))
+        rows.append(_field(contract, record, member))
     yield from (*_aligned(rows), "}")
 
 

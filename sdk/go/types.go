@@ -106,7 +106,7 @@ type ForkOptions struct {
 	// Leave each clone's random state as it was saved.
 	Identical bool `json:"identical,omitempty"`
 	// Labels for each clone, which are added to the parent's.
-	Metadata map[string]string `json:"metadata,omitempty"`
+	Metadata *map[string]string `json:"metadata,omitempty"`
 	// Go ahead although the guest has seen a secret.
 	CopySecrets bool `json:"copy_secrets,omitempty"`
 }
@@ -553,7 +553,7 @@ type FileReport struct {
 	// How many entries were skipped, such as devices and links that lead outside.
 	Skipped int64 `json:"skipped"`
 	// If a task asked: the first 10000 paths that it deleted. A folder ends in a slash, and stands for all that was in it.
-	Deleted []string `json:"deleted,omitempty"`
+	Deleted *[]string `json:"deleted,omitempty"`
 	// How many such paths there are in all.
 	DeletedCount int64  `json:"deleted_count,omitempty"`
 	Message      string `json:"message"`

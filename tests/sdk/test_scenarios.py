@@ -28,6 +28,10 @@ def test_files_and_folders(play, shared):
     play("folders", **shared)
 
 
+def test_short_waits_for_events_in_go_let_a_sandbox_sleep(installed, shared):
+    installed.player("go")("short_waits", **shared)
+
+
 def test_eval(play, python):
     play("evals", **python)
 

@@ -37,10 +37,11 @@ class Result:
     truncated: bool = False
     """Whether the start of a stream is missing."""
     hint: str | None = None
-    duration_seconds: float | None = None
+    # The figures differ from run to run, so == leaves them out.
+    duration_seconds: float | None = field(default=None, compare=False)
     """A task's includes the start of its sandbox."""
-    cpu_seconds: float | None = None
-    memory_peak_bytes: int | None = None
+    cpu_seconds: float | None = field(default=None, compare=False)
+    memory_peak_bytes: int | None = field(default=None, compare=False)
     state_lost: bool = False
     """For a call to a shell: whether its folder, variables and functions were lost."""
     value: str | None = field(default=None, repr=False)

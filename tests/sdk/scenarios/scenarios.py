@@ -99,6 +99,7 @@ async def processes(client):
     result = await execution.wait(timeout_seconds=200)
     assert (result.signal, result.stdout, execution.info["tag"]) == (10, f"{pid}\n", "mine")
     assert result.duration_seconds > 0.05 and result.cpu_seconds and result.memory_peak_bytes
+    assert await box.run(["true"]) == await box.run(["true"])
 
     # The rest of the character is written only once its first byte has been read.
     execution = await box.start(
@@ -184,8 +185,8 @@ async def folders(client):
         await box.download(top, local / "trap")
     assert not os.listdir(local / "up/src/.git")
     await box.upload(local / "up" / long, f"{top}/one")
-    await box.download(f"{top}/one", local / "one")
-    assert (local / "one").read_bytes() == large
+    await box.download(f"{top}/one", local / "new/one")
+    assert (local / "new/one").read_bytes() == large
     # Reading this file fails, and that must cut the upload.
     with raises(OSError):
         await box.upload("/proc/self/mem", f"{top}/one")

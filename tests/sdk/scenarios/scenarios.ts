@@ -164,8 +164,8 @@ const scenarios: Record<string, () => Promise<void>> = {
     await assert.rejects(box.download(top, `${local}/trap`), { code: "EEXIST" });
     assert.deepEqual(fs.readdirSync(`${local}/up/src/.git`), []);
     await box.upload(`${local}/up/${long}`, `${top}/one`);
-    await box.download(`${top}/one`, `${local}/one`);
-    assert(fs.readFileSync(`${local}/one`).equals(large));
+    await box.download(`${top}/one`, `${local}/new/one`);
+    assert(fs.readFileSync(`${local}/new/one`).equals(large));
     // Reading this file fails, and that must cut the upload.
     await assert.rejects(box.upload("/proc/self/mem", `${top}/one`), { code: "EIO" });
     assert.equal((await box.stat(`${top}/one`)).size, large.length);

@@ -263,6 +263,7 @@ class Files:
                 local.unpack(archive, Path(target))
             return
         mode = entry["mode"] if entry["type"] == "file" else 0o644
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
         with local.new_file(Path(target), mode, entry["modified"]) as file:
             self._get("files", query, file)
 

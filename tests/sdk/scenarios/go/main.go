@@ -19,7 +19,7 @@ var (
 func main() {
 	map[string]func(){
 		"hello": hello, "statuses": statuses, "refusals": refusals, "files": files,
-		"folders": folders,
+		"folders": folders, "short_waits": shortWaits,
 
 		"terminal": terminal, "large": large, "restart": restart, "interrupt": interrupt,
 		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "saved_disks": savedDisks, "tasks": tasks,
