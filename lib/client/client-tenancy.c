@@ -63,7 +63,7 @@ static int look_up(json_t *names, json_t *found, Error *error) {
     int r = exchange(body, &text);
     if (r < 0)
         return error_system(error, r == -EAGAIN ? -ETIMEDOUT : r, "sbx-api did not answer");
-    const char *content = strstr(text, "\r\n\r\n");
+    const char *content = strstr(text ?: "", "\r\n\r\n");
     if (content)
         (void)json_parse_object(content, strlen(content), &reply);
 
