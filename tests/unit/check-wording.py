@@ -17,6 +17,7 @@ NOT_BEHIND_THE_API = ("helpers/ctl/", "helpers/doctor/", "helpers/image/", "lib/
 NEVER_PASSED_ON = (
     "is run by ",  # A program was started by hand.
     "--version failed",  # This is an option of the VMM.
+    "--require=",  # This is an option of Node.js.
     "sbxctl broker rotate-key",  # The broker writes these to the journal.
 )
 COMMAND_LINE = re.compile(r"--[\w=-]*$|--[\w-]+ (?!.*: )")
