@@ -2,17 +2,21 @@ sbx.image(5)
 
 # NAME
 
-sbx.image - how images are stored
+sbx.image - how the host's images and built images are stored and started
 
 # SYNOPSIS
 
 /var/lib/sbx/images/_NAME_++
-/var/lib/sbx/images/.store/_ID_/
+/var/lib/sbx/images/.store/_ID_/++
+/var/lib/sbx/snapshots/_UID_/_ID_.image/
 
 # DESCRIPTION
 
-This page describes the files of an image, in format 1. sbx refuses an image in a newer format than
-its own. To make and remove images, use *sbx-image*(8). To look inside one:
+The *host's images* are the admin's, and every user can start from them. A *built image* comes from a
+user's or a tenant's Dockerfile, and only its owner can; see *BUILT IMAGES*. Both are in format 1, and
+sbx refuses an image in a newer format than its own.
+
+To make and remove the host's images, use *sbx-image*(8). To look inside one:
 
 ```
 ls -lL /var/lib/sbx/images/python/
@@ -97,6 +101,115 @@ image.
 These checks find accidental damage. They are no defence against someone who can write to the
 images.
 
+# BUILT IMAGES
+
+```
+sbxctl image build --file Dockerfile --context . app:v1
+sbxctl image tag app:v1 app
+sbxctl run --image app -- pytest
+sbxctl image remove app:v1
+```
+
+## Names
+
+A built image has an id, which is img\_ and 24 letters and digits, and any number of names. A name is
+_NAME_ or _NAME_:_TAG_, of at most 64 letters, digits, '\_', '.' and '-' in all. It does not begin with
+'.' or '-', and _NAME_:latest is the same as _NAME_. An owner's images may have 4096 names together.
+
+*Image=* takes a name or an id. It looks among the owner's images first, and then among the host's.
+A job file's owner is root. The default in *sbx.conf*(5) always means one of the host's images. So a
+built image can hide one of the host's, but only from its own owner.
+
+An image that loses its last name, to a removal, a build or a tag, is removed. Removing an id removes
+the image with all its names. Its running and paused sandboxes and their snapshots keep working,
+because they hold its root file system.
+
+A built image counts against its owner's limit in bytes, *sbx.storage*(7). A user's also counts against
+*MaxSnapshotsPerUser=*. Through the API, a sandbox's *image* is the id.
+
+## Defaults
+
+The Dockerfile's ENV, WORKDIR and USER are the defaults of *Environment=*, *WorkingDirectory=* and
+*User=*. Without USER, commands run as root. A variable in *sbx.conf*(5) wins over the image's. A
+sandbox that is given a workspace starts its commands in /workspace, and otherwise /workspace starts
+with the files that the image has there. The CPUs and memory that the build asked for are the
+defaults of *VCPUs=* and *Memory=*.
+
+The kernel and the agent never come from a build. The kernel is that of the first of the host's
+images, by name, that has the distribution's kernel.
+
+## Start commands
+
+When a sandbox boots from an image that has a start command, /bin/sh runs it in the background, as
+the image's user and in the image's folder. The readiness check is then repeated every 0.1 seconds.
+The sandbox is ready once the check succeeds. The start fails with the reason *start_failed*, and the
+end of their output, if the start command exits with a code other than 0 before that, or if the check
+has not passed in time. The output until then is that of the sandbox's first execution, and later
+output is discarded.
+
+The server has no timeout, and does not keep the sandbox from being idle. It is not started again
+if it ends, or when a save of the disks alone is resumed.
+
+## The started guest
+
+A build ends by booting the new image once, with none of the build's secrets, and saving that guest
+when it is ready. This is the owner's snapshot _ID_-started. If the build had a network, the guest gets
+the same one and is saved as _ID_-started-network, and a second guest without a network is tried as
+well. An image whose first guest does not get ready is not kept.
+
+A sandbox starts as a clone of that snapshot, as in *sbx.clone*(7), with its own network and grants. So
+its server is up at once, but has not seen the sandbox's own variables. No template and no member of
+the pool is ever made from a built image. The sandbox boots instead, and runs the start command itself:
+
+- if it asks for other sizes, for *Cold=yes*, or for a workspace
+- if it is a local user's task
+- if the snapshot was removed, did not fit in the quota, or has had the uses that *MaxForks=* allows
+- if sbx, the guests' kernel, the VMM or the CPU has changed since. The journal then has a warning.
+
+*sbxctl image warm* _NAME_ saves the started guests anew.
+
+## Tasks
+
+A task runs on the host that has its image, and starts from the image that the name stood for when
+the task was submitted. If that image has been removed by then, the task fails with *bad_image*.
+
+## Files
+
+A built image is a folder _ID_.image beside its owner's snapshots, with the files of
+*sbx.snapshot*(5). A user's name for it is the link _NAME_.name, and a tenant's names are in the API's
+database. All parts but these two are empty:
+
+*base.erofs*
+	The root file system. Only guests mount it.
+
+*sandbox.json*
+	The configuration: one object of at most 1M, which may be followed by spaces. No process reads
+	it as root.
+
+The configuration has these members, of which only the first is required:
+
+*format*
+	1.
+
+*environment*, *working_directory*, *accounts*
+	As in a manifest.
+
+*user*
+	A name among the accounts, or a uid.
+
+*vcpus*, *memory*, *disk*
+	Default sizes, each as the text of its setting.
+
+*start_command*, *ready_command*, *ready_timeout_usec*
+	Two shell commands of at most 32K each, and a time from 1 second to 30 minutes. The default is
+	2 minutes, and *MaxTimeout=* lowers it.
+
+*has_workspace*
+	True if /.sbx-workspace has the files that /workspace starts with.
+
+*command*, *build_key*
+	ENTRYPOINT followed by CMD, which sbx does not run, and a hash of the build's inputs.
+
 # SEE ALSO
 
-*sbx-image*(8), *sbx.recipe*(5)
+*sbx-image*(8), *sbx.recipe*(5), *sbx.snapshot*(5)
