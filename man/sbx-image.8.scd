@@ -9,7 +9,9 @@ sbx-image - build, import, list and remove the images that sandboxes boot
 *sbxctl image build* [_OPTIONS_] _NAME_++
 *sbxctl image import* [_OPTIONS_] _SOURCE_ _NAME_++
 *sbxctl image list* [_OPTIONS_]++
-*sbxctl image remove* [_OPTIONS_] _NAME_
+*sbxctl image remove* [_OPTIONS_] _NAME_++
+*sbxctl image tag* _IMAGE_ _NAME_++
+*sbxctl image warm* _NAME_
 
 # DESCRIPTION
 
@@ -44,9 +46,19 @@ sbxctl run --image alpine -- cat /etc/os-release
 
 *list*
 	Lists the images, each as *ready* or, with the reason, *unusable*. Any user may run it.
+	The caller's own builds follow the host's images, with a row for each name. In JSON such a row
+	has *own*, *id*, *names*, *started_guest_bytes* and the image's defaults.
 
 *remove* _NAME_
-	Removes the name. The image's files are deleted once no sandbox uses them.
+	Removes the name. The image's files are deleted once no sandbox uses them. The caller's own
+	build of that name or id is meant if there is one. Only root can remove one of the host's.
+
+*tag* _IMAGE_ _NAME_
+	Gives one of the caller's own builds one more name. *sbx.image*(5) has the rules.
+
+*warm* _NAME_
+	Boots one of the caller's own builds, and saves its started guest anew. Run it after an upgrade,
+	so that the image's sandboxes start fast again.
 
 # OPTIONS
 

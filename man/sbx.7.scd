@@ -256,6 +256,12 @@ The sandbox could not start:
 *boot_failed*
 	The VMM did not start, or the guest did not become ready or get its identity.
 
+*start_failed*
+	A built image's start command failed, or its readiness check did not pass; see *sbx.image*(5).
+
+*no_image*
+	The caller has built no image of that name.
+
 *no_snapshot*
 	The caller has no snapshot of that name.
 

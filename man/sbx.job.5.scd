@@ -68,7 +68,8 @@ _WORDS_
 ## The machine
 
 *Image=*_NAME_
-	The image to boot, *sbx-image*(8). The default is python.
+	The image to boot: one that the sandbox's owner has built, *sbx.image*(5), or else one of the
+	host's, *sbx-image*(8). The default is python.
 
 *VCPUs=*_N_
 	CPU time, in cores, from 0.05 to 32. The guest sees this many CPUs, rounded up. The VMM's

@@ -11,14 +11,14 @@ root everybody's:
 
 ```
 $ sbxctl storage
-ACCOUNT     USED     LIMIT    SNAPSHOTS PAUSED    FORKS     RUNNING   TASKS
-user:alice  1.2G     256G     1G        190M      0         0         12M
+ACCOUNT     USED     LIMIT    SNAPSHOTS PAUSED    FORKS     RUNNING   TASKS     IMAGES
+user:alice  1.2G     256G     1G        190M      0         0         12M       0
 ```
 
 A program asks with *GET /v1/storage*, or with its SDK's method for storage.
 
-To get room back, use *sbxctl snapshot remove*, *sbxctl stop* on a paused sandbox, or *sbxctl task
-remove*.
+To get room back, use *sbxctl snapshot remove*, *sbxctl image remove*, *sbxctl stop* on a paused
+sandbox, or *sbxctl task remove*.
 
 # LIMITS
 
@@ -55,6 +55,9 @@ Each host of a fleet counts for itself.
 	The input files of tasks that are queued or running, and the output and result files of those
 	that have finished. They count only if the task store is on this host. A store on PostgreSQL is
 	limited by *TaskMaxUse=* alone.
+
+*images*
+	The root file systems of built images. Their started guests count as snapshots.
 
 A saved guest counts with the blocks that its files take on disk, so memory and disk space that the
 guest has never used are free. Blocks that the file system shares between files count for each file.

@@ -705,7 +705,8 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 
 *storage*
 	An array of accounts. Each has *id*, *used_bytes*, *limit_bytes* unless there is no limit, and
-	*snapshots_bytes*, *paused_bytes*, *forks_bytes*, *running_bytes* and *tasks_bytes*.
+	*snapshots_bytes*, *paused_bytes*, *forks_bytes*, *running_bytes*, *tasks_bytes* and
+	*images_bytes*.
 
 *df*
 	*size_bytes* and *free_bytes* of the file system, and *accounts*. Each account has the

@@ -1120,6 +1120,7 @@ components:
         limit_bytes: {type: integer, description: It is absent if there is no limit.}
         snapshots_bytes: {type: integer}
         paused_bytes: {type: integer}
+        images_bytes: {type: integer, description: Built images. Their started guests count as snapshots.}
         forks_bytes: {type: integer, description: The saved state of forks whose clones are starting.}
         running_bytes: {type: integer, description: Saved state that running sandboxes still hold.}
         tasks_bytes: {type: integer}

@@ -180,7 +180,7 @@ static void complete_image(char *const *words) {
         return;
     }
     if (count == 1) {
-        offer_words("build import list remove");
+        offer_words("build import list remove tag warm");
         return;
     }
 

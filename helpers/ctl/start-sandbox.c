@@ -2,6 +2,7 @@
 #include "start-sandbox.h"
 
 #include "client-claim.h"
+#include "client-image.h"
 #include "client-launch.h"
 #include "file.h"
 #include "verb-errors.h"
@@ -39,7 +40,10 @@ static int start_sandbox(const Options *options, const char *name, bool for_one_
     int r = check_workspace(options, error);
     if (r < 0)
         return r;
-    r = client_launch(connection, name, &options->settings, /* forked= */ false, error);
+    if (options->workspace)
+        r = client_launch_for_workspace(connection, name, &options->settings, error);
+    else
+        r = client_launch(connection, name, &options->settings, /* forked= */ false, error);
     if (r < 0)
         return r;
     r = client_claim(connection, &claim, &state, error);

@@ -104,7 +104,7 @@ static void print_accounts(const json_t *accounts) {
 
     table_begin_row(&table);
     table_add(&table, "OWNER", "TENANT", "TOTAL", "DISKS", "SNAPSHOTS", "PAUSED", "OTHER SAVES", "TASKS",
-              "RECORDS");
+              "IMAGES", "RECORDS");
     json_array_foreach (accounts, i, account) {
         Storage storage = storage_from_json(account);
         Formatted other = format_size(storage.bytes[STORAGE_FORKS] + storage.bytes[STORAGE_RUNNING]);
@@ -113,7 +113,7 @@ static void print_accounts(const json_t *accounts) {
         table_add(&table, show(account, "user").text, show(account, "tenant").text,
                   show_size(account, "total_bytes").text, show_size_if_known(account, "disks_bytes").text,
                   show_size(account, "snapshots_bytes").text, show_size(account, "paused_bytes").text,
-                  other.text, show_size(account, "tasks_bytes").text,
+                  other.text, show_size(account, "tasks_bytes").text, show_size(account, "images_bytes").text,
                   show_size_if_known(account, "records_bytes").text);
     }
     table_print(&table);

@@ -4,6 +4,7 @@
 #include "api-client.h"
 #include "api-members.h"
 #include "client-files.h"
+#include "client-image.h"
 #include "execution-printer.h"
 #include "order.h"
 #include "output-folder.h"
@@ -87,6 +88,30 @@ static int add_workspace(const char *folder, json_t *body, Error *error) {
     return 0;
 }
 
+/* The API cannot see a user's images. It is told the id, which lets its worker start from that one image. */
+static int name_own_image(const Options *options, json_t *body, Error *error) {
+    const Setting *image = &options->settings.of[KEY_IMAGE];
+    ON_EXIT(settings_done) Settings sizes = {0};
+    auto_json json_t *description = NULL;
+    ImageName id;
+
+    int r = image->asked ? client_image_find(image->text, &id, error) : 0;
+    if (r <= 0)
+        return r;
+    r = client_image_describe(id.text, &description, error);
+    if (r < 0)
+        return r;
+    r = built_image_apply_sizes(description, &sizes, error);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < BUILT_IMAGE_SIZE_COUNT; i++) {
+        Key key = built_image_sizes[i].key;
+        if (sizes.of[key].text && !options->settings.of[key].asked)
+            order_set(body, key, sizes.of[key].number);
+    }
+    return json_object_set_new(body, "image", json_string(id.text)) < 0 ? error_oom(error) : 0;
+}
+
 static int describe_task(const Options *options, json_t *body, Error *error) {
     STRV_EACH (word, options->command)
         if (!utf8_valid(*word, strlen(*word)))
@@ -95,6 +120,9 @@ static int describe_task(const Options *options, json_t *body, Error *error) {
         return error_oom(error);
 
     int r = api_members_from_options(options, body, error);
+    if (r < 0)
+        return r;
+    r = name_own_image(options, body, error);
     if (r < 0)
         return r;
     r = add_variables(options, body, error);

@@ -112,22 +112,21 @@ static int make_disks(const Spec *spec, const SavedGuest *saved, const json_t *u
     return copy_disk(spec, workspace, JAIL_WORKSPACE, size, error);
 }
 
-/* Links the files that the VM only reads. A used guest brings its own base, and the others use the image's.
- */
+/* Links the files that the VM only reads. A used guest and a built image bring their own base. */
 static int link_read_only_files(const Spec *spec, const SavedGuest *saved) {
     bool was_used = start_is_from_used_guest(spec->start_kind);
     PartSet parts = was_used ? PARTS_ALL & ~PARTS_OF_DISKS : PARTS_OF_MACHINE;
     char root[PATH_MAX];
 
     if (spec->start_kind == START_COLD)
-        parts = 0;
+        parts = spec->boots_built_image ? PART_BIT(PART_BASE) | PART_BIT(PART_SANDBOX) : 0;
     PART_EACH (part, parts) {
         JobPath link = job_path(SBX_JAILS_DIR, spec->slot.name, part_names[part]);
         int r = saved_guest_link(saved, part_names[part], link.text);
         if (r < 0)
             return r;
     }
-    if (was_used)
+    if (parts & PART_BIT(PART_BASE))
         return 0;
     snprintf(root, sizeof root, "%s/" IMAGE_ROOT, spec->image.path);
     return posix_result(symlink(root, job_path(SBX_JAILS_DIR, spec->slot.name, JAIL_BASE).text));

@@ -1,9 +1,12 @@
 #include "plan.h"
 
+#include "file.h"
 #include "journal.h"
 #include "paths.h"
 #include "planner.h"
 #include "reader.h"
+#include "snapshot-store.h"
+#include "storage.h"
 
 #define PLAN_TRIES_MAX 3
 
@@ -23,8 +26,8 @@ static bool stays_within_request(const Spec *planned, const Spec *given) {
     bool is_for_a_caller = is_template || given->launched || given->slot.owner != 0;
     if (is_for_a_caller && (of[KEY_WORKSPACE].text || of[KEY_RESULTS].text))
         return false;
-    /* All users share a template, so it runs no command and comes from no snapshot. */
-    if (is_template && (of[KEY_EXEC].list || planned->start_kind != START_COLD))
+    /* All users share a template, so it runs no command and comes from no snapshot or built image. */
+    if (is_template && (of[KEY_EXEC].list || planned->start_kind != START_COLD || planned->boots_built_image))
         return false;
     if ((given->start_kind == START_PAUSED) != (planned->start_kind == START_PAUSED))
         return false;
@@ -55,6 +58,21 @@ static int open_snapshot(const Plan *plan, StartKind kind, const char *created, 
     return 0;
 }
 
+/* Only the API's user may name another owner. It runs that owner's task, and was told the image's id for it.
+ */
+static int open_built_image(Plan *plan, Error *error) {
+    const char *id = json_get_text(plan->answer, "built_image", "");
+    uid_t owner = (uid_t)json_get_number(plan->answer, "built_image_owner", UINT32_MAX);
+
+    if (!name_valid(id) || (owner != plan->spec.slot.owner && !uid_is_api(plan->spec.slot.owner)))
+        return error_set(error, EPROTO, "the planner's answer is not valid");
+    plan->saved.path = snapshot_path(owner, id, SNAPSHOT_IMAGE);
+    plan->saved.dir = dir_open(AT_FDCWD, plan->saved.path.text);
+    if (plan->saved.dir < 0)
+        return error_set(error, ESTALE, "the image was removed while the sandbox was starting");
+    return 0;
+}
+
 static int take_hold(Plan *plan, Error *error) {
     const Spec *spec = &plan->spec;
     bool was_used = start_is_from_used_guest(spec->start_kind);
@@ -62,6 +80,8 @@ static int take_hold(Plan *plan, Error *error) {
 
     if (was_used)
         r = open_snapshot(plan, spec->start_kind, "snapshot_created_usec", &plan->saved, error);
+    else if (spec->boots_built_image)
+        r = open_built_image(plan, error);
     if (r >= 0 && spec_is_rollback(spec))
         r = open_snapshot(plan, START_SNAPSHOT, "target_created_usec", &plan->target, error);
     if (r >= 0 && (!was_used || spec->disks_only))

@@ -1,5 +1,6 @@
 #include "planner-image.h"
 
+#include "built-image.h"
 #include "file.h"
 #include "paths.h"
 #include "text.h"
@@ -66,26 +67,36 @@ static const char *borrow_any_kernel(Spec *spec, char *const *names) {
     return NULL;
 }
 
-/* The kernel is always one that this host's admin installed, and never comes from a snapshot. Any image's
- * will do, because a kernel's modules are in its initramfs and not in the root file system. */
-int plan_kernel(Spec *spec, json_t *answer, Error *error) {
-    const char *own = spec->settings.of[KEY_IMAGE].text;
+/* The kernel is always one that this host's admin installed, and never comes from a snapshot or a build. Any
+ * image's will do, because a kernel's modules are in its initramfs and not in the root file system. */
+int plan_any_kernel(Spec *spec, json_t *answer, Error *error) {
     auto_strv char **names = NULL;
-
-    if (borrow_kernel(spec, own, /* may_be_its_own= */ true))
-        return name_image(answer, own, error);
 
     int r = image_names(SBX_IMAGES_DIR, &names);
     if (r < 0)
         return error_system(error, r, "cannot list the images in " SBX_IMAGES_DIR);
-    const char *other = borrow_any_kernel(spec, names);
-    if (!other) {
+    const char *lender = borrow_any_kernel(spec, names);
+    if (!lender) {
         error_set(error, ENOENT, "the saved disks need the kernel of an image, and this host has no image");
         return error_reason(error, ENOENT, "bad_image");
     }
-    json_t *warning = json_sprintf(
-        "The image %s is missing or damaged, so the saved disks boot with the kernel of %s.", own, other);
+    return name_image(answer, lender, error);
+}
+
+int plan_kernel(Spec *spec, json_t *answer, Error *error) {
+    const char *own = spec->settings.of[KEY_IMAGE].text;
+
+    auto_close int built = built_image_find_of_user(spec->slot.owner, own, &(ImageName){0});
+    if (built < 0 && borrow_kernel(spec, own, /* may_be_its_own= */ true))
+        return name_image(answer, own, error);
+    int r = plan_any_kernel(spec, answer, error);
+    if (r < 0 || built >= 0)
+        return r;
+
+    json_t *warning =
+        json_sprintf("The image %s is missing or damaged, so the saved disks boot with the kernel of %s.",
+                     own, json_get_text(answer, "image", ""));
     if (json_object_set_new(answer, "warning", warning) < 0)
         return error_oom(error);
-    return name_image(answer, other, error);
+    return 0;
 }

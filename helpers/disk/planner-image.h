@@ -7,3 +7,5 @@
 int plan_image(Spec *spec, json_t *answer, Error *error);
 /* For a snapshot of the disks alone, which has a root file system and needs only a kernel. */
 int plan_kernel(Spec *spec, json_t *answer, Error *error);
+/* The same for a built image, which has no kernel of its own. */
+int plan_any_kernel(Spec *spec, json_t *answer, Error *error);

@@ -7,6 +7,7 @@
 #include "grants.h"
 #include "network.h"
 #include "paths.h"
+#include "planner-built-image.h"
 #include "planner-environment.h"
 #include "planner-image.h"
 #include "planner-ports.h"
@@ -22,6 +23,7 @@ typedef struct Planner {
     json_t *snapshot;   /* the record of the snapshot that the job starts from, or NULL */
     json_t *target;     /* the record of the snapshot that a rollback goes back to, or NULL */
     Error broker_fault; /* what is wrong with the broker's keys in sbx.conf, if anything is */
+    PlannedImage built; /* It is set if spec->boots_built_image is. */
     VmmChoice choice;
 } Planner;
 
@@ -104,7 +106,8 @@ static int check_results_have_a_folder(const Settings *settings, Error *error) {
     return settings_blame(settings, key, EINVAL, error);
 }
 
-static int plan_workload(Spec *spec, json_t *answer, Error *error) {
+static int plan_workload(const Planner *planner, json_t *answer, Error *error) {
+    Spec *spec = planner->spec;
     uid_t uid;
     gid_t gid;
 
@@ -123,7 +126,10 @@ static int plan_workload(Spec *spec, json_t *answer, Error *error) {
     if (spec->launched || start_is_from_used_guest(spec->start_kind))
         return 0;
 
-    r = spec_find_user(spec, &uid, &gid, error);
+    if (spec->boots_built_image)
+        r = plan_built_image_user(spec, &planner->built, &uid, &gid, error);
+    else
+        r = spec_find_user(spec, &uid, &gid, error);
     if (r < 0)
         return r;
     if (json_object_set_new(answer, "user",
@@ -151,8 +157,10 @@ static int plan_vmm(Planner *planner, bool kvm_opens, json_t *answer, Error *err
 static int plan_origin(Planner *planner, json_t *answer, Error *error) {
     Spec *spec = planner->spec;
 
-    if (spec->start_kind != START_PAUSED && !spec->settings.of[KEY_FROM].text)
-        return plan_image(spec, answer, error);
+    if (spec->start_kind != START_PAUSED && !spec->settings.of[KEY_FROM].text) {
+        int is_built = plan_built_image(spec, &planner->built, answer, error);
+        return is_built != 0 ? is_built : plan_image(spec, answer, error);
+    }
 
     /* Such a sandbox cannot be paused by hand, but it may sleep. It would lose the command that it is for. */
     bool is_rollback = spec->start_kind == START_PAUSED && json_object_get(planner->request, "rollback_to");
@@ -195,7 +203,7 @@ static int plan_settings(Planner *planner, bool kvm_opens, json_t *answer, Error
     r = plan_grants(planner, error);
     if (r < 0)
         return r;
-    return plan_workload(spec, answer, error);
+    return plan_workload(planner, answer, error);
 }
 
 /* A sandbox that an earlier release has paused has none, and counts as new. */
@@ -208,8 +216,8 @@ static const char *first_invocation(const Planner *planner) {
                          slot->invocation);
 }
 
-static int plan_machine(const Planner *planner, json_t *answer, Error *error) {
-    const Spec *spec = planner->spec;
+static int plan_machine(Planner *planner, json_t *answer, Error *error) {
+    Spec *spec = planner->spec;
     const char *grants = spec->settings.of[KEY_GRANT].text;
     auto_json json_t *machine = NULL;
 
@@ -220,6 +228,8 @@ static int plan_machine(const Planner *planner, json_t *answer, Error *error) {
         r = plan_check_resumable(spec, planner->target ?: planner->snapshot, machine, error);
     else if (job_is_template(spec->slot.name))
         r = plan_check_template_key(spec, machine, error);
+    else if (spec->boots_built_image)
+        r = plan_started_guest(spec, &planner->built, machine, &planner->snapshot, answer, error);
     else if (!spec->settings.of[KEY_COLD].number)
         r = plan_start_from_template(spec, machine, answer, error);
     if (r < 0)

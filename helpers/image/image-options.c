@@ -17,12 +17,15 @@
 #define FOR_BUILD VERB_BIT(IMAGE_BUILD)
 #define FOR_IMPORT VERB_BIT(IMAGE_IMPORT)
 #define FOR_ALL (FOR_BUILD | FOR_IMPORT | VERB_BIT(IMAGE_LIST) | VERB_BIT(IMAGE_REMOVE))
+#define FOR_OWN (VERB_BIT(IMAGE_TAG) | VERB_BIT(IMAGE_WARM))
 
 const char image_usage[] =
     "sbxctl image build [OPTIONS] NAME           Build an image from a recipe\n"
     "sbxctl image import [OPTIONS] SOURCE NAME   Make an image from a container image, a tar or a folder\n"
     "sbxctl image list [OPTIONS]                 List the images\n"
     "sbxctl image remove [OPTIONS] NAME          Remove an image; running sandboxes keep using it\n"
+    "sbxctl image tag IMAGE NAME                 Give an image that you have built another name\n"
+    "sbxctl image warm NAME                      Save its started guest anew, as after an upgrade\n"
     "\n"
     "  --directory DIR       The folder with the images (default: " SBX_IMAGES_DIR ")\n"
     "  --json                Print JSON\n"
@@ -84,8 +87,8 @@ static const struct {
     [OPTION_CWD] = {"cwd", required_argument, FOR_IMPORT},
     [OPTION_DIRECTORY] = {"directory", required_argument, FOR_ALL},
     [OPTION_ENV] = {"env", required_argument, FOR_BUILD | FOR_IMPORT},
-    [OPTION_HELP] = {"help", no_argument, FOR_ALL},
-    [OPTION_JSON] = {"json", no_argument, FOR_ALL},
+    [OPTION_HELP] = {"help", no_argument, FOR_ALL | FOR_OWN},
+    [OPTION_JSON] = {"json", no_argument, FOR_ALL | FOR_OWN},
     [OPTION_KERNEL] = {"kernel", required_argument, FOR_BUILD | FOR_IMPORT},
     [OPTION_KERNEL_FROM] = {"kernel-from", required_argument, FOR_IMPORT},
     [OPTION_MAX_SIZE] = {"max-size", required_argument, FOR_IMPORT},
@@ -105,10 +108,9 @@ typedef struct VerbSyntax {
 } VerbSyntax;
 
 static const VerbSyntax known_verbs[] = {
-    {"build", IMAGE_BUILD, 1, "one name"},
-    {"import", IMAGE_IMPORT, 2, "a source and a name"},
-    {"list", IMAGE_LIST, 0, "no name"},
-    {"remove", IMAGE_REMOVE, 1, "one name"},
+    {"build", IMAGE_BUILD, 1, "one name"},        {"import", IMAGE_IMPORT, 2, "a source and a name"},
+    {"list", IMAGE_LIST, 0, "no name"},           {"remove", IMAGE_REMOVE, 1, "one name"},
+    {"tag", IMAGE_TAG, 2, "an image and a name"}, {"warm", IMAGE_WARM, 1, "one name"},
 };
 
 void image_options_done(ImageOptions *options) {
@@ -241,10 +243,11 @@ static const VerbSyntax *find_verb(const char *name) {
 static int read_verb(char **words, ImageOptions *options, const bool given[static OPTION_COUNT],
                      Error *error) {
     if (!words[0])
-        return error_set(error, EINVAL, "give a verb: build, import, list or remove; " SEE_HELP);
+        return error_set(error, EINVAL, "give a verb: build, import, list, remove, tag or warm; " SEE_HELP);
     const VerbSyntax *syntax = find_verb(words[0]);
     if (!syntax)
-        return error_set(error, EINVAL, "unknown verb '%s'; use build, import, list or remove", words[0]);
+        return error_set(error, EINVAL, "unknown verb '%s'; use build, import, list, remove, tag or warm",
+                         words[0]);
 
     char **operands = words + 1;
     if (strv_count(operands) != syntax->operand_count)
@@ -257,7 +260,7 @@ static int read_verb(char **words, ImageOptions *options, const bool given[stati
     }
 
     options->verb = syntax->verb;
-    if (syntax->verb == IMAGE_IMPORT) {
+    if (syntax->operand_count == 2) {
         options->source = operands[0];
         options->name = operands[1];
     } else

@@ -9,6 +9,8 @@ typedef enum ImageVerb {
     IMAGE_IMPORT,
     IMAGE_LIST,
     IMAGE_REMOVE,
+    IMAGE_TAG,
+    IMAGE_WARM,
 } ImageVerb;
 
 /* An option that was not given is NULL, 0 or false, except for `images` and `max_size`, which have defaults.
@@ -32,7 +34,7 @@ typedef struct ImageOptions {
     char **pip;
 
     /* For an import: */
-    const char *source;
+    const char *source; /* For tag, it is the image that gets the name. */
     const char *authfile;
     const char *cwd;
     const char *kernel_from;

@@ -9,6 +9,7 @@
 #include "import-image.h"
 #include "list-images.h"
 #include "outcome.h"
+#include "own-images.h"
 #include "paths.h"
 #include "remove-image.h"
 
@@ -61,6 +62,9 @@ static int verb_list(const ImageOptions *options, Error *error) {
     int r = list_images(options->images, &rows, error);
     if (r < 0)
         return r;
+    r = list_own_images(options, rows, error);
+    if (r < 0)
+        return r;
     if (options->json)
         return print_json(rows, error);
     print_image_table(rows);
@@ -68,14 +72,30 @@ static int verb_list(const ImageOptions *options, Error *error) {
 }
 
 static int verb_remove(const ImageOptions *options, Error *error) {
-    int r = remove_image(options->images, options->name, error);
-    if (r < 0)
-        return r;
-    remove_unused_versions(options->images);
+    int was_own = remove_own_image(options, error);
+    if (was_own < 0)
+        return was_own;
+    if (!was_own) {
+        int r = remove_image(options->images, options->name, error);
+        if (r < 0)
+            return r;
+        remove_unused_versions(options->images);
+    }
 
     if (!options->json)
         return 0;
     auto_json json_t *row = json_pack("{s:s, s:s}", "name", options->name, "state", "removed");
+    return print_json(row, error);
+}
+
+/* `change` is tag_own_image() or warm_own_image(). */
+static int change_own_image(const ImageOptions *options,
+                            int (*change)(const ImageOptions *, json_t **, Error *), Error *error) {
+    auto_json json_t *row = NULL;
+
+    int r = change(options, &row, error);
+    if (r < 0 || !options->json)
+        return r;
     return print_json(row, error);
 }
 
@@ -95,6 +115,10 @@ static int run(int argc, char **argv, Error *error) {
         return verb_list(&options, error);
     case IMAGE_REMOVE:
         return verb_remove(&options, error);
+    case IMAGE_TAG:
+        return change_own_image(&options, tag_own_image, error);
+    case IMAGE_WARM:
+        return change_own_image(&options, warm_own_image, error);
     case IMAGE_HELP:
         break;
     }

@@ -28,6 +28,7 @@ image_parts = static_library(
         'list-images.c',
         'module-archive.c',
         'oci.c',
+        'own-images.c',
         'pip.c',
         'recipe-copy.c',
         'recipe.c',
@@ -38,11 +39,11 @@ image_parts = static_library(
         'untar.c',
         'version-files.c',
     ),
-    dependencies: [lib_archive, lib_state, archive, kmod],
+    dependencies: [lib_archive, lib_client, archive, kmod],
 )
 
 executable('sbx-image', 'main.c',
            link_with: image_parts,
-           dependencies: [lib_archive, lib_state, archive, kmod],
+           dependencies: [lib_archive, lib_client, archive, kmod],
            install: true,
            install_dir: libexec_dir)

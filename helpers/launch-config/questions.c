@@ -1,6 +1,7 @@
 #include "questions.h"
 
 #include "file.h"
+#include "image-questions.h"
 #include "network-question.h"
 #include "pool-questions.h"
 #include "port-questions.h"
@@ -37,6 +38,10 @@ static int answer_keep(Settings *host, const json_t *request, json_t *answer, Er
     SnapshotKind kind = snapshot_kind_from_name(json_get_text(request, "kind", ""));
     uint64_t count = json_get_number(request, "count", 1);
 
+    if (kind == SNAPSHOT_IMAGE) {
+        error_set(error, EINVAL, "a sandbox cannot be kept as an image");
+        return error_reason(error, EINVAL, "bad_request");
+    }
     if (kind == SNAPSHOT_FORK && (count < 1 || count > FORK_COUNT_MAX)) {
         error_set(error, ERANGE, "a fork makes 1 to %d clones", FORK_COUNT_MAX);
         return error_reason(error, ERANGE, "bad_request");
@@ -70,21 +75,27 @@ static int check_part_sizes(const Settings *machine, const json_t *sizes, Error 
     return 0;
 }
 
-static int answer_import(Settings *host, const json_t *request, json_t *answer, Error *error) {
-    int r = load_limits(host, answer, error);
-    if (r < 0)
-        return r;
-    r = shape_adopt(host, json_object_get(request, "machine"), error);
+static int check_imported_snapshot(Settings *host, const json_t *request, Error *error) {
+    int r = shape_adopt(host, json_object_get(request, "machine"), error);
     if (r < 0)
         return r;
     r = settings_apply_ceilings(host, error);
     if (r < 0)
         return r;
-    r = check_part_sizes(host, json_object_get(request, "sizes"), error);
+    return check_part_sizes(host, json_object_get(request, "sizes"), error);
+}
+
+static int answer_import(Settings *host, const json_t *request, json_t *answer, Error *error) {
+    int r = load_limits(host, answer, error);
     if (r < 0)
         return r;
-    uid_t caller = (uid_t)json_get_number(request, "caller", UINT32_MAX);
-    return answer_import_room(host, caller, json_get_number(request, "size", 0), answer, error);
+    if (str_equal(json_get_text(request, "request", ""), "import_image"))
+        r = check_image_sizes(json_object_get(request, "sizes"), error);
+    else
+        r = check_imported_snapshot(host, request, error);
+    if (r < 0)
+        return r;
+    return answer_import_room(host, request, answer, error);
 }
 
 static int answer_about_storage(const char *question, Settings *host, const json_t *request, json_t *answer,
@@ -128,7 +139,7 @@ static int answer_start(const json_t *request, json_t *answer, Error *error) {
     if (r < 0)
         return error_reason(error, r, "bad_request");
     /* A member of the pool has its name already. */
-    if (!json_object_get(request, "name"))
+    if (!json_object_get(request, "name") && !asks_for_built_image(request, &asked))
         answer_pool_fit(&asked, answer);
     return 0;
 }
@@ -142,6 +153,8 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_import(&host, request, answer, error);
     if (str_equal(question, "publish") || str_equal(question, "storage"))
         return answer_about_storage(question, &host, request, answer, error);
+    if (str_equal(question, "image_name"))
+        return answer_image_name(request, answer, error);
     if (str_equal(question, "sleep"))
         return answer_sleep(request, answer, error);
     if (str_equal(question, "expire"))

@@ -8,6 +8,7 @@
 #include "sleep-terms.h"
 #include "snapshot-store.h"
 #include "storage-questions.h"
+#include "storage.h"
 
 static int check_caller(const json_t *request, Error *error) {
     uid_t caller = (uid_t)json_get_number(request, "caller", UINT32_MAX);

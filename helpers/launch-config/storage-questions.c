@@ -1,7 +1,5 @@
 #include "storage-questions.h"
 
-#include <pwd.h>
-
 #include "file.h"
 #include "paths.h"
 #include "storage-count.h"
@@ -9,12 +7,6 @@
 #define USER_LIMIT_NAME "MaxStoragePerUser= in " SBX_HOST_CONF
 /* So many fit in one answer. */
 #define OWNERS_MAX 1400
-
-bool uid_is_api(uid_t uid) {
-    const struct passwd *api = getpwnam(SBX_API_USER);
-
-    return api && api->pw_uid == uid;
-}
 
 /* A clone keeps the base of a snapshot that has been removed, and an imported base can have any size. */
 static int count_bases_of_running(StorageCount *count, uid_t owner) {
@@ -100,13 +92,18 @@ int answer_publish(const Settings *host, const json_t *request, Error *error) {
     return storage_check(&count.storage, size, USER_LIMIT_NAME, error);
 }
 
-int answer_import_room(const Settings *host, uid_t owner, uint64_t size, json_t *answer, Error *error) {
+int answer_import_room(const Settings *host, const json_t *request, json_t *answer, Error *error) {
+    uid_t owner = (uid_t)json_get_number(request, "caller", UINT32_MAX);
     ON_EXIT(storage_count_done) StorageCount count = {0};
 
     int r = count_for_one_more(host, owner, &count, error);
     if (r < 0)
         return r;
-    r = storage_check(&count.storage, size, USER_LIMIT_NAME, error);
+    bool is_tenant = uid_is_api(owner);
+    if (is_tenant)
+        count.storage = storage_from_json(json_object_get(request, "tenant"));
+    r = storage_check(&count.storage, json_get_number(request, "size", 0),
+                      is_tenant ? "the key's limit" : USER_LIMIT_NAME, error);
     if (r < 0)
         return r;
     if (json_object_set_new(answer, "room", json_integer((json_int_t)storage_room(&count.storage))) < 0)

@@ -8,11 +8,8 @@
 int answer_publish(const Settings *host, const json_t *request, Error *error);
 
 /* Refuses an import of `size` bytes that will not fit. Otherwise answers with the owner's "room". */
-int answer_import_room(const Settings *host, uid_t owner, uint64_t size, json_t *answer, Error *error);
+int answer_import_room(const Settings *host, const json_t *request, json_t *answer, Error *error);
 
 /* Answers with the "storage" of the request's "caller". Root and the API may name another "owner", or ask for
  * the list of all "owners". */
 int answer_storage(const Settings *host, const json_t *request, json_t *answer, Error *error);
-
-/* Whether it is the uid of sbx-api, sbx-worker and sbx-sleep. */
-bool uid_is_api(uid_t uid);

@@ -80,7 +80,7 @@ static int import(const Request *request, const char *name, const json_t *limits
         json_object_set_new(info, "sandbox", json_string(sandbox));
     if (json_get_flag(request->body, "once"))
         json_object_set_new(info, "uses_max", json_integer(1));
-    return draft_publish(&draft, request->caller, name, SNAPSHOT_NAMED, info, error);
+    return draft_publish(&draft, request->caller, name, kind_of_verb(request), info, error);
 }
 
 int request_import(Request *request, Error *error) {

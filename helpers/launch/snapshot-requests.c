@@ -24,6 +24,11 @@ int name_full_disk(int code, Error *error) {
     return code;
 }
 
+SnapshotKind kind_of_verb(const Request *request) {
+    return text_suffix(json_get_text(request->body, "request", ""), "_image") ? SNAPSHOT_IMAGE
+                                                                              : SNAPSHOT_NAMED;
+}
+
 static int sandbox_ended(Error *error) {
     error_set(error, ESRCH, "the sandbox has ended");
     return error_reason(error, ESRCH, "ended");
@@ -218,7 +223,7 @@ int request_remove(Request *request, Error *error) {
     int r = snapshot_name_check(name, error);
     if (r < 0)
         return r;
-    r = snapshot_remove(owner, name, SNAPSHOT_NAMED);
+    r = snapshot_remove(owner, name, kind_of_verb(request));
     if (r == -ENOENT)
         return snapshot_missing(name, SNAPSHOT_NAMED, error);
     if (r < 0)

@@ -14,3 +14,5 @@ int request_remove(Request *request, Error *error);
 int name_full_disk(int code, Error *error);
 /* Has sbx-launch-config apply the owner's limits. The draft's userdata is the Request. */
 DraftCheck check_draft;
+/* An image is imported and removed as a snapshot is. It has verbs of its own, which older releases refuse. */
+SnapshotKind kind_of_verb(const Request *request);

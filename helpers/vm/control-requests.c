@@ -186,7 +186,7 @@ static int handle_save(Client *client, const json_t *request, Error *error) {
     SnapshotKind kind = snapshot_kind_from_name(json_get_text(request, "kind", ""));
 
     /* A client's second save would wait for ever for the files of its first to be removed. */
-    if (kind == SNAPSHOT_KIND_COUNT || save_belongs_to(client))
+    if (kind >= SNAPSHOT_IMAGE || save_belongs_to(client))
         return request_refuse(error, "bad_request", "the request is malformed");
     int r = check_save_is_allowed(kind, request, error);
     if (r < 0)

@@ -7,6 +7,7 @@
 #include "expiry.h"
 #include "file.h"
 #include "format.h"
+#include "image-start.h"
 #include "journal.h"
 #include "main-command.h"
 #include "output-log.h"
@@ -361,6 +362,7 @@ void execution_finish(const Channel *channel) {
         main_command_on_ended(&channel->outcome, channel->guest_errno);
     else
         log_ending(channel, duration);
+    image_start_on_execution_ended(channel);
     if (channel->outlasts_default_ttl)
         expiry_allow_for_results(current);
     status_line_invalidate();

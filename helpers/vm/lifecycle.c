@@ -18,6 +18,7 @@
 #include "guest-console.h"
 #include "guest-identity.h"
 #include "guest-ports.h"
+#include "image-start.h"
 #include "journal.h"
 #include "lost-executions.h"
 #include "main-command.h"
@@ -39,7 +40,7 @@ typedef struct Lifecycle {
     State state;
     usec_t deadline;
     Milestones at;
-    bool was_claimed;
+    bool was_claimed, has_new_workspace;
     Outcome ending;
     int ending_errno;
 } Lifecycle;
@@ -189,8 +190,11 @@ void lifecycle_begin_claim(void) {
     bool has_new_workspace = workspace_was_replaced();
     Fields claim = {0};
 
-    /* A caller who brings files or wants results means the commands to run in /workspace. */
-    if (!has_new_workspace && !owning_client_wants_results())
+    /* A caller who brings files or wants results means the commands to run in /workspace. A built
+     * image's folder gives way only to files, because its started guest cannot know who wants results. */
+    life.has_new_workspace = has_new_workspace;
+    bool wants_results_of_workspace = owning_client_wants_results() && !sandbox_spec()->boots_built_image;
+    if (!has_new_workspace && !wants_results_of_workspace)
         sandbox_use_image_working_directory();
     fields_add(&claim, "user", setting_text(KEY_USER));
     fields_add_number(&claim, "workspace", has_new_workspace);
@@ -199,6 +203,17 @@ void lifecycle_begin_claim(void) {
     /* From here on only the guest writes to the disk. */
     workspace_upload_close();
     enter(STATE_CLAIMING, now(CLOCK_MONOTONIC) + setting_number(KEY_BOOT_TIMEOUT));
+}
+
+static void announce_ready(void) {
+    owning_client_on_claimed();
+    if (sandbox_spec()->launched)
+        return;
+
+    if (sandbox_is_for_one_command() && !main_command_has_started())
+        main_command_start_from_job_file();
+    status_line_send();
+    (void)sd_notify(0, "READY=1");
 }
 
 static void on_claimed(const Frame *done) {
@@ -228,14 +243,8 @@ static void on_claimed(const Frame *done) {
     channels_take_over();
     lost_executions_finish();
     report_started();
-    owning_client_on_claimed();
-    if (spec->launched)
-        return;
-
-    if (sandbox_is_for_one_command() && !main_command_has_started())
-        main_command_start_from_job_file();
-    status_line_send();
-    (void)sd_notify(0, "READY=1");
+    if (!image_start_begin(life.has_new_workspace))
+        announce_ready();
 }
 
 int lifecycle_on_done(const Frame *done) {
@@ -366,6 +375,15 @@ static void on_deadline(void) {
 }
 
 usec_t lifecycle_settle(usec_t current) {
+    bool image_is_ready = false;
+
+    if (image_start_settle(&image_is_ready)) {
+        if (image_is_ready) {
+            expiry_renew(current);
+            announce_ready();
+        }
+        return current;
+    }
     /* The new command's channel has a deadline, so the loop must settle again at once. */
     if (main_command_retry())
         return current;

@@ -25,6 +25,7 @@ supervisor = static_library(
         'guest-network.c',
         'guest-query.c',
         'guest-ports.c',
+        'image-start.c',
         'input-request.c',
         'lifecycle.c',
         'lost-executions.c',

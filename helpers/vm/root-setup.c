@@ -117,7 +117,7 @@ static int open_files(Handover *handover, Error *error) {
         {JAIL_SCRATCH, O_RDONLY, &files->scratch, true},
         {JAIL_DUMP, O_RDWR, &files->vmm_dump, spec->vmm->needs_dump},
         {JAIL_WORKSPACE, O_WRONLY, &handover->writable_workspace, !was_used},
-        {part_names[PART_SANDBOX], O_RDONLY, &handover->saved_sandbox, was_used},
+        {part_names[PART_SANDBOX], O_RDONLY, &handover->saved_sandbox, was_used || spec->boots_built_image},
         {part_names[PART_EXECUTIONS], O_RDONLY, &handover->saved_executions, was_used},
         {part_names[PART_MEMORY], O_RDONLY, &files->rehearsed_memory, is_rehearsal},
     };

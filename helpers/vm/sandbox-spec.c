@@ -139,12 +139,33 @@ int sandbox_apply_saved_workload(const json_t *settings, const json_t *environme
     return apply_saved_environment(environment, error);
 }
 
+int sandbox_take_built_image(Image *config, Error *error) {
+    Settings *settings = &sandbox.spec.settings;
+    char ***environment = &settings->of[KEY_ENVIRONMENT].list;
+
+    json_decref(sandbox.spec.image.manifest);
+    sandbox.spec.image.manifest = TAKE(config->manifest);
+    auto_strv char **merged = TAKE(config->environment);
+    int r = environment_merge(&merged, *environment, error);
+    if (r < 0)
+        return r;
+    strv_clear(environment);
+    *environment = TAKE(merged);
+
+    if (settings->of[KEY_USER].asked)
+        return 0;
+    const char *user = json_get_text(sandbox.spec.image.manifest, "user", "0");
+    return settings_set(settings, KEY_USER, user, "the image", error);
+}
+
 void sandbox_use_image_working_directory(void) {
     const char *folder = json_get_text(sandbox.spec.image.manifest, "working_directory", NULL);
     Settings *settings = &sandbox.spec.settings;
     Error error = {0};
 
-    if (!folder || settings->of[KEY_WORKING_DIRECTORY].origin)
+    /* A default in sbx.conf wins over the folder of the admin's own image, and not over a built image's. */
+    const Setting *chosen = &settings->of[KEY_WORKING_DIRECTORY];
+    if (!folder || (sandbox.spec.boots_built_image ? chosen->asked : chosen->origin != NULL))
         return;
     /* With an origin, the setting counts as asked for and is saved. A clone has no manifest to find it in. */
     int r = settings_set(settings, KEY_WORKING_DIRECTORY, folder, "the image", &error);

@@ -32,3 +32,5 @@ int sandbox_apply_saved_workload(const json_t *settings, const json_t *environme
 void sandbox_use_image_working_directory(void);
 /* Reads the slot of a member of the pool again. Returns whether it has just been given to an owner. */
 bool sandbox_check_left_pool(void);
+/* Puts a built image's variables below the sandbox's, and makes its user the default. It empties `config`. */
+int sandbox_take_built_image(Image *config, Error *error);

@@ -26,6 +26,7 @@
 #include "guest-identity.h"
 #include "guest-network.h"
 #include "guest-ports.h"
+#include "image-start.h"
 #include "lifecycle.h"
 #include "lost-executions.h"
 #include "main-command.h"
@@ -149,6 +150,8 @@ int supervisor_start(const Handover *handover, Error *error) {
     }
     if (saved_sandbox < 0)
         return 0;
+    if (sandbox_spec()->boots_built_image)
+        return image_start_read_config(saved_sandbox, error);
     if (spec_is_rollback(sandbox_spec()))
         return saved_state_read_for_rollback(pause, saved_sandbox, saved_executions, error);
     return saved_state_read(saved_sandbox, saved_executions, error);
@@ -201,6 +204,7 @@ void supervisor_done(void) {
     save_done();
     sleep_done();
     main_command_done();
+    image_start_done();
     owning_client_done();
     workspace_upload_close();
     refusals_done();

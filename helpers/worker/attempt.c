@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 
 #include "client-claim.h"
+#include "client-image.h"
 #include "client-launch.h"
 #include "client-results.h"
 #include "client-watch.h"
@@ -191,7 +192,10 @@ static int start_sandbox(Work *work, const json_t *order, Error *error) {
     if (r < 0)
         return r;
 
-    r = client_launch(&work->sandbox, job.text, &settings, false, error);
+    if (spool_exists(&workspace))
+        r = client_launch_for_workspace(&work->sandbox, job.text, &settings, error);
+    else
+        r = client_launch(&work->sandbox, job.text, &settings, false, error);
     if (r < 0)
         return r;
     Claim claim = {

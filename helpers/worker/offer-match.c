@@ -23,7 +23,11 @@ static int check_slots(const json_t *offer, const json_t *needs, Error *lack) {
 static int check_image(const json_t *offer, const json_t *needs, Error *lack) {
     const char *name = json_get_text(needs, "image", "");
 
-    if (!contains(json_object_get(offer, "images"), json_object_get(needs, "image")))
+    const json_t *worker = json_object_get(needs, "worker");
+    bool has_image = worker ? json_equal(worker, json_object_get(offer, "worker"))
+                            : contains(json_object_get(offer, "images"), json_object_get(needs, "image"));
+
+    if (!has_image)
         return error_set(lack, ENOENT, "has no image %s (run 'sbxctl image build %s' there)", name, name);
     return 0;
 }

@@ -107,10 +107,10 @@ int offer_refresh(Offer *offer, Worker *worker, Error *error) {
     *error = (Error){0};
 
     json_decref(offer->json);
-    offer->json = json_pack("{s:I,s:o,s:o,s:I,s:I,s:I,s:s}", "slots", (json_int_t)count_slots(worker),
-                            "images", list_images(), "sources", list_sources(), "memory",
-                            (json_int_t)largest_guest_memory(offer, worker), "vcpus",
-                            ceiling_as_json(worker, KEY_MAX_VCPUS), "disk",
+    offer->json = json_pack("{s:s,s:I,s:o,s:o,s:I,s:I,s:I,s:s}", "worker", worker->id.text, "slots",
+                            (json_int_t)count_slots(worker), "images", list_images(), "sources",
+                            list_sources(), "memory", (json_int_t)largest_guest_memory(offer, worker),
+                            "vcpus", ceiling_as_json(worker, KEY_MAX_VCPUS), "disk",
                             ceiling_as_json(worker, KEY_MAX_DISK), "seal", offer->seal.name);
     if (!offer->json)
         return error_oom(error);

@@ -128,6 +128,16 @@ bool name_valid(const char *name) {
     return length > 0 && length <= NAME_LENGTH_MAX && name[length] == '\0';
 }
 
+bool image_name_valid(const char *name) {
+    const char *colon = strchr(name, ':');
+    char before[NAME_LENGTH_MAX + 1];
+
+    if (!colon || strlen(name) > NAME_LENGTH_MAX)
+        return name_valid(name);
+    snprintf(before, sizeof before, "%.*s", (int)(colon - name), name);
+    return name_valid(before) && name_valid(colon + 1);
+}
+
 int text_random(char *out, size_t size) {
     /* It has 32 characters, so that each is equally likely. It omits l, o, 0 and 1, which look alike. */
     static const char alphabet[] = "abcdefghijkmnpqrstuvwxyz23456789";

@@ -32,6 +32,9 @@ size_t text_escape(char *out, size_t out_size, const void *bytes, size_t size);
 #define NAME_LENGTH_MAX 64
 #define NAME_RULE "use 1 to 64 letters, digits, '_', '.' or '-'"
 bool name_valid(const char *name);
+/* A built image's name may also be NAME:TAG. */
+#define IMAGE_NAME_RULE NAME_RULE ", with at most one ':' before a tag"
+bool image_name_valid(const char *name);
 
 /* Fills `out` with size - 1 random lower-case letters and digits, and a NUL. */
 int text_random(char *out, size_t size);

@@ -14,6 +14,8 @@ layer_sources = files(
     'client-files.c',
     'client-fork.c',
     'client-guest-usage.c',
+    'client-image-guest.c',
+    'client-image.c',
     'client-launch.c',
     'client-link.c',
     'client-listen.c',

@@ -6,7 +6,7 @@
 #define LIMIT_ACTIONS "stop, pause, pause-disks"
 
 static const KeyInfo keys[KEY_COUNT] = {
-    [KEY_IMAGE] = {"Image", "image", SHAPE, TYPE_NAME, "python"},
+    [KEY_IMAGE] = {"Image", "image", SHAPE, TYPE_IMAGE, "python"},
     [KEY_VCPUS] = {"VCPUs", "vcpus", SHAPE, TYPE_MILLI, "1", 50, 32000},
     [KEY_MEMORY] = {"Memory", "memory", SHAPE, TYPE_SIZE, "256M", 128 * MIB, 4096 * GIB},
     [KEY_DISK] = {"Disk", "disk", SHAPE, TYPE_SIZE, "1G", 8 * MIB, 4096 * GIB},

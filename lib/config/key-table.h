@@ -8,6 +8,7 @@
 
 typedef enum ValueType {
     TYPE_NAME,
+    TYPE_IMAGE,
     TYPE_CHOICE,
     TYPE_BOOLEAN,
     TYPE_COUNT,

@@ -181,6 +181,10 @@ static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_num
         if (!name_valid(text))
             return error_set(error, EINVAL, "not a name; " NAME_RULE);
         return 0;
+    case TYPE_IMAGE:
+        if (!image_name_valid(text))
+            return error_set(error, EINVAL, "not a name; " IMAGE_NAME_RULE);
+        return 0;
     case TYPE_CHOICE:
         return parse_choice(info, text, error);
     case TYPE_BOOLEAN:

@@ -22,8 +22,9 @@ typedef struct Spec {
     bool launched; /* A caller started it, and will claim it. Otherwise it starts its own workload. */
     bool has_job_file;
     bool has_secrets;
-    bool has_unmasked_cpu; /* See Machine. */
-    bool disks_only;       /* Its snapshot holds no memory. `image` then only lends its kernel. */
+    bool has_unmasked_cpu;  /* See Machine. */
+    bool disks_only;        /* Its snapshot holds no memory. `image` then only lends its kernel. */
+    bool boots_built_image; /* `image` then only lends its kernel too. */
     StartKind start_kind;
     char parent[NAME_LENGTH_MAX + 1]; /* the snapshot, or the sandbox that was forked */
     uint64_t ordinal;                 /* among the parent's descendants, from 1 */

@@ -1,6 +1,7 @@
 /* Holding an order to the caller's own ceilings, networks and data sources. */
 #include "rights.h"
 
+#include "built-image.h"
 #include "destination.h"
 #include "format.h"
 #include "grants.h"
@@ -259,8 +260,23 @@ static int check_published_ports(Request *request, const json_t *order, Error *e
     return 0;
 }
 
+/* The host would let any caller start from any image whose id it knows, since sbx-api makes the request. */
+static int check_image(Request *request, json_t *order, Error *error) {
+    const char *name = json_get_text(order, "image", "");
+
+    if (!built_image_has_id(name))
+        return 0;
+    if (!request->caller.is_user || strlen(name) != IMAGE_ID_LENGTH)
+        return blame_member(&request->blame, "image",
+                            refuse(error, "bad_image", "you have no image %s", name));
+    json_t *lent = json_string(built_image_lent_name(name, request->caller.uid).text);
+    return json_object_set_new(order, "image", lent) < 0 ? error_oom(error) : 0;
+}
+
 static int apply(Request *request, json_t *order, bool is_task, Error *error) {
-    int r;
+    int r = check_image(request, order, error);
+    if (r < 0)
+        return r;
 
     for (size_t i = 0; i < COUNT_OF(amounts); i++) {
         r = check_amount(request, order, amounts[i], error);

@@ -4,6 +4,7 @@
 
 #include <sodium.h>
 
+#include "built-image.h"
 #include "format.h"
 #include "key-stop.h"
 #include "order.h"
@@ -16,6 +17,7 @@
 #include "task-queue.h"
 #include "task-seal.h"
 #include "task-store.h"
+#include "task-workers.h"
 
 #define ATTEMPTS_DEFAULT 3
 #define LANES_FOR_EACH_TENANT_MAX 256
@@ -174,6 +176,18 @@ static json_t *make_needs(const json_t *order, const Seal *seal) {
                      json_object_get(order, "grants"), "seal", seal->name[0] ? seal->name : NULL);
 }
 
+/* A built image is only on the host that built it. */
+static int need_host_of_image(json_t *needs, Error *error) {
+    WorkerId host;
+
+    if (!built_image_has_id(json_get_text(needs, "image", "")))
+        return 0;
+    int r = worker_id(&host, error);
+    if (r < 0)
+        return r;
+    return json_object_set_new(needs, "worker", json_string(host.text)) < 0 ? error_oom(error) : 0;
+}
+
 /* The part of the order that is shown to callers. It is kept after the order has been erased. */
 static json_t *make_summary(const json_t *order) {
     auto_strv char **argv = NULL;
@@ -301,6 +315,9 @@ static int enqueue(Request *request, Sql *store, json_t *order, Error *error) {
         return r;
 
     auto_json json_t *needs = make_needs(order, &seal), *summary = make_summary(order);
+    r = need_host_of_image(needs, error);
+    if (r < 0)
+        return r;
     /* The key has no column, because older hosts of a fleet would refuse a store with a new schema. */
     if (!request->caller.is_user && json_object_set_new(summary, "key", json_string(request->caller.key)) < 0)
         return error_oom(error);

@@ -1,8 +1,9 @@
 /* The queue in the task store, and the leases on running tasks.
  *
  * A task's needs are a JSON object with image, vcpus (in thousandths), memory, disk, network, grants and
- * seal. The queued tasks of one tenant that have the same needs form a lane. A worker considers only the
- * first task of each lane, so choosing a task takes the same time however long the queue is. */
+ * seal, and for a built image the worker that has it. The queued tasks of one tenant that have the same needs
+ * form a lane. A worker considers only the first task of each lane, so choosing a task takes the same time
+ * however long the queue is. */
 #pragma once
 
 #include "task-workers.h"

@@ -51,6 +51,7 @@ static const Phrase phrases[] = {
     {{"; sbxctl list shows yours, and sbxctl create makes one", ""}, .only_to_api = true},
     {{"; sbxctl list shows yours", ""}, .only_to_api = true},
     {{"; sbxctl snapshot list shows yours", ""}, .only_to_api = true},
+    {{"sbxctl image warm * saves a new one", "Warming the image * saves a new one"}},
 
     /* What only an admin of the host can do */
     {{"run 'sbxctl image build * or import it again", "an admin must build or import it again"},

@@ -19,6 +19,7 @@ static const char *const kind_names[SNAPSHOT_KIND_COUNT] = {
     [SNAPSHOT_NAMED] = "snapshot",
     [SNAPSHOT_PAUSED] = "paused",
     [SNAPSHOT_FORK] = "fork",
+    [SNAPSHOT_IMAGE] = "image",
 };
 
 const char *snapshot_kind_name(SnapshotKind kind) {

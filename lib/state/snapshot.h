@@ -56,7 +56,8 @@ typedef unsigned PartSet;
 typedef enum SnapshotKind {
     SNAPSHOT_NAMED,
     SNAPSHOT_PAUSED,
-    SNAPSHOT_FORK, /* It lasts only while the clones of one fork start. */
+    SNAPSHOT_FORK,  /* It lasts only while the clones of one fork start. */
+    SNAPSHOT_IMAGE, /* See built-image.h. */
     SNAPSHOT_KIND_COUNT,
 } SnapshotKind;
 

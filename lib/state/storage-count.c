@@ -60,6 +60,7 @@ static int count_entry(StorageCount *count, int folder, const char *entry, Snaps
         [SNAPSHOT_NAMED] = STORAGE_SNAPSHOTS,
         [SNAPSHOT_PAUSED] = STORAGE_PAUSED,
         [SNAPSHOT_FORK] = STORAGE_FORKS,
+        [SNAPSHOT_IMAGE] = STORAGE_IMAGES,
     };
 
     auto_close int snapshot = dir_open(folder, entry);
@@ -77,7 +78,8 @@ static int count_entry(StorageCount *count, int folder, const char *entry, Snaps
     return 0;
 }
 
-int storage_count_folder(StorageCount *count, int folder, SnapshotFilter *filter, const void *userdata) {
+static int count_entries(StorageCount *count, int folder, bool images, SnapshotFilter *filter,
+                         const void *userdata) {
     auto_closedir DIR *stream = dir_stream(folder, ".");
     if (!stream)
         return -errno;
@@ -89,6 +91,8 @@ int storage_count_folder(StorageCount *count, int folder, SnapshotFilter *filter
         SnapshotKind kind = suffix ? snapshot_kind_from_name(suffix + 1) : SNAPSHOT_KIND_COUNT;
         if (kind == SNAPSHOT_KIND_COUNT || !job_name_from_entry(entry->d_name, suffix, name))
             continue;
+        if ((kind == SNAPSHOT_IMAGE) != images)
+            continue;
         if (filter && !filter(name, kind, userdata))
             continue;
         int r = count_entry(count, folder, entry->d_name, kind);
@@ -96,4 +100,12 @@ int storage_count_folder(StorageCount *count, int folder, SnapshotFilter *filter
             return r;
     }
     return 0;
+}
+
+/* The images come first, so that a root file system counts as its image's and not as a snapshot's. */
+int storage_count_folder(StorageCount *count, int folder, SnapshotFilter *filter, const void *userdata) {
+    int r = count_entries(count, folder, /* images= */ true, filter, userdata);
+    if (r < 0)
+        return r;
+    return count_entries(count, folder, /* images= */ false, filter, userdata);
 }

@@ -5,6 +5,7 @@
 
 #include "file.h"
 #include "format.h"
+#include "paths.h"
 
 #define USER_PREFIX "user:"
 #define UID_PREFIX "uid:"
@@ -12,7 +13,7 @@
 
 static const char *const kind_names[STORAGE_KIND_COUNT] = {
     [STORAGE_SNAPSHOTS] = "snapshots", [STORAGE_PAUSED] = "paused", [STORAGE_FORKS] = "forks",
-    [STORAGE_RUNNING] = "running",     [STORAGE_TASKS] = "tasks",
+    [STORAGE_RUNNING] = "running",     [STORAGE_TASKS] = "tasks",   [STORAGE_IMAGES] = "images",
 };
 
 const char *storage_kind_name(StorageKind kind) {
@@ -47,7 +48,8 @@ int storage_check(const Storage *storage, uint64_t wanted, const char *limit_nam
             snprintf(kinds + length, sizeof kinds - length, "%s%s %s", length > 0 ? ", " : " (",
                      kind_names[kind], format_size(storage->bytes[kind]).text);
     }
-    const char *advice = "remove a snapshot, a paused sandbox or a finished task, or have an admin raise";
+    const char *advice =
+        "remove a snapshot, an image, a paused sandbox or a finished task, or have an admin raise";
     if (wanted > storage->limit)
         advice = "have an admin raise";
     error_set(error, EDQUOT,
@@ -55,6 +57,12 @@ int storage_check(const Storage *storage, uint64_t wanted, const char *limit_nam
               format_size(wanted).text, format_size(storage_used(storage)).text,
               format_size(storage->limit).text, kinds, kinds[0] ? ")" : "", advice, limit_name);
     return error_reason(error, EDQUOT, "quota");
+}
+
+bool uid_is_api(uid_t uid) {
+    const struct passwd *api = getpwnam(SBX_API_USER);
+
+    return api && api->pw_uid == uid;
 }
 
 static Formatted member_name(StorageKind kind) {

@@ -14,6 +14,7 @@ typedef enum StorageKind {
     STORAGE_FORKS,
     STORAGE_RUNNING, /* saved state that exists only because a running sandbox started from it */
     STORAGE_TASKS,
+    STORAGE_IMAGES,
     STORAGE_KIND_COUNT,
 } StorageKind;
 
@@ -44,6 +45,8 @@ typedef struct AccountName {
 AccountName account_of_uid(uid_t uid);
 /* The name that a user without one gets. It finds the same tally, and takes no look-up. */
 AccountName account_by_number(uid_t uid);
+/* Whether it is the uid of sbx-api, sbx-worker and sbx-sleep. */
+bool uid_is_api(uid_t uid);
 bool account_is_user(const char *account);
 /* Returns false for a tenant, and for a user who no longer exists. */
 bool account_find_uid(const char *account, uid_t *ret);

@@ -743,6 +743,8 @@ type Storage struct {
 	LimitBytes     int64 `json:"limit_bytes,omitempty"`
 	SnapshotsBytes int64 `json:"snapshots_bytes"`
 	PausedBytes    int64 `json:"paused_bytes"`
+	// Built images. Their started guests count as snapshots.
+	ImagesBytes int64 `json:"images_bytes,omitempty"`
 	// The saved state of forks whose clones are starting.
 	ForksBytes int64 `json:"forks_bytes"`
 	// Saved state that running sandboxes still hold.

@@ -704,6 +704,8 @@ class Storage(TypedDict):
     """It is absent if there is no limit."""
     snapshots_bytes: int
     paused_bytes: int
+    images_bytes: NotRequired[int]
+    """Built images. Their started guests count as snapshots."""
     forks_bytes: int
     """The saved state of forks whose clones are starting."""
     running_bytes: int

@@ -666,6 +666,8 @@ export interface Storage {
   limit_bytes?: number;
   snapshots_bytes: number;
   paused_bytes: number;
+  /** Built images. Their started guests count as snapshots. */
+  images_bytes?: number;
   /** The saved state of forks whose clones are starting. */
   forks_bytes: number;
   /** Saved state that running sandboxes still hold. */
