@@ -7,7 +7,7 @@
 void usage_total_init(int unit_cgroup);
 
 /* Takes over the total of the earlier runs, and puts it in this run's record. */
-void usage_total_take_over(const json_t *earlier);
+void usage_total_take_over(const json_t *figures);
 /* Adds what a client needs, beside the cgroup, to work the total out. */
 void usage_total_describe(json_t *status);
 /* Returns the total up to this moment, for the saved state of a pause. */
