@@ -1,10 +1,10 @@
-/* The agent's side of the Python interpreter, whose own side is python/sbx_interpreter.py.
+/* The agent's side of the interpreters. The other side of each is a runner (runner.h).
  *
  * The two talk over a socket pair. A call is one packet with five descriptors: the channel's four streams,
- * and a file of fields that describes the call. The interpreter answers with one byte, which is the exit
- * code. */
+ * and a file of fields that describes the call. The runner answers with one byte, which is the exit code. */
 #include "interpreter.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -12,229 +12,330 @@
 #include "call-packet.h"
 #include "cgroup-processes.h"
 #include "child.h"
-#include "file.h"
 #include "process.h"
 #include "reseed.h"
+#include "runner.h"
+#include "text.h"
 #include "wait-for.h"
+#include "warm-python.h"
 
-/* The interpreter finds its end of the socket pair at this number. */
-#define CONTROL_FD 3
+/* The supervisor allows half as many contexts. A removed one keeps its place until its last call has ended.
+ */
+#define INTERPRETERS_MAX 64
 
-static struct {
+typedef struct Process {
     pid_t pid;
     int pidfd;
     int control;
     Cgroup cgroup;
-    bool used; /* It has had a call, so it may hold variables, and it has given up root. */
-    uid_t uid; /* The user that it became at its first call. */
-    /* An interpreter that was in use has ended, and no EXIT frame has reported that yet. */
-    bool variables_lost;
-} python = {.pidfd = -1, .control = -1, .cgroup.fd = -1};
+} Process;
 
-/* Runs in the child. */
-static int prepare_interpreter(void *userdata) {
-    const int *control = userdata;
+#define NO_PROCESS ((Process){.pidfd = -1, .control = -1, .cgroup.fd = -1})
 
-    /* An unused interpreter holds nothing of value, so let the OOM killer take it first. The interpreter
-     * resets this at its first call. */
-    (void)file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+struct Interpreter {
+    char context[NAME_LENGTH_MAX + 1]; /* It is empty while this place is free. */
+    char language[NAME_LENGTH_MAX + 1];
+    Process process;
+    uid_t uid;
+    bool is_in_call;
+    bool is_closed;   /* It was killed during a call, and is stopped when that call is finished. */
+    bool lost_before; /* The supervisor expected this call to find variables, and the process is new. */
+};
 
-    if (dup2(*control, CONTROL_FD) < 0)
-        return -errno;
-    /* dup2() leaves close-on-exec set if the descriptor has that number already. */
-    return posix_result(fcntl(CONTROL_FD, F_SETFD, 0));
-}
+static Interpreter interpreters[INTERPRETERS_MAX];
+/* The template's Python, until a context takes it. */
+static Process warm = {.pidfd = -1, .control = -1, .cgroup.fd = -1};
 
-/* With `preload_as`, the interpreter first loads its libraries with that user's rights. */
-static int start_interpreter(const Account *preload_as) {
-    ON_EXIT(fields_done) Fields start = {0};
+/* Processes */
+
+/* Gives the process a cgroup and a socket, and returns the other end of the socket. */
+static int prepare_process(Process *process) {
     int ends[2];
 
-    fields_add(&start, "arg", "python3");
-    fields_add(&start, "arg", PYTHON_DIR "/sbx_interpreter.py");
-    fields_add(&start, "env", "MPLBACKEND=Agg");
-    fields_add(&start, "cwd", "/");
-    fields_add(&start, "user", "0");
-    if (preload_as) {
-        char home[sizeof "HOME=" + sizeof preload_as->home];
-
-        snprintf(home, sizeof home, "HOME=%s", preload_as->home);
-        fields_add(&start, "env", home);
-        fields_add_number(&start, "arg", preload_as->uid);
-    }
-
-    int r = cgroup_acquire(CGROUP_WORKLOAD, &python.cgroup);
+    int r = cgroup_acquire(CGROUP_WORKLOAD, &process->cgroup);
     if (r < 0)
         return r;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
-    python.control = ends[0];
-    auto_close int childs_end = ends[1];
-
-    int pid = child_start_own(&start, prepare_interpreter, &childs_end, &python.cgroup, &python.pidfd);
-    if (pid < 0)
-        return pid;
-    python.pid = pid;
-    return 0;
+    process->control = ends[0];
+    return ends[1];
 }
 
-void interpreter_kill(void) {
-    cgroup_kill(&python.cgroup);
-    /* Signal the process too, because code that runs as root can leave its cgroup. */
-    (void)process_signal(python.pidfd, SIGKILL);
-}
-
-/* Ends the interpreter, if there is one, and frees what belongs to it. Returns the result of waitid(), which
- * says how the interpreter ended if it had already done so by itself. */
-static siginfo_t stop_interpreter(void) {
+/* Ends the process, if there is one, and frees what belongs to it. Returns the result of waitid(), which says
+ * how the process ended if it had already done so by itself. */
+static siginfo_t stop_process(Process *process) {
     siginfo_t info = {0};
 
-    cgroup_kill(&python.cgroup);
-    if (python.pidfd >= 0) {
-        int r = process_signal(python.pidfd, SIGKILL);
+    cgroup_kill(&process->cgroup);
+    if (process->pidfd >= 0) {
+        int r = process_signal(process->pidfd, SIGKILL);
         if (r >= 0)
-            (void)waitid(P_PIDFD, (id_t)python.pidfd, &info, WEXITED);
+            (void)waitid(P_PIDFD, (id_t)process->pidfd, &info, WEXITED);
     }
-    fd_close(&python.pidfd);
-    fd_close(&python.control);
-    cgroup_release(&python.cgroup);
-
-    if (python.used)
-        python.variables_lost = true;
-    python.used = false;
+    fd_close(&process->pidfd);
+    fd_close(&process->control);
+    cgroup_release(&process->cgroup);
     return info;
 }
 
-static bool is_running(void) {
-    if (python.pidfd < 0)
+static bool is_running(const Process *process) {
+    if (process->pidfd < 0)
         return false;
-    return !wait_for(python.pidfd, POLLIN, 0);
+    return !wait_for(process->pidfd, POLLIN, 0);
 }
 
-static bool is_installed(void) {
-    if (access("/usr/bin/python3", X_OK) == 0)
-        return true;
-    return access("/usr/local/bin/python3", X_OK) == 0;
-}
+/* The template's Python */
 
-/* The interpreter sends one byte when it has loaded its libraries. */
-static bool start_and_preload(const Account *user, usec_t timeout) {
-    char ready;
+static int start_warm_process(void) {
+    auto_close int childs_end = prepare_process(&warm);
+    if (childs_end < 0)
+        return childs_end;
 
-    if (start_interpreter(user) < 0)
-        return false;
-    if (!wait_for(python.control, POLLIN, timeout))
-        return false;
-    return read(python.control, &ready, 1) == 1;
+    int pid = warm_python_start(childs_end, &warm.cgroup, &warm.pidfd);
+    if (pid < 0)
+        return pid;
+    warm.pid = pid;
+    return 0;
 }
 
 int interpreter_warm(usec_t timeout, Error *error) {
-    Account user;
-
-    if (!is_installed())
+    if (!warm_python_is_possible())
         return 0;
-    if (account_find("user", &user, &(Error){0}) < 0)
-        return 0;
-    if (start_and_preload(&user, timeout))
+    if (start_warm_process() >= 0 && warm_python_await(warm.control, timeout))
         return 0;
 
-    bool out_of_memory = cgroup_ran_out_of_memory(&python.cgroup);
-    (void)stop_interpreter();
+    bool out_of_memory = cgroup_ran_out_of_memory(&warm.cgroup);
+    (void)stop_process(&warm);
     if (out_of_memory)
         return error_set(error, ENOMEM, "it does not fit in the guest's memory");
     return error_set(error, EIO, "it did not get ready in time");
 }
 
 void interpreter_reseed_if_unused(usec_t timeout) {
-    if (!python.used && is_running())
-        reseed_one(python.pid, timeout);
+    if (is_running(&warm))
+        reseed_one(warm.pid, timeout);
 }
 
-/* The interpreter needs the account's fields as well as those of the START frame. */
-static int send_call(const Frame *call, const Account *account, const int streams[static STREAM_COUNT]) {
+/* One that does not suit the sandbox is stopped, because no later context could use it either. */
+static bool take_warm_process(const Frame *call, Process *ret) {
+    if (!is_running(&warm) || !warm_python_suits(call)) {
+        (void)stop_process(&warm);
+        return false;
+    }
+    *ret = warm;
+    warm = NO_PROCESS;
+    return true;
+}
+
+/* Contexts */
+
+static Interpreter *find_interpreter(const char *context) {
+    for (size_t i = 0; i < INTERPRETERS_MAX; i++)
+        if (str_equal(interpreters[i].context, context) && !interpreters[i].is_closed)
+            return &interpreters[i];
+    return NULL;
+}
+
+static siginfo_t stop_interpreter(Interpreter *interpreter) {
+    siginfo_t info = stop_process(&interpreter->process);
+
+    *interpreter = (Interpreter){0};
+    return info;
+}
+
+static int start_process(Interpreter *interpreter, const Frame *call, int error_stream, Error *error) {
+    Process *process = &interpreter->process;
+
+    if (str_equal(interpreter->language, "python") && take_warm_process(call, process))
+        return 0;
+    auto_close int childs_end = prepare_process(process);
+    if (childs_end < 0)
+        return childs_end;
+
+    RunnerStart start = {
+        .language = interpreter->language,
+        .call = call,
+        .control = childs_end,
+        .error_stream = error_stream,
+        .cgroup = &process->cgroup,
+    };
+    int pid = runner_start(&start, &process->pidfd, error);
+    if (pid < 0)
+        return pid;
+    process->pid = pid;
+    return 0;
+}
+
+static const char *context_of(const Frame *call) {
+    return frame_field(call, "context", NULL) ?: "default";
+}
+
+static const char *language_of(const Frame *call) {
+    return frame_field(call, "language", NULL) ?: "python";
+}
+
+/* Returns the context's interpreter, if it has one that can take the call. Any other is stopped. */
+static Interpreter *find_usable_interpreter(const Frame *call, const Account *account) {
+    Interpreter *interpreter = find_interpreter(context_of(call));
+    if (!interpreter)
+        return NULL;
+
+    /* An interpreter cannot change its user, and a clone may have another user than its snapshot had. */
+    bool suits = interpreter->uid == account->uid && str_equal(interpreter->language, language_of(call));
+    if (suits && is_running(&interpreter->process))
+        return interpreter;
+    (void)stop_interpreter(interpreter);
+    return NULL;
+}
+
+static int start_interpreter(const Frame *call, const Account *account, int error_stream, Interpreter **ret,
+                             Error *error) {
+    Interpreter *interpreter = find_interpreter("");
+    if (!interpreter)
+        return -EAGAIN;
+
+    *interpreter = (Interpreter){
+        .process = NO_PROCESS,
+        .uid = account->uid,
+        .lost_before = frame_number(call, "has_state", 0) != 0,
+    };
+    snprintf(interpreter->context, sizeof interpreter->context, "%s", context_of(call));
+    snprintf(interpreter->language, sizeof interpreter->language, "%s", language_of(call));
+    int r = start_process(interpreter, call, error_stream, error);
+    if (r < 0) {
+        (void)stop_interpreter(interpreter);
+        return r;
+    }
+    *ret = interpreter;
+    return 0;
+}
+
+void interpreter_close(const char *context) {
+    Interpreter *interpreter = context[0] != '\0' ? find_interpreter(context) : NULL;
+    if (!interpreter)
+        return;
+
+    if (interpreter->is_in_call) {
+        interpreter_kill(interpreter);
+        interpreter->is_closed = true;
+        return;
+    }
+    (void)stop_interpreter(interpreter);
+}
+
+/* Calls */
+
+/* Returns the folder that the runner must enter for the call, or NULL if it is to stay where it is. */
+static const char *choose_folder(const Frame *call, bool is_new) {
+    const char *of_call = frame_field(call, "call_cwd", NULL);
+
+    if (of_call)
+        return of_call;
+    if (!is_new && frame_number(call, "keeps_folder", 0))
+        return NULL;
+    return frame_field(call, "context_cwd", NULL) ?: frame_field(call, "cwd", NULL);
+}
+
+/* The runner needs the account's fields as well as those of the START frame. */
+static int send_call(const Process *process, const Frame *call, const Account *account, const char *folder,
+                     const int streams[static STREAM_COUNT]) {
     ON_EXIT(fields_done) Fields fields = {0};
     gid_t groups[ACCOUNT_GROUPS_MAX];
     size_t group_count = account_groups(account, groups);
 
+    if (folder) {
+        auto_free char *path = text_format("%s%s", folder[0] == '/' ? "" : WORKSPACE "/", folder);
+        if (!path)
+            return -ENOMEM;
+        fields_add(&fields, "folder", path);
+    }
     fields_add_number(&fields, "uid", account->uid);
     for (size_t i = 0; i < group_count; i++)
         fields_add_number(&fields, "group", groups[i]);
     account_add_environment(account, &fields);
-    return call_packet_send(python.control, streams, STREAM_COUNT, &fields, call);
+
+    /* The user must own the streams, or opening /dev/stdout would be refused. */
+    for (Stream stream = STREAM_OUT; stream <= STREAM_ERR; stream++)
+        if (fchown(streams[stream], account->uid, (gid_t)-1) < 0)
+            return -errno;
+    return call_packet_send(process->control, streams, STREAM_COUNT, &fields, call);
 }
 
-static int ensure_running_for(const Account *account, Error *error) {
-    /* An interpreter cannot change its user twice, and a clone may have another user than its snapshot had.
-     */
-    bool is_other_users = python.used && python.uid != account->uid;
-    if (!is_other_users && is_running())
-        return 0;
-
-    if (!is_installed()) {
-        error_set(error, ENOENT, "the sandbox has no python3; use --image python");
-        return error_reason(error, ENOENT, "not_found");
-    }
-    (void)stop_interpreter();
-    return start_interpreter(NULL);
-}
-
-int interpreter_call(const Frame *call, const int streams[static STREAM_COUNT], Error *error) {
+int interpreter_call(const Frame *call, const int streams[static STREAM_COUNT], Interpreter **ret,
+                     Error *error) {
     Account account;
 
     int r = account_find(frame_field(call, "user", NULL) ?: "", &account, error);
     if (r < 0)
         return r;
-    r = ensure_running_for(&account, error);
-    if (r < 0)
+    Interpreter *interpreter = find_usable_interpreter(call, &account);
+    bool is_new = !interpreter;
+    if (is_new) {
+        r = start_interpreter(call, &account, streams[STREAM_ERR], &interpreter, error);
+        if (r < 0)
+            return r;
+    }
+
+    Process *process = &interpreter->process;
+    auto_close int end_of_call = posix_result(fcntl(process->control, F_DUPFD_CLOEXEC, STDIO_COUNT));
+    if (end_of_call < 0)
+        return end_of_call;
+    cgroup_mark_usage(&process->cgroup);
+    r = send_call(process, call, &account, choose_folder(call, is_new), streams);
+    /* A runner that has died already is reported like one that dies during the call. */
+    if (r < 0 && r != -EPIPE)
         return r;
 
-    cgroup_mark_usage(&python.cgroup);
-    r = send_call(call, &account, streams);
-    if (r < 0)
-        return r;
-
-    python.used = true;
-    python.uid = account.uid;
-    return posix_result(fcntl(python.control, F_DUPFD_CLOEXEC, STDIO_COUNT));
+    interpreter->is_in_call = true;
+    *ret = interpreter;
+    return take_fd(&end_of_call);
 }
 
-void interpreter_interrupt(void) {
+void interpreter_interrupt(const Interpreter *interpreter) {
     /* Signal the process group, so that what the code has started is interrupted too. */
-    if (python.pidfd >= 0)
-        (void)kill(-python.pid, SIGINT);
+    (void)kill(-interpreter->process.pid, SIGINT);
 }
 
-void interpreter_signal(int signal, bool main_only) {
+void interpreter_kill(Interpreter *interpreter) {
+    cgroup_kill(&interpreter->process.cgroup);
+    /* Signal the process too, because code that runs as root can leave its cgroup. */
+    (void)process_signal(interpreter->process.pidfd, SIGKILL);
+}
+
+void interpreter_signal(Interpreter *interpreter, int signal, bool main_only) {
+    Process *process = &interpreter->process;
+
     if (main_only)
-        (void)process_signal(python.pidfd, signal);
+        (void)process_signal(process->pidfd, signal);
     else
-        cgroup_signal_all(&python.cgroup, python.pid, python.pidfd, signal);
+        cgroup_signal_all(&process->cgroup, process->pid, process->pidfd, signal);
 }
 
-pid_t interpreter_pid(void) {
-    return python.pid;
+pid_t interpreter_pid(const Interpreter *interpreter) {
+    return interpreter->process.pid;
 }
 
-static void report_death(Fields *exit) {
+static void report_death(Interpreter *interpreter, Fields *exit) {
     /* The socket closes a moment before the process ends. Wait, so that the kill below does not hide the
      * cause. */
-    (void)wait_for(python.pidfd, POLLIN, SECOND);
-    bool out_of_memory = cgroup_ran_out_of_memory(&python.cgroup);
-    siginfo_t info = stop_interpreter();
+    (void)wait_for(interpreter->process.pidfd, POLLIN, SECOND);
+    bool out_of_memory = cgroup_ran_out_of_memory(&interpreter->process.cgroup);
+    siginfo_t info = stop_interpreter(interpreter);
 
     child_add_exit_status(&info, exit);
     fields_add_number(exit, "oom", out_of_memory);
     fields_add_number(exit, "lost", 1);
 }
 
-void interpreter_finish_call(Fields *exit) {
+void interpreter_finish_call(Interpreter *interpreter, Fields *exit) {
     uint8_t code;
 
-    cgroup_add_usage(&python.cgroup, exit);
-    fields_add_number(exit, "lost_before", python.variables_lost);
-    if (read(python.control, &code, 1) == 1)
+    cgroup_add_usage(&interpreter->process.cgroup, exit);
+    fields_add_number(exit, "lost_before", interpreter->lost_before);
+    interpreter->lost_before = false;
+    interpreter->is_in_call = false;
+    if (!interpreter->is_closed && read(interpreter->process.control, &code, 1) == 1)
         fields_add_number(exit, "code", code);
     else
-        report_death(exit);
-    python.variables_lost = false;
+        report_death(interpreter, exit);
 }

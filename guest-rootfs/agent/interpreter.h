@@ -1,25 +1,31 @@
-/* The sandbox's Python interpreter, which keeps its variables from one call to the next. */
+/* The interpreters of the sandbox's contexts. Each keeps its variables from one call to the next. */
 #pragma once
 
 #include "link.h"
 
-/* Starts the interpreter for a template, and waits until it has loaded its libraries. It does nothing in an
- * image that lacks Python or the user "user". */
+typedef struct Interpreter Interpreter;
+
+/* Starts Python for a template, and waits until it has loaded its libraries. It does nothing in an image that
+ * lacks Python or the user "user". */
 int interpreter_warm(usec_t timeout, Error *error);
 /* A template's interpreter reseeds itself at its first call. If it has had none yet, this makes it do so
  * early. */
 void interpreter_reseed_if_unused(usec_t timeout);
 
-/* Begins the call that a START frame describes, and starts an interpreter if there is none. Returns a
+/* Begins the call that a START frame describes, and starts an interpreter if its context has none. Returns a
  * descriptor that becomes readable when the call has ended. The error is filled in only for a failure that
  * has a reason. */
-int interpreter_call(const Frame *call, const int streams[static STREAM_COUNT], Error *error);
-/* Adds how the call ended to its EXIT frame. */
-void interpreter_finish_call(Fields *exit);
+int interpreter_call(const Frame *call, const int streams[static STREAM_COUNT], Interpreter **ret,
+                     Error *error);
+/* Adds how the call ended to its EXIT frame. The pointer is not valid afterwards. */
+void interpreter_finish_call(Interpreter *interpreter, Fields *exit);
 
 /* Interrupts the running call as Ctrl-C would, which keeps the variables. */
-void interpreter_interrupt(void);
-void interpreter_kill(void);
+void interpreter_interrupt(const Interpreter *interpreter);
+void interpreter_kill(Interpreter *interpreter);
 /* Signals the interpreter, and unless `main_only` is set, all that its code has started. */
-void interpreter_signal(int signal, bool main_only);
-pid_t interpreter_pid(void);
+void interpreter_signal(Interpreter *interpreter, int signal, bool main_only);
+pid_t interpreter_pid(const Interpreter *interpreter);
+
+/* Kills the interpreter of a context, if it has one, and all that its code has started. */
+void interpreter_close(const char *context);

@@ -5,6 +5,7 @@
 
 #include "file.h"
 #include "outcome.h"
+#include "text.h"
 
 #define PNG_SIGNATURE "\x89PNG\r\n\x1a\n"
 
@@ -49,13 +50,51 @@ int eval_write_figures(int folder, const char *path, json_t *record, Error *erro
     return 0;
 }
 
+static int print_line(const json_t *text) {
+    size_t size = json_string_length(text);
+
+    if (fwrite(json_string_value(text), 1, size, stdout) < size)
+        return -errno;
+    if (puts("") < 0 || fflush(stdout) != 0)
+        return -errno;
+    return 0;
+}
+
+/* IPython's plain text for Markdown, HTML and the like only names the class. */
+static const json_t *choose_text(const json_t *bundle) {
+    static const char *const types[] = {"text/markdown", "text/latex", "text/html"};
+    const json_t *plain = json_object_get(bundle, "text/plain");
+
+    if (plain && !text_after(json_string_value(plain), "<IPython.core.display."))
+        return plain;
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (json_object_get(bundle, types[i]))
+            return json_object_get(bundle, types[i]);
+    return plain;
+}
+
+int eval_print_output(const ReportOutput *output) {
+    const json_t *text = choose_text(output->bundle);
+
+    if (!text || output->is_main || output->is_figure)
+        return 0;
+    return print_line(text);
+}
+
+int eval_print_output_as_json(const ReportOutput *output) {
+    auto_json json_t *line = json_pack("{s:O,s:b}", "output", output->bundle, "is_main", output->is_main);
+    if (!line)
+        return -ENOMEM;
+    int r = json_print(line);
+    if (r < 0)
+        return r;
+    return posix_result(fflush(stdout));
+}
+
 void eval_print_report(const json_t *record, bool figures_were_saved) {
     const json_t *value = json_object_get(record, "value");
-    if (json_is_string(value)) {
-        (void)fwrite(json_string_value(value), 1, json_string_length(value), stdout);
-        (void)puts("");
-        (void)fflush(stdout);
-    }
+    if (json_is_string(value))
+        (void)print_line(value);
 
     const json_t *traceback = json_object_get(record, "traceback");
     (void)fputs(json_get_text(traceback, "text", ""), stderr);

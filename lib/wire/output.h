@@ -1,4 +1,4 @@
-/* Turns an execution's command, output and interpreter report into JSON. */
+/* Turns an execution's command and output into JSON. */
 #pragma once
 
 #include "json.h"
@@ -7,6 +7,3 @@
 json_t *output_show_command(char *const *argv);
 /* Adds the members NAME and NAME_dropped, and also NAME_base64 if the bytes are not UTF-8. */
 void output_add_stream(json_t *object, const char *name, const Buffer *bytes, uint64_t dropped);
-/* Adds the members value, traceback and figures. The guest wrote the report, so only known members of the
- * expected types are copied from it. */
-void output_add_report(json_t *record, const Buffer *bytes);
