@@ -15,6 +15,7 @@ pages = {
     'sbx.7': [],
     'sbx.broker.7': [],
     'sbx.clone.7': [],
+    'sbx.eval.7': [],
     'sbx.files.7': [],
     'sbx.network.7': [],
     'sbx.port.7': ['sbx-port.7', 'sbx-port@.service.7', 'sbx-port@.socket.7'],

@@ -252,7 +252,7 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 |  403
 :  not_allowed, over_limit; needs_tls
 |  404
-:  no_route, no_sandbox, no_execution, no_snapshot, no_preview, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
+:  no_route, no_sandbox, no_execution, no_context, no_snapshot, no_preview, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
 |  405
 :  bad_method
 |  409
@@ -359,4 +359,4 @@ The error *bad_config* names the file and the line. Which requests get it depend
 
 # SEE ALSO
 
-*sbx*(7), *sbx.files*(7), *sbx.shell*(7), *sbx.task*(7), *sbx-preview*(8), *sbxctl*(1), *sbx.conf*(5)
+*sbx*(7), *sbx.eval*(7), *sbx.files*(7), *sbx.shell*(7), *sbx.task*(7), *sbx-preview*(8), *sbxctl*(1), *sbx.conf*(5)

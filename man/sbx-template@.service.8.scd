@@ -32,7 +32,7 @@ What a network may reach is not part of the key, because a template's device has
 connected to nothing.
 
 The unit boots the guest in the same kind of jail as a sandbox. If the image has Python, the guest
-starts the interpreter and imports numpy, pandas and matplotlib, which may take up to 5 minutes. A
+starts the interpreter and imports IPython, numpy, pandas and matplotlib, which may take up to 5 minutes. A
 guest that is too small for that is saved without the interpreter.
 
 After saving the guest, the unit restores it once and runs a command in it. This trial shows that

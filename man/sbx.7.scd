@@ -295,6 +295,9 @@ A request could not be served (*sbx-api*(8) has more of these):
 *no_sandbox*
 	The caller has no sandbox, and no record, of that name.
 
+*no_context*
+	The sandbox has no such context; see *sbx.eval*(7).
+
 *no_execution*
 	There is no such execution, or it is no longer kept.
 

@@ -107,16 +107,16 @@ reported, so trust them no more than the guest.
 	its end. A call to a kept shell has *shell*, and at its end *state_lost*. *sbx.shell*(7)
 	explains these. *user_tag* is the tag that a caller of the API gave.
 
-	A call to the interpreter has the command eval, and *variables_kept*. A command that may
-	have failed for lack of a network has *hint*, a text for a person or a model to read. An
+	A call to the interpreter has the command eval, *context* and *variables_kept*. A command that
+	may have failed for lack of a network has *hint*, a text for a person or a model to read. An
 	execution that the API started has *tag*, which lets a retried request find it.
 
 *data/*_ID_*.stdout*, *data/*_ID_*.stderr*
 	The end of the execution's output; see *RINGS*. A stream that stayed empty has no file.
 
 *data/*_ID_*.report*
-	The interpreter's report on a call that had no client, as JSON of up to 48M. A pause keeps
-	only reports of up to 1M.
+	The interpreter's report on a call that had no client, of up to 48M. It is a line of JSON for
+	each output, and then a summary in JSON with no newline. A pause keeps only reports of up to 1M.
 
 # THE SANDBOX'S RECORD
 

@@ -14,6 +14,7 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl cancel* _NAME_ _ID_++
 *sbxctl kill* [_OPTIONS_] _NAME_ _ID_++
 *sbxctl ps* _NAME_++
+*sbxctl context list*|*restart*|*remove* ...++
 *sbxctl shell list*|*close* ...++
 *sbxctl logs* _NAME_ [_ID_]++
 *sbxctl cp* [_OPTIONS_] _SRC_ _DST_++
@@ -83,7 +84,8 @@ option. sbxctl's own messages go to standard error.
 	and sbxctl exits with 125. If the output's reader has gone, it exits with 141.
 
 *eval* _NAME_
-	Runs Python from standard input in the sandbox's interpreter; see *THE INTERPRETER*.
+	Runs code from standard input as a notebook's cell, and keeps its variables for the next call;
+	see *sbx.eval*(7).
 
 *attach* _NAME_ _ID_
 	Prints the output that has been kept of an execution, follows the execution to its end, and
@@ -101,6 +103,15 @@ option. sbxctl's own messages go to standard error.
 
 *ps* _NAME_
 	Lists the executions that are running, with their pids in the guest.
+
+*context list* _NAME_
+	Lists the contexts that *eval* has started, each with its language and the call that it runs.
+
+*context restart* _NAME_ _CONTEXT_
+	Drops a context's variables, and kills what it has started.
+
+*context remove* _NAME_ _CONTEXT_
+	Does the same, and frees the name. It is not an error if there is no such context.
 
 *shell list* _NAME_
 	Lists the sandbox's kept shells, each with the call that it runs.
@@ -396,6 +407,15 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 
 ## For eval
 
+*--context* _CONTEXT_
+	Runs the code in the context of that name, which has its own variables and keeps its folder.
+
+*--language* _LANGUAGE_
+	The code's language. It is the context's by default, and python for a new context.
+
+*--stream*
+	With *--json*, also prints a line for each output as it is made.
+
 *--figures* _DIR_
 	Writes the call's figures to _DIR_, as figure-_ID_-_N_.png.
 
@@ -485,33 +505,6 @@ If a running or paused sandbox has exactly that text as its name, it is the one 
 sbxctl learns all this from the API, and waits 20 seconds for it. If the API does not answer, *list*
 and *status* warn and show the rest, and the sandboxes can still be used by their names.
 
-# THE INTERPRETER
-
-Each sandbox has one Python interpreter for *eval*, which keeps its variables between calls:
-
-```
-echo 'x = 6' | sbxctl eval "$box"
-echo 'x * 7' | sbxctl eval "$box"
-```
-
-In a sandbox that was restored from a template, the interpreter already has numpy, pandas and
-matplotlib loaded, so importing them takes no time. In any other sandbox, it starts at the first
-call. It runs as the sandbox's user. Each call is an execution, with its own working directory,
-environment and timeout, and with empty standard input. Calls run one at a time.
-
-If the code ends in an expression whose value is not None, its repr is printed after the output, up
-to 1M characters. An exception prints its traceback, and gives the exit code 1. SystemExit sets the
-exit code, and the interpreter keeps running. pyplot's open figures are drawn as PNG and then
-closed. There may be 32 of them, of 32M in all.
-
-On a timeout or a cancel, sbx raises KeyboardInterrupt in the code, and signals the processes that
-the code started. It repeats that every second, and kills the interpreter after five seconds. The
-variables are then lost. They are also lost if the interpreter crashes or runs out of memory. The
-message says so, and the next call starts a new interpreter.
-
-Until its first call, the interpreter is the first process that the guest kills when memory runs
-out.
-
 # COPYING
 
 ```
@@ -599,20 +592,8 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	network has a *hint*. Without *--json*, the hint goes to standard error.
 
 *eval*
-	As for *exec*, and:
-
-	*value*
-		The repr of the last expression, or null.
-
-	*traceback*
-		Null, or *type*, *message*, *text*, and *frames*, each with *file*, *line*,
-		*function* and *code*.
-
-	*figures*
-		An array of objects with *png_base64*. With *--figures*, each also has *file*.
-
-	*variables_kept*
-		False if the interpreter ended during this call, or since the previous one.
+	As for *exec*, and *outputs*, *value*, *traceback*, *figures*, *variables_kept* and more; see
+	*sbx.eval*(7).
 
 *logs*
 	An object as for *attach*, or with no _ID_ an array of them.
@@ -627,6 +608,14 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	An array of executions' records. Each also has what its request gave of *argv*,
 	*environment*, *cwd* and *user*. A member is left out if it would take these beyond 12K, and
 	*environment* is left out if the request had a secret.
+
+*context list*, *context restart*
+	An array of objects, or one object, with *name*, *language*, *cwd*, *started_usec* and
+	*execution*. *cwd* is the folder that the context's first call named, and *execution* the id of
+	the running call. Either may be null.
+
+*context remove*
+	*name*, and *removed*, which is false if there was no such context.
 
 *shell list*
 	An array of objects with *name*, *user*, *started_usec* and *execution*, which is the id of
@@ -820,5 +809,5 @@ sbxctl run --json --timeout 10s -- python3 - <answer.py |
 
 # SEE ALSO
 
-*sbx*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
+*sbx*(7), *sbx.eval*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
 *sbx.broker*(7), *sbx.task*(7), *sbx-api*(8), *sbx-image*(8)

@@ -116,7 +116,7 @@ paths:
     parameters: [$ref: "#/components/parameters/Sandbox"]
     post:
       {operationId: createEval, tags: [executions], x-access: key,
-       summary: "Start Python code in the warm interpreter, as an execution; waits until any earlier eval has ended",
+       summary: "Start code as a notebook's cell, as an execution; waits until its context's earlier evals have ended",
        parameters: [$ref: "#/components/parameters/IdempotencyKey"],
        requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/EvalRequest"}}}},
        responses: {"201": {$ref: "#/components/responses/Execution"}, default: {$ref: "#/components/responses/Error"}}}
@@ -132,13 +132,14 @@ paths:
       operationId: streamExecution
       tags: [executions]
       x-access: key
-      summary: Replay the output from two offsets, and follow it to the end
+      summary: Replay the output from its offsets, and follow it to the end
       parameters:
         - {name: stdout_offset, in: query, description: How many bytes of stdout to skip., schema: {$ref: "#/components/schemas/Offset"}}
         - {name: stderr_offset, in: query, description: How many bytes of stderr to skip., schema: {$ref: "#/components/schemas/Offset"}}
+        - {name: outputs_offset, in: query, description: "Also send an eval's outputs as they are made, after skipping this many.", schema: {$ref: "#/components/schemas/Offset"}}
         - {name: wait_seconds, in: query, description: "Stop the stream after this long, if the execution still runs.", schema: {type: number, minimum: 0, maximum: 300}}
         - {name: Last-Event-ID, in: header, description: "The id of the last event that arrived, in place of the offsets.",
-           schema: {type: string, pattern: "^[0-9]{1,16}-[0-9]{1,16}$"}}
+           schema: {type: string, pattern: "^[0-9]{1,16}-[0-9]{1,16}(-[0-9]{1,16})?$"}}
       responses:
         "200":
           description: >-
@@ -181,6 +182,22 @@ paths:
        parameters: [$ref: "#/components/parameters/IdempotencyKey"],
        requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SignalRequest"}}}},
        responses: {"200": {$ref: "#/components/responses/Execution"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/contexts:
+    parameters: [$ref: "#/components/parameters/Sandbox"]
+    get:
+      {operationId: listContexts, tags: [executions], x-access: key, summary: "List the contexts that evals have started, oldest first",
+       parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter"],
+       responses: {"200": {$ref: "#/components/responses/ContextList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/contexts/{context}:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Context"]
+    delete:
+      {operationId: removeContext, tags: [executions], x-access: key, summary: "Remove a context, if it exists, and kill what it has started",
+       responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/sandboxes/{sandbox}/contexts/{context}/restart:
+    parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Context"]
+    post:
+      {operationId: restartContext, tags: [executions], x-access: key, summary: "Drop a context's variables, and kill what it has started",
+       responses: {"200": {$ref: "#/components/responses/Context"}, default: {$ref: "#/components/responses/Error"}}}
   /v1/sandboxes/{sandbox}/shells:
     parameters: [$ref: "#/components/parameters/Sandbox"]
     get:
@@ -461,6 +478,7 @@ components:
   parameters:
     Sandbox: {name: sandbox, in: path, required: true, schema: {$ref: "#/components/schemas/SandboxId"}}
     Execution: {name: execution, in: path, required: true, schema: {type: string, pattern: "^exe_[0-9]{1,9}$"}}
+    Context: {name: context, in: path, required: true, description: The name of a context., schema: {$ref: "#/components/schemas/Name"}}
     Shell: {name: shell, in: path, required: true, description: A name of your own for the shell., schema: {$ref: "#/components/schemas/Name"}}
     Task: {name: task, in: path, required: true, schema: {type: string, pattern: "^task_[a-z0-9]+$", maxLength: 40}}
     Path: {name: path, in: query, required: true, description: The path in the guest., schema: {$ref: "#/components/schemas/Path"}}
@@ -479,6 +497,8 @@ components:
     SandboxList: {description: Sandboxes., content: {application/json: {schema: {$ref: "#/components/schemas/SandboxList"}}}}
     Execution: {description: The execution., content: {application/json: {schema: {$ref: "#/components/schemas/Execution"}}}}
     ExecutionList: {description: Executions., content: {application/json: {schema: {$ref: "#/components/schemas/ExecutionList"}}}}
+    Context: {description: The context., content: {application/json: {schema: {$ref: "#/components/schemas/Context"}}}}
+    ContextList: {description: Contexts., content: {application/json: {schema: {$ref: "#/components/schemas/ContextList"}}}}
     ShellList: {description: Kept shells., content: {application/json: {schema: {$ref: "#/components/schemas/ShellList"}}}}
     InputState: {description: How much input the execution has received., content: {application/json: {schema: {$ref: "#/components/schemas/InputState"}}}}
     File: {description: The file's bytes., content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}}
@@ -642,6 +662,8 @@ components:
       required: [code]
       properties:
         code: {type: string, maxLength: 1000000}
+        context: {$ref: "#/components/schemas/Name", description: "A name of your own for a separate state, which also keeps its folder. Its first eval starts it."}
+        language: {$ref: "#/components/schemas/Name", description: "The code's language. It is the context's by default, and python for a new one."}
         timeout_seconds: {$ref: "#/components/schemas/Seconds", description: "Interrupt the code after this long, and keep the variables if possible."}
         cwd: *cwd
         env: *env
@@ -838,13 +860,19 @@ components:
         text: {type: [string, "null"], description: As Python prints it.}
         frames: {type: array, items: {$ref: "#/components/schemas/Frame"}}
     Figure: {type: object, required: [png_base64], properties: {png_base64: {type: [string, "null"]}}}
+    MimeBundle:
+      {type: object, additionalProperties: true,
+       description: "From MIME type to content, as in Jupyter. An image is in base64, and a JSON type holds JSON. See sbx.eval(7)."}
     EvalReport:
       type: object
-      required: [value, figures, variables_kept]
+      required: [value, figures, outputs, variables_kept]
       properties:
         value: {type: [string, "null"], description: The repr() of the last expression.}
         traceback: {$ref: "#/components/schemas/Traceback", description: Present if the code raised an exception.}
         figures: {type: array, items: {$ref: "#/components/schemas/Figure"}}
+        outputs: {type: array, items: {$ref: "#/components/schemas/MimeBundle"}, description: "What the code displayed, in order, each from MIME type to content."}
+        main_output: {type: [integer, "null"], description: "The index of the last expression's output, if it has one."}
+        execution_count: {type: integer, description: "The cell's number in its context, from 1."}
         variables_kept: {type: boolean}
     Execution:
       type: object
@@ -862,10 +890,22 @@ components:
         memory_peak_bytes: {type: integer, description: "The most memory that they had together, with the files that they cached. The guest reports it."}
         tag: {type: string, description: As in the request.}
         shell: {type: string, description: The name of the kept shell that runs it.}
+        context: {type: string, description: The name of the context that runs an eval.}
         state_lost: {type: boolean, description: "For a call to a shell that has ended: whether the shell's folder, variables and functions were lost, in the call or before it."}
         hint: &hint {type: string, description: Present if the command may have failed for lack of a network.}
         output: {$ref: "#/components/schemas/Output", description: From getExecution alone.}
         eval: {$ref: "#/components/schemas/EvalReport", description: "For an eval that has ended, from getExecution and at a stream's end."}
+    Context:
+      type: object
+      required: [id, object, language, cwd, created, execution]
+      properties:
+        id: {type: string, description: The context's name.}
+        object: {type: string, enum: [context]}
+        language: {type: string}
+        cwd: {type: [string, "null"], description: "The folder that its first eval named, in which it starts again after a restart."}
+        created: {type: number, description: "When it was started or last restarted, in seconds since 1970."}
+        execution: {type: [string, "null"], description: The id of the eval that it runs.}
+
     Shell:
       type: object
       required: [id, object, user, created, execution]
@@ -879,10 +919,12 @@ components:
       type: object
       required: [type]
       properties:
-        type: {type: string, enum: [stdout, stderr, end]}
-        offset: {type: integer, description: Where in its stream the data starts.}
+        type: {type: string, enum: [stdout, stderr, output, end]}
+        offset: {type: integer, description: "Where in its stream the data starts, or the index of an output."}
         dropped: {type: integer, description: How many bytes before that were no longer kept.}
         data_base64: {$ref: "#/components/schemas/Base64"}
+        output: {$ref: "#/components/schemas/MimeBundle", description: One of an eval's outputs.}
+        is_main: {type: boolean, description: Whether that output shows the last expression.}
         execution: {$ref: "#/components/schemas/Execution", description: At the end.}
     InputState:
       type: object
@@ -1199,6 +1241,9 @@ components:
     PreviewList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Preview"}}, has_more: {type: boolean}}}
+    ContextList:
+      {type: object, required: [object, data, has_more],
+       properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Context"}}, has_more: {type: boolean}}}
     ShellList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Shell"}}, has_more: {type: boolean}}}

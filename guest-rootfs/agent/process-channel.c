@@ -35,9 +35,10 @@ typedef struct Channel {
     uint32_t id;
     Relay relay;
     Runner runner;
-    Shell *shell;          /* For RUNNER_SHELL, until the exit. */
-    pid_t pid;             /* Of the child, the interpreter or the shell. */
-    bool waits_for_output; /* The work ends only once no process has its output open. */
+    Shell *shell;             /* For RUNNER_SHELL, until the exit. */
+    Interpreter *interpreter; /* For RUNNER_INTERPRETER, until the exit. */
+    pid_t pid;                /* Of the child, the interpreter or the shell. */
+    bool waits_for_output;    /* The work ends only once no process has its output open. */
     bool exited;
 
     int exit_fd;      /* It becomes readable when the work has ended. For a child, it is the pidfd. */
@@ -130,11 +131,11 @@ static int start_child(Channel *channel, const Frame *start, const int stdio[sta
 
 static int call_interpreter(Channel *channel, const Frame *start, const int streams[static STREAM_COUNT],
                             Error *error) {
-    int fd = interpreter_call(start, streams, error);
+    int fd = interpreter_call(start, streams, &channel->interpreter, error);
     if (fd < 0)
         return fd;
     channel->exit_fd = fd;
-    channel->pid = interpreter_pid();
+    channel->pid = interpreter_pid(channel->interpreter);
     return 0;
 }
 
@@ -242,9 +243,9 @@ static void kill_channel(Channel *channel, const Frame *frame) {
     else if (channel->runner == RUNNER_SHELL)
         shell_kill(channel->shell);
     else if (gently)
-        interpreter_interrupt();
+        interpreter_interrupt(channel->interpreter);
     else
-        interpreter_kill();
+        interpreter_kill(channel->interpreter);
 }
 
 static void signal_channel(Channel *channel, const Frame *frame) {
@@ -255,7 +256,7 @@ static void signal_channel(Channel *channel, const Frame *frame) {
         return;
     switch (channel->runner) {
     case RUNNER_INTERPRETER:
-        interpreter_signal(signal, main_only);
+        interpreter_signal(channel->interpreter, signal, main_only);
         return;
     case RUNNER_SHELL:
         shell_signal(channel->shell, signal, main_only);
@@ -277,6 +278,11 @@ int channels_handle_frame(Link *link, const Frame *frame) {
 
     if (frame->type == FRAME_KILL && frame_field(frame, "shell", NULL)) {
         shell_close(frame_field(frame, "shell", NULL));
+        return 0;
+    }
+
+    if (frame->type == FRAME_KILL && frame_field(frame, "context", NULL)) {
+        interpreter_close(frame_field(frame, "context", NULL));
         return 0;
     }
 
@@ -324,7 +330,7 @@ static bool reap_child(Channel *channel, Fields *exit) {
 static bool finish_work(Channel *channel, Fields *exit) {
     switch (channel->runner) {
     case RUNNER_INTERPRETER:
-        interpreter_finish_call(exit);
+        interpreter_finish_call(TAKE(channel->interpreter), exit);
         return true;
     case RUNNER_SHELL:
         shell_finish_call(TAKE(channel->shell), exit);

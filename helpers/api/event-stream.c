@@ -14,6 +14,9 @@ struct EventStream {
     Request *request;
     Watch watch;
     Buffer pending;
+    bool with_outputs;
+    uint64_t outputs_offset; /* The outputs before this one have been sent, or are skipped. */
+    ReportReader report;
     usec_t deadline;
     bool has_ended; /* Nothing follows what is in `pending`. */
 };
@@ -23,11 +26,23 @@ void event_stream_free(EventStream **stream) {
         return;
     watch_done(&(*stream)->watch);
     buffer_done(&(*stream)->pending);
+    report_reader_done(&(*stream)->report);
     free(TAKE(*stream));
 }
 
 static int add_text(EventStream *stream, const char *text) {
     return buffer_append(&stream->pending, text, strlen(text));
+}
+
+void stream_start_after_event(StreamStart *start, const char *id) {
+    char *end;
+
+    start->stdout_offset = strtoull(id, &end, 10);
+    start->stderr_offset = strtoull(end + 1, &end, 10);
+    if (*end == '\0')
+        return;
+    start->with_outputs = true;
+    start->outputs_offset = strtoull(end + 1, NULL, 10);
 }
 
 int event_stream_new(Request *request, ExecutionId id, const StreamStart *start, EventStream **ret,
@@ -43,6 +58,8 @@ int event_stream_new(Request *request, ExecutionId id, const StreamStart *start,
         return r;
     stream->watch.offsets[STREAM_OUT] = start->stdout_offset;
     stream->watch.offsets[STREAM_ERR] = start->stderr_offset;
+    stream->with_outputs = start->with_outputs;
+    stream->outputs_offset = start->outputs_offset;
     if (start->with_comment) {
         r = add_text(stream, EMPTY_COMMENT);
         if (r < 0)
@@ -52,15 +69,18 @@ int event_stream_new(Request *request, ExecutionId id, const StreamStart *start,
     return 0;
 }
 
-/* An event's id is the two offsets after it. A caller sends it back as Last-Event-ID to go on from there. */
+/* An event's id is the offsets after it. A caller sends it back as Last-Event-ID to go on from there. */
 static int add_event(EventStream *stream, const json_t *event) {
     const uint64_t *offsets = stream->watch.offsets;
+    char of_outputs[32] = "";
 
+    if (stream->with_outputs)
+        snprintf(of_outputs, sizeof of_outputs, "-%" PRIu64, stream->outputs_offset);
     auto_free char *data = json_dumps(event, JSON_FLAGS);
     if (!data)
         return -ENOMEM;
-    auto_free char *text = text_format("id: %" PRIu64 "-%" PRIu64 "\ndata: %s\n\n", offsets[STREAM_OUT],
-                                       offsets[STREAM_ERR], data);
+    auto_free char *text = text_format("id: %" PRIu64 "-%" PRIu64 "%s\ndata: %s\n\n", offsets[STREAM_OUT],
+                                       offsets[STREAM_ERR], of_outputs, data);
     if (!text)
         return -ENOMEM;
     return add_text(stream, text);
@@ -82,14 +102,67 @@ static int add_output_event(EventStream *stream, Stream which, const char *type,
     return add_event(stream, event);
 }
 
+/* Adds the event for an eval's output, unless that output comes before the stream's offset. */
+static int add_display_event(EventStream *stream, size_t index, json_t *bundle, bool is_main) {
+    if (index < stream->outputs_offset)
+        return 0;
+    stream->outputs_offset = index + 1;
+    auto_json json_t *event = json_pack("{s:s,s:I,s:O,s:b}", "type", "output", "offset", (json_int_t)index,
+                                        "output", bundle, "is_main", is_main);
+    return add_event(stream, event);
+}
+
+/* For an eval that still runs. It reads until it has added an event, or has read all that there is. */
+static int add_live_display_event(EventStream *stream, Error *error) {
+    ReportReader *report = &stream->report;
+    uint64_t first_wanted = stream->outputs_offset;
+
+    for (;;) {
+        size_t index = report->output_count;
+        ReportOutput output;
+
+        if (report_reader_next(report, &output)) {
+            auto_json json_t *bundle = output.bundle;
+
+            int r = add_display_event(stream, index, bundle, output.is_main);
+            if (r < 0 || index >= first_wanted)
+                return r;
+            continue;
+        }
+        int r = watch_read_report(&stream->watch, report, error);
+        if (r <= 0)
+            return r;
+        r = report_is_large(&report->pending) ? request_begin_transfer(stream->request, error) : 0;
+        if (r < 0)
+            return r;
+    }
+}
+
+static int add_remaining_display_events(EventStream *stream, const json_t *eval) {
+    const json_t *outputs = json_object_get(eval, "outputs");
+    uint64_t main_output = json_get_number(eval, "main_output", UINT64_MAX);
+
+    for (size_t i = 0; i < json_array_size(outputs); i++) {
+        int r = add_display_event(stream, i, json_array_get(outputs, i), i == main_output);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 static int add_end_event(EventStream *stream, Error *error) {
-    json_t *execution = NULL;
+    auto_json json_t *execution = NULL;
 
     stream->has_ended = true;
     int r = execution_describe_fully(stream->request, stream->watch.record, &execution, error);
     if (r < 0)
         return r;
-    auto_json json_t *event = json_pack("{s:s,s:o}", "type", "end", "execution", execution);
+    if (stream->with_outputs) {
+        r = add_remaining_display_events(stream, json_object_get(execution, "eval"));
+        if (r < 0)
+            return r;
+    }
+    auto_json json_t *event = json_pack("{s:s,s:O}", "type", "end", "execution", execution);
     return add_event(stream, event);
 }
 
@@ -102,6 +175,11 @@ static int refill(EventStream *stream, Error *error) {
         r = add_output_event(stream, STREAM_ERR, "stderr", error);
         if (r < 0)
             return r;
+        if (stream->with_outputs && !stream->watch.record) {
+            r = add_live_display_event(stream, error);
+            if (r < 0)
+                return r;
+        }
 
         /* An execution that has ended is always sent to its end. */
         usec_t current = now(CLOCK_MONOTONIC);

@@ -9,6 +9,7 @@
 #include "port-websocket.h"
 #include "prometheus.h"
 #include "service-aliases.h"
+#include "service-contexts.h"
 #include "service-executions.h"
 #include "service-host.h"
 #include "service-keys.h"
@@ -174,16 +175,15 @@ static int stream_execution(Call *call, Error *error) {
     StreamStart start = {
         .stdout_offset = count_in(call->route.arguments, "stdout_offset", 0),
         .stderr_offset = count_in(call->route.arguments, "stderr_offset", 0),
+        .with_outputs = json_object_get(call->route.arguments, "outputs_offset") != NULL,
+        .outputs_offset = count_in(call->route.arguments, "outputs_offset", 0),
         .duration = json_object_get(call->route.arguments, "wait_seconds") ? wait_of(call) : FOREVER,
         /* Over TCP, the headers are held back until something follows them. */
         .with_comment = !call->session->peer.is_unix,
     };
 
-    /* The contract has checked that it is two numbers with a dash between them. */
-    if (last_event) {
-        start.stdout_offset = strtoull(last_event, NULL, 10);
-        start.stderr_offset = strtoull(strchr(last_event, '-') + 1, NULL, 10);
-    }
+    if (last_event)
+        stream_start_after_event(&start, last_event);
     int r = event_stream_new(&call->request, execution_of(call), &start, &stream, error);
     if (r < 0)
         return r;
@@ -236,6 +236,29 @@ static int close_shell(Call *call, Error *error) {
     if (r < 0)
         return r;
     return reply_deleted(call, argument(call, "shell"), error);
+}
+
+/* Contexts */
+
+static ContextId context_of(const Call *call) {
+    return (ContextId){.sandbox = argument(call, "sandbox"), .name = argument(call, "context")};
+}
+
+static int list_contexts(Call *call, Error *error) {
+    Page page = page_of(call);
+
+    return context_list(&call->request, argument(call, "sandbox"), &page, &call->reply.json, error);
+}
+
+static int restart_context(Call *call, Error *error) {
+    return context_restart(&call->request, context_of(call), &call->reply.json, error);
+}
+
+static int remove_context(Call *call, Error *error) {
+    int r = context_remove(&call->request, context_of(call), error);
+    if (r < 0)
+        return r;
+    return reply_deleted(call, argument(call, "context"), error);
 }
 
 /* Previews */
@@ -461,6 +484,9 @@ static const Handler handlers[] = {
     {"createShellCall", create_shell_call},
     {"listShells", list_shells},
     {"closeShell", close_shell},
+    {"listContexts", list_contexts},
+    {"restartContext", restart_context},
+    {"removeContext", remove_context},
     {"readFile", handle_read_file},
     {"writeFile", handle_upload, .begin_upload = begin_write_file},
     {"writeFiles", handle_write_files},

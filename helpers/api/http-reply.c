@@ -29,6 +29,7 @@ static const ErrorClass error_classes[] = {
     {"over_limit", 403},
     {"permission_denied", 403},
 
+    {"no_context", 404},
     {"no_execution", 404},
     {"no_file", 404},
     {"no_key", 404},

@@ -11,7 +11,7 @@
 #include "client-parallel.h"
 #include "execution-printer.h"
 #include "file.h"
-#include "output.h"
+#include "report.h"
 
 #define CLOCK_ERROR_MAX (100 * MSEC)
 #define CLOCK_READINGS 3
@@ -51,7 +51,7 @@ static int run_to_end(Connection *connection, json_t *request, const char *code,
 
     Outcome outcome = outcome_from_json(record);
     if (outcome_exit_code(&outcome) != 0) {
-        output_add_report(record, printer_collected(&printer, STREAM_REPORT));
+        report_add_to_record(record, printer_collected(&printer, STREAM_REPORT));
         const json_t *traceback = json_object_get(record, "traceback");
         return error_set(error, EIO, "the probe failed: %s",
                          json_get_text(traceback, "text", outcome.why.message));

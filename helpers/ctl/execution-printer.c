@@ -67,11 +67,33 @@ static int collect_output(Printer *printer, Stream stream, const void *data, siz
     return 0;
 }
 
+static int show_new_outputs(Printer *printer, const void *data, size_t size) {
+    ReportOutput output;
+
+    int r = report_reader_add(&printer->report, data, size);
+    while (r >= 0 && report_reader_next(&printer->report, &output)) {
+        r = printer->show_output(&output);
+        json_decref(output.bundle);
+    }
+    return r;
+}
+
+static int take_report(Printer *printer, const void *data, size_t size) {
+    Buffer *report = &printer->collected[STREAM_REPORT];
+
+    int r = buffer_append(report, data, MIN(size, REPORT_SIZE_MAX - buffer_size(report)));
+    if (r < 0 || !printer->show_output)
+        return r;
+    return show_new_outputs(printer, data, size);
+}
+
 static int on_output(Stream stream, const void *data, size_t size, void *userdata) {
     Printer *printer = userdata;
     int r;
 
-    if (printer->json || stream == STREAM_REPORT)
+    if (stream == STREAM_REPORT)
+        r = take_report(printer, data, size);
+    else if (printer->json)
         r = collect_output(printer, stream, data, size);
     else
         r = write_output(stream == STREAM_OUT ? STDOUT_FILENO : STDERR_FILENO, data, size);
@@ -97,6 +119,7 @@ void printer_done(Printer *printer) {
     caller_terminal_restore();
     for (size_t i = 0; i < COUNT_OF(printer->collected); i++)
         buffer_done(&printer->collected[i]);
+    report_reader_done(&printer->report);
 }
 
 void printer_use_terminal(Printer *printer) {

@@ -3,15 +3,19 @@
 #pragma once
 
 #include "client-execution.h"
+#include "report.h"
 
 typedef struct Printer {
     Follower follower; /* Pass this to client_follow() or client_replay(). */
+    /* If this is set, it is shown each of an eval's outputs as it arrives. */
+    int (*show_output)(const ReportOutput *output);
 
     /* Only execution-printer.c uses the rest. */
     bool json;
     Buffer collected[STREAM_COUNT];
     uint64_t discarded[STREAM_COUNT]; /* The bytes that did not fit in `collected`. */
     int write_error;
+    ReportReader report;
 } Printer;
 
 #define auto_printer ON_EXIT(printer_done)

@@ -29,6 +29,7 @@ ctl = static_library(
         'verbs-broker.c',
         'verbs-clone.c',
         'verbs-command.c',
+        'verbs-context.c',
         'verbs-execution.c',
         'verbs-extract.c',
         'verbs-port.c',

@@ -38,6 +38,8 @@ struct Options {
     /* The local folders that receive files: */
     const char *results;
     const char *figures;
+    const char *context, *language;
+    bool stream;
 
     /* For forks and snapshots: */
     uint64_t count;

@@ -6,6 +6,7 @@
 #include "verbs-broker.h"
 #include "verbs-clone.h"
 #include "verbs-command.h"
+#include "verbs-context.h"
 #include "verbs-df.h"
 #include "verbs-execution.h"
 #include "verbs-extract.h"
@@ -65,9 +66,9 @@ const Verb verbs[] = {
         .name = "eval",
         .run = verb_eval,
         .usage = "[OPTIONS] NAME",
-        .summary = "Run Python from standard input in a sandbox's interpreter",
+        .summary = "Run code from standard input as a notebook's cell, in a sandbox",
         .example = "echo \"x = 6 * 7; x\" | sbxctl eval \"$box\"",
-        .options = OPTIONS_PROCESS | OPTIONS_RESULTS | OPTIONS_RESULTS_CHOICE | OPTIONS_FIGURES,
+        .options = OPTIONS_PROCESS | OPTIONS_RESULTS | OPTIONS_RESULTS_CHOICE | OPTIONS_EVAL,
         .operands_min = 1,
         .operands_max = 1,
         .operands = {OPERAND_RUNNING_SANDBOX},
@@ -113,6 +114,36 @@ const Verb verbs[] = {
         .example = "sbxctl ps \"$box\"",
         .operands_min = 1,
         .operands_max = 1,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "context list",
+        .run = verb_context_list,
+        .usage = "NAME",
+        .summary = "List the contexts that eval has started in a sandbox",
+        .example = "sbxctl context list \"$box\"",
+        .operands_min = 1,
+        .operands_max = 1,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "context restart",
+        .run = verb_context_restart,
+        .usage = "NAME CONTEXT",
+        .summary = "Drop a context's variables, and kill what it has started",
+        .example = "sbxctl context restart \"$box\" default",
+        .operands_min = 2,
+        .operands_max = 2,
+        .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "context remove",
+        .run = verb_context_remove,
+        .usage = "NAME CONTEXT",
+        .summary = "Remove a context, and kill what it has started",
+        .example = "sbxctl context remove \"$box\" sales",
+        .operands_min = 2,
+        .operands_max = 2,
         .operands = {OPERAND_RUNNING_SANDBOX},
     },
     {

@@ -12,10 +12,17 @@
 #include "execution-printer.h"
 #include "format.h"
 #include "output-folder.h"
-#include "output.h"
+#include "report.h"
 #include "start-sandbox.h"
 #include "verb-errors.h"
 #include "verb-output.h"
+
+/* The supervisor checks the name. A NULL name adds nothing. */
+static int add_name(json_t *request, const char *member, const char *name) {
+    if (name && json_object_set_new(request, member, json_lossy(name, strlen(name))) < 0)
+        return -ENOMEM;
+    return 0;
+}
 
 /* Adds the options that apply to this execution only. */
 static int add_process_options(const Options *options, json_t *request) {
@@ -29,8 +36,11 @@ static int add_process_options(const Options *options, json_t *request) {
         return -ENOMEM;
     if (cwd->asked && json_object_set_new(request, "cwd", json_bytes(cwd->text)) < 0)
         return -ENOMEM;
-    if (options->shell &&
-        json_object_set_new(request, "shell", json_lossy(options->shell, strlen(options->shell))) < 0)
+    if (add_name(request, "shell", options->shell) < 0)
+        return -ENOMEM;
+    if (add_name(request, "context", options->context) < 0)
+        return -ENOMEM;
+    if (add_name(request, "language", options->language) < 0)
         return -ENOMEM;
     if (options->wait_for_output && json_object_set_new(request, "wait_for_output", json_true()) < 0)
         return -ENOMEM;
@@ -221,6 +231,8 @@ int verb_eval(const Options *options, Connection *connection, Error *error) {
     auto_close int results_folder = -1, figures_folder = -1;
     auto_json json_t *record = NULL;
 
+    if (options->stream && !options->json)
+        return bad_usage(error, "--stream needs --json; as text, the outputs are always printed at once");
     int r = client_name(connection, options->operands[0], error);
     if (r < 0)
         return r;
@@ -236,10 +248,14 @@ int verb_eval(const Options *options, Connection *connection, Error *error) {
 
     auto_printer Printer printer;
     printer_init_foreground(&printer, options->json, choose_input(options));
+    if (!options->json)
+        printer.show_output = eval_print_output;
+    else if (options->stream)
+        printer.show_output = eval_print_output_as_json;
     r = run_execution(options, /* is_main= */ false, connection, &printer, &record, error);
     if (r < 0)
         return r;
-    output_add_report(record, printer_collected(&printer, STREAM_REPORT));
+    report_add_to_record(record, printer_collected(&printer, STREAM_REPORT));
 
     /* If a figure cannot be written, the rest of the report is still printed, and that error comes last. */
     int figures_result = 0;

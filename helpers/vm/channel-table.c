@@ -6,6 +6,7 @@
 
 #include "agent-features.h"
 #include "agent-link.h"
+#include "context-table.h"
 #include "execution-record.h"
 #include "exit-outcome.h"
 #include "expiry.h"
@@ -231,8 +232,10 @@ static int on_exit_frame(Channel *channel, const Frame *exit) {
         channel->outcome = exit_outcome(exit);
         channel->guest_errno = agent_errno(exit);
     }
-    if (channel->kind == CHANNEL_EVAL)
+    if (channel->kind == CHANNEL_EVAL) {
         exit_outcome_explain_interpreter(&channel->outcome, exit);
+        contexts_on_exit(channel, exit);
+    }
     if (channel_shell(channel))
         shells_on_exit(channel, exit, &channel->outcome);
     if (channel->execution)

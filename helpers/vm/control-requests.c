@@ -5,6 +5,7 @@
 
 #include "agent-features.h"
 #include "channel-table.h"
+#include "context-table.h"
 #include "execution-record.h"
 #include "execution-start.h"
 #include "execution-token.h"
@@ -80,13 +81,6 @@ static int handle_claim(Client *client, const json_t *request, Error *error) {
     return 0;
 }
 
-static bool interpreter_is_busy(void) {
-    CHANNEL_EACH (channel)
-        if (channel->kind == CHANNEL_EVAL)
-            return true;
-    return false;
-}
-
 static int handle_exec(Client *client, const json_t *request, Error *error) {
     Channel *channel;
 
@@ -94,8 +88,8 @@ static int handle_exec(Client *client, const json_t *request, Error *error) {
     if (now(CLOCK_REALTIME) > start_by)
         return request_refuse(error, "over_limit",
                               "it waited for its turn until the sandbox had too little time left");
-    /* The interpreter and each shell run one call at a time. */
-    if (json_get_flag(request, "eval") && interpreter_is_busy())
+    /* Each context and each shell runs one call at a time. */
+    if (json_get_flag(request, "eval") && context_is_busy(request))
         return REQUEST_NOT_YET;
     if (shell_running_call(json_get_text(request, "shell", "")))
         return REQUEST_NOT_YET;
@@ -239,6 +233,9 @@ static const Verb verbs[] = {
     {"processes", process_handle_list, IN(STATE_RUNNING), .leaves_idle = true},
     {"shells", shells_handle_list, IN(STATE_RUNNING), .leaves_idle = true},
     {"close_shell", shells_handle_close, IN(STATE_RUNNING), .waits_for_save = true},
+    {"contexts", contexts_handle_list, IN(STATE_RUNNING), .leaves_idle = true},
+    {"restart_context", contexts_handle_restart, IN(STATE_RUNNING), .waits_for_save = true},
+    {"remove_context", contexts_handle_remove, IN(STATE_RUNNING), .waits_for_save = true},
     {"send", transfer_copy_out, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
     {"receive", transfer_copy_in, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},
     {"query", query_handle_request, IN(STATE_RUNNING), .waits_for_save = true, .starts_channel = true},

@@ -13,11 +13,10 @@
 #include "output-log.h"
 #include "output.h"
 #include "refusals.h"
+#include "report.h"
 #include "sandbox-spec.h"
 #include "status-line.h"
 
-/* This holds the largest report that the interpreter's own limits allow, with its figures in base64. */
-#define REPORT_SIZE_MAX (48 * MIB)
 #define USER_TAG_MAX 256
 /* The details of a full table of channels must fit in one reply. */
 #define DETAILS_SIZE_MAX (12 * KIB)
@@ -157,6 +156,11 @@ static json_t *new_record(uint32_t id, json_t *command, usec_t started, const js
     /* clang-format on */
 }
 
+static void set_context(Execution *execution, const char *context) {
+    if (context && name_valid(context))
+        json_object_set_new(execution->record, "context", json_string(context));
+}
+
 /* Copies the members that fit from a request, or from saved details. A request does not say which of its
  * variables are secrets, so if it has any, none is kept. */
 static json_t *select_details(const json_t *source) {
@@ -177,11 +181,13 @@ static json_t *select_details(const json_t *source) {
     return details;
 }
 
-void execution_on_started(const Channel *channel, char *const *argv, const json_t *request) {
+void execution_on_started(const Channel *channel, char *const *argv, const json_t *request,
+                          const char *context) {
     Execution *execution = channel->execution;
     Fields fields = {0};
 
     execution->record = new_record(execution->id, output_show_command(argv), now(CLOCK_REALTIME), request);
+    set_context(execution, context);
     execution->details = select_details(request);
     write_record(channel);
     if (execution->is_main)
@@ -233,6 +239,15 @@ static Ring reopen_ring(const Execution *execution, Stream stream) {
     return ring;
 }
 
+/* A call that goes on after a save adds to the outputs that it had reported by then. */
+static uint32_t stored_report_size(const Execution *execution) {
+    auto_close int fd = open_stream_file(execution, STREAM_REPORT, O_RDONLY);
+    if (fd < 0)
+        return 0;
+    off_t size = lseek(fd, 0, SEEK_END);
+    return size < 0 ? 0 : (uint32_t)MIN((uint64_t)size, REPORT_SIZE_MAX);
+}
+
 Execution *execution_restore(uint32_t id, const json_t *saved_record) {
     Execution *execution = execution_new(id, false);
 
@@ -243,6 +258,8 @@ Execution *execution_restore(uint32_t id, const json_t *saved_record) {
     execution->record =
         new_record(id, command, json_get_number(saved_record, "started_usec", 0), saved_record);
     (void)set_pid(execution, json_get_number(saved_record, "pid", 0));
+    set_context(execution, json_get_text(saved_record, "context", NULL));
+    execution->report_size = stored_report_size(execution);
     execution->stdout_ring = reopen_ring(execution, STREAM_OUT);
     execution->stderr_ring = reopen_ring(execution, STREAM_ERR);
     (void)execution_reserve_record(id);
@@ -268,7 +285,7 @@ void execution_store_output(Execution *execution, const Frame *frame) {
         output_log_write(execution->log, frame->stream, frame->payload, frame->size);
 }
 
-/* The report is the guest's JSON, and only its reader parses it. One that is cut short counts as none. */
+/* The report is the guest's JSON, and only its reader parses it. That skips a line that is cut short. */
 void execution_store_report(Execution *execution, const Frame *frame) {
     if (frame->size > REPORT_SIZE_MAX - execution->report_size)
         return;

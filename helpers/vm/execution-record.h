@@ -30,7 +30,8 @@ unsigned execution_running_count(void);
 /* Sets room aside on the host's disk, so that the ending can be recorded even if that runs full. */
 int execution_reserve_record(uint32_t id);
 /* Writes the first record. */
-void execution_on_started(const Channel *channel, char *const *argv, const json_t *request);
+void execution_on_started(const Channel *channel, char *const *argv, const json_t *request,
+                          const char *context);
 /* Whether the channel is an execution whose pid the agent has yet to report. */
 bool execution_awaits_pid(const Channel *channel);
 /* Handles a STARTED frame, for any kind of channel. */

@@ -2,6 +2,7 @@
 #include "execution-start.h"
 
 #include "agent-features.h"
+#include "context-table.h"
 #include "control-requests.h"
 #include "environment.h"
 #include "execution-history.h"
@@ -47,6 +48,14 @@ static int check_shell_call(const json_t *request, Error *error) {
     if (r < 0)
         return r;
     return shells_check_room(shell_of(request), error);
+}
+
+static int check_context_call(const json_t *request, Error *error) {
+    if (json_get_flag(request, "eval"))
+        return contexts_check_call(request, error);
+    if (json_object_get(request, "context") || json_object_get(request, "language"))
+        return request_refuse(error, "bad_request", "only an eval has a context or a language");
+    return 0;
 }
 
 /* A foreground client is told the ending even on a full disk. A detached command's would be lost. */
@@ -99,6 +108,8 @@ static int build_environment(const json_t *request, char ***environment, char **
 static int build_start_fields(const json_t *request, char *const *argv, Fields *start, Error *error) {
     const json_t *cwd = json_object_get(request, "cwd");
     const char *shell = shell_of(request);
+    bool has_context = json_get_flag(request, "eval") && agent_has_feature(LINK_FEATURE_CONTEXTS);
+    bool outlives_call = shell || has_context;
     auto_strv char **environment = NULL, **call_environment = NULL;
     auto_free char *folder = NULL;
     int r;
@@ -108,8 +119,8 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
         if (r < 0)
             return request_refuse(error, "bad_request", "the request is malformed");
     }
-    /* A shell keeps the sandbox's variables, and has a request's own for that call alone. */
-    r = build_environment(request, &environment, shell ? &call_environment : &environment, error);
+    /* A shell or a context keeps the sandbox's variables, and has a request's own for that call alone. */
+    r = build_environment(request, &environment, outlives_call ? &call_environment : &environment, error);
     if (r < 0)
         return r;
 
@@ -119,17 +130,20 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
     STRV_EACH (assignment, environment)
         fields_add(start, "env", *assignment);
     fields_add(start, "user", json_get_text(request, "user", setting_text(KEY_USER)));
-    /* A shell starts in the sandbox's folder, so that a call's bad folder fails only that call. */
-    fields_add(start, "cwd", folder && !shell ? folder : setting_text(KEY_WORKING_DIRECTORY));
+    /* A shell or a context starts in the sandbox's folder, so that a call's bad folder fails only that call.
+     */
+    fields_add(start, "cwd", folder && !outlives_call ? folder : setting_text(KEY_WORKING_DIRECTORY));
     fields_add_number(start, "rows", json_get_number(request, "rows", 0));
     fields_add_number(start, "columns", json_get_number(request, "columns", 0));
     if (agent_has_feature(LINK_FEATURE_PROCESS))
         fields_add_number(start, "report_pid", 1);
     if (json_get_flag(request, "wait_for_output"))
         fields_add_number(start, "wait_for_output", 1);
-    if (!shell)
+    if (!outlives_call)
         return 0;
 
+    if (has_context)
+        contexts_add_start_fields(request, start);
     fields_add(start, "shell", shell);
     fields_add(start, "call_cwd", folder);
     STRV_EACH (assignment, call_environment)
@@ -156,6 +170,9 @@ int execution_start(const json_t *request, Channel **ret, Error *error) {
     r = check_shell_call(request, error);
     if (r < 0)
         return r;
+    r = check_context_call(request, error);
+    if (r < 0)
+        return r;
     r = reserve_record(id, request, error);
     if (r < 0)
         return r;
@@ -178,9 +195,10 @@ int execution_start(const json_t *request, Channel **ret, Error *error) {
     execution_history_set_last_id(id);
     if (json_get_flag(request, "has_secrets"))
         sandbox_note_secrets();
+    const char *context = json_get_flag(request, "eval") ? contexts_on_call(request) : NULL;
     if (shell_of(request))
         shells_on_call(shell_of(request), json_get_text(request, "user", setting_text(KEY_USER)));
-    execution_on_started(channel, argv, request);
+    execution_on_started(channel, argv, request, context);
     *ret = channel;
     return 0;
 }

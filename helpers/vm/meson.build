@@ -11,6 +11,7 @@ supervisor = static_library(
         'broker-tunnels.c',
         'channel-streams.c',
         'channel-table.c',
+        'context-table.c',
         'control-requests.c',
         'control-server.c',
         'execution-history.c',

@@ -8,6 +8,7 @@
 #include "saved-state.h"
 
 #include "channel-table.h"
+#include "context-table.h"
 #include "execution-history.h"
 #include "execution-record.h"
 #include "expiry.h"
@@ -134,6 +135,8 @@ int saved_state_write(SnapshotKind kind, usec_t frozen_at, int sandbox_file, int
         json_object_set_new(sandbox, USAGE_SAVED, usage_total_measure());
     if (json_object_set_new(sandbox, "shells", shells_save()) < 0)
         return -ENOMEM;
+    if (json_object_set_new(sandbox, "contexts", contexts_save()) < 0)
+        return -ENOMEM;
     sandbox_labels_describe(sandbox);
     updates_save(sandbox);
     auto_free char *text = json_dumps(sandbox, JSON_COMPACT);
@@ -206,6 +209,7 @@ static int restore_channels(const json_t *sandbox) {
             return r;
     }
     shells_restore(json_object_get(sandbox, "shells"));
+    contexts_restore(json_object_get(sandbox, "contexts"));
     channels_restore_last_id((uint32_t)json_get_number(sandbox, "last_channel", 0));
     return 0;
 }
@@ -226,6 +230,7 @@ static int restore_executions(const json_t *sandbox, int executions_file) {
     else
         return restore_channels(sandbox);
     shells_restore_as_gone(json_object_get(sandbox, "shells"));
+    contexts_restore(json_object_get(sandbox, "contexts"));
     return 0;
 }
 

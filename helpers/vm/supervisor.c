@@ -18,6 +18,7 @@
 #include "broker-tunnels.h"
 #include "channel-table.h"
 #include "confine.h"
+#include "context-table.h"
 #include "control-server.h"
 #include "execution-history.h"
 #include "execution-token.h"
@@ -197,6 +198,7 @@ void supervisor_done(void) {
     execution_history_done();
     lost_executions_done();
     shells_done();
+    contexts_done();
     execution_token_done();
     broker_tunnels_close();
     guest_ports_close();

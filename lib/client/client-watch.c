@@ -181,6 +181,21 @@ int watch_read_all(Watch *watch, Stream stream, Buffer *bytes, uint64_t *ret_dro
     return 0;
 }
 
+int watch_read_report(Watch *watch, ReportReader *reader, Error *error) {
+    char block[LINK_CHUNK];
+
+    /* A report that cannot be opened counts as empty. */
+    auto_close int fd = run_open_ring(watch->connection->run, watch->id, STREAM_REPORT);
+    if (fd < 0 || reader->received >= REPORT_SIZE_MAX)
+        return 0;
+    ssize_t n = pread(fd, block, sizeof block, (off_t)reader->received);
+    if (n < 0)
+        return error_system(error, errno, "cannot read the outputs of execution %" PRIu32, watch->id);
+    if (report_reader_add(reader, block, (size_t)n) < 0)
+        return error_oom(error);
+    return n > 0;
+}
+
 void watch_acknowledge(Watch *watch) {
     Fields fields = {0};
 

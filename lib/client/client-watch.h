@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client.h"
+#include "report.h"
 
 /* The caller sets `connection` and `id`, and may set `offsets` to start later in the output. */
 typedef struct Watch {
@@ -27,6 +28,8 @@ int watch_wait_for_end(Watch *watch, usec_t timeout, Error *error);
 ssize_t watch_read(Watch *watch, Stream stream, void *data, size_t size, uint64_t *ret_dropped, Error *error);
 /* Appends all of the output that is kept. *ret_dropped counts the rest. */
 int watch_read_all(Watch *watch, Stream stream, Buffer *bytes, uint64_t *ret_dropped, Error *error);
+/* Gives the reader the next piece of an eval's report. Returns 1, or 0 if there is nothing new. */
+int watch_read_report(Watch *watch, ReportReader *reader, Error *error);
 /* Tells the supervisor that all output up to `offsets` has been passed on. A lossless execution waits for
  * that before it overwrites its rings. */
 void watch_acknowledge(Watch *watch);

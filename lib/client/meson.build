@@ -9,6 +9,7 @@ layer_sources = files(
     'client-ask.c',
     'client-build.c',
     'client-claim.c',
+    'client-context.c',
     'client-execution.c',
     'client-feature.c',
     'client-files.c',

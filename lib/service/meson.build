@@ -12,6 +12,7 @@ layer_sources = files(
     'resource.c',
     'rights.c',
     'service-processes.c',
+    'service-contexts.c',
     'service-download.c',
     'sandbox-metadata.c',
     'service-request.c',

@@ -6,15 +6,13 @@
 #include "file.h"
 #include "format.h"
 #include "order.h"
-#include "output.h"
+#include "report.h"
 #include "rights.h"
 #include "spool.h"
 #include "value.h"
 
-#define REPORT_MAX (64 * MIB)
-/* A report above this size counts as a transfer, because its description takes several times as much
- * memory. */
-#define REPORT_LARGE MIB
+/* A larger report counts as a transfer even before it has been read. */
+#define REPORT_READ_FREELY MIB
 #define CANCEL_TIMEOUT (2 * MINUTE)
 
 ExecutionId execution_id(const char *sandbox, const char *id) {
@@ -29,12 +27,13 @@ static uint32_t number_of(const json_t *record) {
 /* These members are absent until they are known, and in the records of older sandboxes. */
 static json_t *describe_process(const json_t *record) {
     /* clang-format off */
-    return json_pack("{s:O*,s:o*,s:O*,s:O*,s:O*,s:O*}",
+    return json_pack("{s:O*,s:o*,s:O*,s:O*,s:O*,s:O*,s:O*}",
         "pid", json_object_get(record, "pid"),
         "cpu_seconds", describe_seconds(record, "cpu_usec"),
         "memory_peak_bytes", json_object_get(record, "memory_peak_bytes"),
         "tag", json_object_get(record, "user_tag"),
         "shell", json_object_get(record, "shell"),
+        "context", json_object_get(record, "context"),
         "state_lost", json_object_get(record, "state_lost"));
     /* clang-format on */
 }
@@ -63,15 +62,18 @@ static int read_report(Request *request, const json_t *record, Buffer *report, E
     if (fd < 0)
         return 0;
     off_t length = lseek(fd, 0, SEEK_END);
-    if (length > (off_t)REPORT_LARGE) {
+    if (length > (off_t)REPORT_READ_FREELY) {
         int r = request_begin_transfer(request, error);
         if (r < 0)
             return r;
     }
     if (lseek(fd, 0, SEEK_SET) < 0)
         return 0;
-    if (fd_read_all(fd, REPORT_MAX, &text, &size) >= 0)
+    if (fd_read_all(fd, REPORT_SIZE_MAX, &text, &size) >= 0)
         *report = (Buffer){.memory = (uint8_t *)text, .end = size, .capacity = size};
+    /* Its description takes several times as much memory as its text. */
+    if (report_is_large(report))
+        return request_begin_transfer(request, error);
     return 0;
 }
 
@@ -82,7 +84,7 @@ static int add_eval_result(Request *request, const json_t *record, json_t *execu
     if (r < 0)
         return r;
     json_t *eval = json_pack("{s:b}", "variables_kept", json_get_flag(record, "variables_kept"));
-    output_add_report(eval, &report);
+    report_add_to_record(eval, &report);
     if (json_is_null(json_object_get(eval, "traceback")))
         json_object_del(eval, "traceback");
     if (json_object_set_new(execution, "eval", eval) < 0)
@@ -164,6 +166,8 @@ static json_t *exec_arguments(const Request *request, const json_t *order, char 
     json_object_update_new(arguments, json_pack("{s:O*,s:O*,s:O*}", "shell", json_object_get(order, "shell"),
                                                 "user_tag", json_object_get(order, "tag"), "wait_for_output",
                                                 json_object_get(order, "wait_for_output")));
+    json_object_update_new(arguments, json_pack("{s:O*,s:O*}", "context", json_object_get(order, "context"),
+                                                "language", json_object_get(order, "language")));
     if (timeout > 0)
         json_object_set_new(arguments, "timeout_usec", json_integer((json_int_t)timeout));
     if (terminal) {

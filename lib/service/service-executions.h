@@ -18,7 +18,7 @@ ExecutionId execution_id(const char *sandbox, const char *id);
 
 /* `order` is an ExecutionRequest. The description has the pid, if the command could start. */
 int execution_start(Request *request, const char *sandbox, const json_t *order, json_t **ret, Error *error);
-/* `order` is an EvalRequest. The code first waits for the interpreter to finish any earlier code. */
+/* `order` is an EvalRequest. The code first waits for its context to finish any earlier code. */
 int execution_start_eval(Request *request, const char *sandbox, const json_t *order, json_t **ret,
                          Error *error);
 

@@ -5,6 +5,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_ERRNO] = "errno",
     [LINK_FEATURE_PROCESS] = "process",
     [LINK_FEATURE_SHELL] = "shell",
+    [LINK_FEATURE_CONTEXTS] = "contexts",
     [LINK_FEATURE_EXTENDED_TREE] = "extended_tree",
     [LINK_FEATURE_RESULTS_CHOICE] = "results_choice",
     [LINK_FEATURE_QUERY] = "query",

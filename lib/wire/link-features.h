@@ -17,6 +17,9 @@ typedef enum LinkFeature {
     LINK_FEATURE_PROCESS,
     /* START and KILL take shell=, the name of a kept shell. */
     LINK_FEATURE_SHELL,
+    /* A call to the interpreter has a context and a language, KILL takes context=, and a report has outputs.
+     */
+    LINK_FEATURE_CONTEXTS,
     /* The agent takes an extended tree stream (tree-format.h), and sends one if START has extended=1. */
     LINK_FEATURE_EXTENDED_TREE,
     /* START can ask for the results of another folder, and for a deletion list (deletion-list.h) before them.

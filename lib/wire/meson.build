@@ -25,6 +25,7 @@ layer_sources = tree_sources + files(
     'output.c',
     'packet.c',
     'port-stream.c',
+    'report.c',
     'tree-reader.c',
     'tunnel.c',
 )

@@ -14,6 +14,7 @@ METHODS = ("get", "post", "put", "patch", "delete")
 # The plain names belong to the SDKs' objects, which have methods.
 RENAMED = {
     "Sandbox": "SandboxInfo",
+    "Context": "ContextInfo",
     "Execution": "ExecutionInfo",
     "Shell": "ShellInfo",
     "Task": "TaskInfo",
@@ -41,7 +42,7 @@ OPTIONS = {
 }
 REPLIES = (
     *("Sandbox", "Execution", "StreamEvent", "InputState", "FileReport", "Snapshot", "Task"),
-    *("FileEntry", "SearchResult", "FileEventList"),
+    *("Context", "FileEntry", "SearchResult", "FileEventList"),
     *("Shell", "Image", "Preview", "Storage", "Usage", "Health", "ErrorDetail"),
 )
 

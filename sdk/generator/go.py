@@ -30,6 +30,8 @@ def _type(contract: Contract, node: Node) -> str:
     kind, nullable = kind_of(schema)
     if kind == "array":
         return f"[]{_type(contract, schema['items'])}"
+    if kind == "object" and schema["additionalProperties"] is True:
+        return "map[string]any"
     if kind == "object":
         return f"map[string]{_type(contract, schema['additionalProperties'])}"
     if kind == "integer" and nullable:

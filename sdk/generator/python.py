@@ -8,7 +8,7 @@ from .spelling import Spelling
 
 PYTHON = Spelling(
     kinds={"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-    | {"enum": "Literal[{}]", "array": "list[{}]", "object": "dict[str, {}]"},
+    | {"any": "Any", "enum": "Literal[{}]", "array": "list[{}]", "object": "dict[str, {}]"},
     sent_kinds={"array": "Sequence[{}]", "object": "Mapping[str, {}]", "bytes": "str | bytes"},
     between_values=", ",
 )
@@ -16,7 +16,7 @@ HEAD = f'''# {NOTICE}
 """What the API takes and gives. A later server may send more members, and more values."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 # fmt: off'''
 

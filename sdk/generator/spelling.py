@@ -26,6 +26,8 @@ class Spelling:
         inner = ""
         if "enum" in schema:
             kind, inner = "enum", self.values(schema["enum"])
+        elif schema.get("additionalProperties") is True:
+            inner = self.kinds["any"]
         elif element := schema.get("items") or schema.get("additionalProperties"):
             inner = self.of(contract, element, is_sent)
         elif is_sent and ("contentEncoding" in schema or schema.get("format") == "binary"):

@@ -7,6 +7,7 @@ from .spelling import Spelling
 
 TYPESCRIPT = Spelling(
     kinds={kind: kind for kind in ("string", "number", "boolean", "null")}
+    | {"any": "unknown"}
     | {"integer": "number", "enum": "{}", "array": "{}[]", "object": "Record<string, {}>"},
     sent_kinds={"array": "readonly {}[]", "bytes": "string | Uint8Array"},
     between_values=" | ",

@@ -53,11 +53,12 @@ type StreamOptions struct {
 
 // follower is the state of a stream, across its connections.
 type follower struct {
-	execution *Execution
-	each      func(Chunk) error
-	offsets   url.Values
-	failures  int
-	ended     bool
+	execution  *Execution
+	each       func(Chunk) error
+	eachOutput func(map[string]any) error
+	offsets    url.Values
+	failures   int
+	ended      bool
 	// The error from the callback. It is kept apart so that it never causes a retry.
 	refused error
 }
@@ -75,6 +76,12 @@ func (f *follower) take(event StreamEvent) {
 		f.failures = 0
 		f.offsets.Set(event.Type+"_offset", decimal(event.Offset+int64(len(event.DataBytes))))
 		f.refused = f.each(Chunk{event.Type, event.DataBytes, event.Offset, event.Dropped})
+	case "output":
+		if f.eachOutput != nil {
+			f.failures = 0
+			f.offsets.Set("outputs_offset", decimal(event.Offset+1))
+			f.refused = f.eachOutput(event.Output)
+		}
 	}
 }
 
@@ -115,12 +122,24 @@ func (e *Execution) Stream(ctx context.Context, options *StreamOptions, each fun
 	return e.follow(ctx, orZero(options), time.Time{}, each)
 }
 
+// StreamOutputs is like Stream, but calls each for an eval's outputs as they are made.
+func (e *Execution) StreamOutputs(ctx context.Context, each func(map[string]any) error) error {
+	skip := func(Chunk) error { return nil }
+	f := follower{execution: e, each: skip, eachOutput: each, offsets: url.Values{"outputs_offset": {"0"}}}
+	return f.run(ctx, time.Time{})
+}
+
 // follow gives ErrStillRunning after the deadline, unless that is zero.
 func (e *Execution) follow(ctx context.Context, from StreamOptions, deadline time.Time, each func(Chunk) error) error {
 	f := follower{execution: e, each: each, offsets: url.Values{
 		"stdout_offset": {decimal(from.StdoutOffset)},
 		"stderr_offset": {decimal(from.StderrOffset)},
 	}}
+	return f.run(ctx, deadline)
+}
+
+func (f *follower) run(ctx context.Context, deadline time.Time) error {
+	e := f.execution
 	r := request{method: http.MethodGet, path: e.path + "/stream", query: f.offsets}
 	for ; ; f.failures++ {
 		if !deadline.IsZero() {

@@ -34,6 +34,11 @@ type Result struct {
 	// Figures are PNG.
 	Figures       [][]byte
 	VariablesKept bool
+	// Outputs is what the code displayed, in order, each from MIME type to content. See sbx.eval(7).
+	Outputs []map[string]any
+	// MainOutput is the index of the last expression's output, or nil.
+	MainOutput     *int
+	ExecutionCount int64
 }
 
 // Check gives nil if the program exited, with whatever code, and otherwise an *OutcomeError.
@@ -70,6 +75,7 @@ func (r *Result) addFigures(info ExecutionInfo) {
 
 func (r *Result) addEval(report EvalReport) {
 	r.Value, r.Traceback, r.VariablesKept = report.Value, report.Traceback, report.VariablesKept
+	r.Outputs, r.MainOutput, r.ExecutionCount = report.Outputs, report.MainOutput, report.ExecutionCount
 	for _, figure := range report.Figures {
 		if figure.PNGBytes != nil {
 			r.Figures = append(r.Figures, figure.PNGBytes)

@@ -103,7 +103,7 @@ func (s *Sandbox) Run(ctx context.Context, command []string, options *RunOptions
 	}{command, len(input) > 0, true, options})
 }
 
-// Eval is like Run, for Python in the warm interpreter, which keeps its variables.
+// Eval is like Run, for code that runs as a notebook's cell. Its context keeps its variables.
 func (s *Sandbox) Eval(ctx context.Context, code string, options *EvalOptions) (*Result, error) {
 	members := evalRequest{code, orZero(options)}
 	members.Lossless = true
@@ -116,7 +116,7 @@ func (s *Sandbox) Start(ctx context.Context, command []string, options *Executio
 	return s.execution(create[ExecutionInfo](ctx, s.connection, s.path+"/executions", members))
 }
 
-// StartEval starts Python in the warm interpreter, and does not wait for it.
+// StartEval starts code as Eval does, and does not wait for it.
 func (s *Sandbox) StartEval(ctx context.Context, code string, options *EvalOptions) (*Execution, error) {
 	members := evalRequest{code, orZero(options)}
 	return s.execution(create[ExecutionInfo](ctx, s.connection, s.path+"/evals", members))

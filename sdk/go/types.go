@@ -201,6 +201,10 @@ type RunOptions struct {
 
 // EvalOptions is sent to the API.
 type EvalOptions struct {
+	// A name of your own for a separate state, which also keeps its folder. Its first eval starts it.
+	Context string `json:"context,omitempty"`
+	// The code's language. It is the context's by default, and python for a new one.
+	Language string `json:"language,omitempty"`
 	// Interrupt the code after this long, and keep the variables if possible.
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// The working directory in the guest.
@@ -487,9 +491,15 @@ type EvalReport struct {
 	// The repr() of the last expression.
 	Value string `json:"value"`
 	// Present if the code raised an exception.
-	Traceback     *Traceback `json:"traceback,omitempty"`
-	Figures       []Figure   `json:"figures"`
-	VariablesKept bool       `json:"variables_kept"`
+	Traceback *Traceback `json:"traceback,omitempty"`
+	Figures   []Figure   `json:"figures"`
+	// What the code displayed, in order, each from MIME type to content.
+	Outputs []map[string]any `json:"outputs"`
+	// The index of the last expression's output, if it has one.
+	MainOutput *int `json:"main_output,omitempty"`
+	// The cell's number in its context, from 1.
+	ExecutionCount int64 `json:"execution_count,omitempty"`
+	VariablesKept  bool  `json:"variables_kept"`
 }
 
 // ExecutionInfo is received from the API.
@@ -514,6 +524,8 @@ type ExecutionInfo struct {
 	Tag string `json:"tag,omitempty"`
 	// The name of the kept shell that runs it.
 	Shell string `json:"shell,omitempty"`
+	// The name of the context that runs an eval.
+	Context string `json:"context,omitempty"`
 	// For a call to a shell that has ended: whether the shell's folder, variables and functions were lost, in the call or before it.
 	StateLost bool `json:"state_lost,omitempty"`
 	// Present if the command may have failed for lack of a network.
@@ -526,13 +538,17 @@ type ExecutionInfo struct {
 
 // StreamEvent is received from the API.
 type StreamEvent struct {
-	// One of: stdout, stderr, end.
+	// One of: stdout, stderr, output, end.
 	Type string `json:"type"`
-	// Where in its stream the data starts.
+	// Where in its stream the data starts, or the index of an output.
 	Offset int64 `json:"offset,omitempty"`
 	// How many bytes before that were no longer kept.
 	Dropped   int64  `json:"dropped,omitempty"`
 	DataBytes []byte `json:"data_base64,omitempty"`
+	// One of an eval's outputs.
+	Output map[string]any `json:"output,omitempty"`
+	// Whether that output shows the last expression.
+	IsMain bool `json:"is_main,omitempty"`
 	// At the end.
 	Execution *ExecutionInfo `json:"execution,omitempty"`
 }
@@ -618,6 +634,20 @@ type TaskInfo struct {
 	Results *FileReport `json:"results,omitempty"`
 	// From getTask alone.
 	Output *Output `json:"output,omitempty"`
+}
+
+// ContextInfo is received from the API.
+type ContextInfo struct {
+	// The context's name.
+	ID       string `json:"id"`
+	Object   string `json:"object"`
+	Language string `json:"language"`
+	// The folder that its first eval named, in which it starts again after a restart.
+	Cwd string `json:"cwd"`
+	// When it was started or last restarted, in seconds since 1970.
+	Created float64 `json:"created"`
+	// The id of the eval that it runs.
+	Execution string `json:"execution"`
 }
 
 // FileEntry is received from the API.

@@ -16,7 +16,6 @@ from start import private_memory, reference_start, run_true
 AT_ONCE = 3 if SLOW else 20
 CONCURRENT = 10 if SLOW else 100
 RUNSC = Path("/share/runsc/usr/bin/runsc")
-USE_PANDAS = "import pandas; print(pandas.DataFrame({'a': [1, 2]}).sum())"
 
 
 def first_result(*options):
@@ -109,20 +108,6 @@ def cold_cache():
             working_set.rename(aside) if working_set.exists() else aside.rename(working_set)
     for each in samples.items():
         milliseconds(*each)
-
-
-def first_eval():
-    heading("The first use of pandas in a new sandbox")
-    warm, cold = [], []
-    for _ in rounds(3):
-        with sandbox() as box:
-            begun = time.perf_counter()
-            output("sbxctl", "eval", box.name, input=USE_PANDAS)
-            warm.append(time.perf_counter() - begun)
-        with sandbox() as box:
-            cold.append(timed("sbxctl", "exec", box.name, "--", "python3", "-c", USE_PANDAS))
-    ratio = milliseconds("exec python3 -c", cold) / milliseconds("eval", warm)
-    target("exec, over eval", ratio, "x", least=10)
 
 
 def unit_memory(name):

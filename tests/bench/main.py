@@ -8,6 +8,7 @@ import api
 import broker
 import busy
 import clones
+import evals
 import files
 import held
 import images
@@ -26,7 +27,9 @@ PARTS = {
     "memory": start.memory,
     "restore": clones.starts,
     "cache": clones.cold_cache,
-    "eval": clones.first_eval,
+    "eval": evals.first_with_pandas,
+    "cell": evals.warm_cell,
+    "ipython": evals.cost_at_start,
     "density": clones.density,
     "save": clones.saving,
     "wake": waking.waking,

@@ -298,7 +298,8 @@ def test_an_eval_outlasts_the_api(api):
     assert (done["output"]["stdout"], done["eval"]["value"]) == ("hi\n", "200000")
     *_, last = box.events(start("text[200000]"))
     assert last["execution"]["eval"]["traceback"]["type"] == "IndexError"
-    assert box.wait(start(""))["eval"] == {"value": None, "figures": [], "variables_kept": True}
+    empty = {"value": None, "figures": [], "outputs": [], "variables_kept": True}
+    assert box.wait(start(""))["eval"].items() >= empty.items()
 
 
 def test_values_of_the_environment_are_never_returned(api, sandbox):

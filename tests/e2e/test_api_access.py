@@ -47,6 +47,7 @@ def test_a_key_sees_only_its_own():
     ids = {
         "sandbox": box.id,
         "shell": "main",
+        "context": "default",
         "execution": "exe_1",
         "snapshot": snapshot,
         "task": task,

@@ -380,6 +380,28 @@ def test_a_report_cannot_inflate_the_client(create):
     assert box.eval("")["value"] == '"[{,' * 5000
 
 
+def test_outputs_are_checked_and_cannot_inflate_the_client(create):
+    box = create()
+    good = {"text/plain": "kept"}
+    lines = [
+        {"output": {**good, "text/html": ["no text"], "../name": "no type"}, "status": "lie"},
+        {"output": {"application/json": json.loads("[" * 100 + "]" * 100)}},
+        {"output": "no bundle"},
+    ]
+    report = "".join(json.dumps(line) + "\n" for line in lines).encode() + b"{cut short\n"
+    flood = (json.dumps({"output": good}) + "\n").encode() * 1100
+    steps = [write(data(report, REPORT)), write(data(flood, REPORT)), SUCCEED]
+    arm(box, [SUCCEED, wait_for(Frame.START), *steps])
+    answer = box.eval("")
+    assert (ending(answer), answer["outputs"]) == (SUCCEEDED, [good] * 1000)
+
+    # Each of these lines is within the limits. Parsed, all of them would take 500M.
+    line = b'{"output":{"application/json":[' + b"{}," * 20_000 + b"{}]}}\n"
+    steps = [write(data(line, REPORT)), wait_for(Frame.CREDIT)] * 100
+    arm(box, [SUCCEED, wait_for(Frame.START), *steps, SUCCEED])
+    assert client_memory("eval", box.name) < 64 * MIB
+
+
 def refused_trees(outside):
     """Returns malformed tree streams, each with words from the message that refuses it."""
     escape, victim = file(b"victim"), bytes(outside / "victim")

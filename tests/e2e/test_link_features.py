@@ -22,6 +22,7 @@ FEATURES = [
     "errno",
     "process",
     "shell",
+    "contexts",
     "extended_tree",
     "results_choice",
     "query",

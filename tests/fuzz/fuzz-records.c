@@ -8,7 +8,7 @@
 #include "eval-report.h"
 #include "fuzz.h"
 #include "message.h"
-#include "output.h"
+#include "report.h"
 #include "ring.h"
 #include "shape.h"
 #include "signed-token.h"
@@ -101,6 +101,22 @@ static void fuzz_launch_request(Input input) {
     check_machine(&settings, json_object_get(request, "machine"));
 }
 
+/* A reader that gets the report in pieces must find the outputs of the whole. */
+static void check_streamed_outputs(Input input, const json_t *outputs) {
+    ON_EXIT(report_reader_done) ReportReader reader = {0};
+    ReportOutput output;
+
+    while (input.left > 0) {
+        Input piece = take_bytes(&input, 7);
+
+        REQUIRE(report_reader_add(&reader, piece.at, piece.left) == 0);
+        while (report_reader_next(&reader, &output)) {
+            REQUIRE(json_equal(output.bundle, json_array_get(outputs, reader.output_count - 1)));
+            json_decref(output.bundle);
+        }
+    }
+}
+
 /* The guest chooses neither the members of the record nor the names of the files. */
 static void fuzz_report(Input input) {
     auto_json json_t *record = json_pack("{s:s}", "id", "7");
@@ -108,8 +124,11 @@ static void fuzz_report(Input input) {
     Error error = {0};
 
     collect(input.at, input.left, &report);
-    output_add_report(record, &report);
-    REQUIRE(json_object_size(record) == 4 && json_is_array(json_object_get(record, "figures")));
+    report_add_to_record(record, &report);
+    json_object_del(record, "main_output");
+    json_object_del(record, "execution_count");
+    REQUIRE(json_object_size(record) == 5 && json_is_array(json_object_get(record, "figures")));
+    check_streamed_outputs(input, json_object_get(record, "outputs"));
     (void)accepted(eval_write_figures(fuzz_folder, "figures", record, &error), &error);
     auto_closedir DIR *stream = dir_stream(fuzz_folder, ".");
     DIR_EACH (entry, stream)

@@ -135,6 +135,16 @@ def test_the_released_agents_large_result_and_part_are_left_out(clone, tmp_path)
     assert not list(tmp_path.glob(".sbx-*"))
 
 
+def test_contexts_are_refused_and_never_taken_for_the_default(sandbox, is_new):
+    requests = {
+        f"{sandbox.path}/evals": {"code": "1", "context": "mine"},
+        f"{sandbox.path}/contexts/default/restart": None,
+    }
+    for path, body in requests.items():
+        reply = sandbox.api.send("POST", path, body)
+        assert reply.status < 300 if is_new else reply.refusal[1] == "old_agent"
+
+
 def test_shells_and_signals_are_refused_and_never_half_done(sandbox, is_new):
     sleeper = sandbox.start("sleep 1000")
     requests = {

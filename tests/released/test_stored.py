@@ -20,6 +20,7 @@ def assert_it_goes_on(box, command):
     assert box.output("cat file; echo $KEPT; echo after >go") == "file\nvariable\n"
     assert output("sbxctl", "attach", box.name, command) == "before\nafter\nprocess\n"
     assert box.value("number + 1") == 42
+    assert box.eval("number", "--env", "A=1")["outputs"] == [{"text/plain": "41"}]
 
 
 def test_a_paused_sandbox_resumes(old_saves):

@@ -32,8 +32,9 @@ def test_short_waits_for_events_in_go_let_a_sandbox_sleep(installed, shared):
     installed.player("go")("short_waits", **shared)
 
 
-def test_eval(play, python):
-    play("evals", **python)
+@pytest.mark.parametrize("scenario", ["evals", "contexts"])
+def test_eval(play, python, scenario):
+    play(scenario, **python)
 
 
 def test_no_byte_is_lost_or_repeated_on_a_bad_link(play, shared):

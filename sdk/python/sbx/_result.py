@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from ._errors import SbxError
 from .types import ExecutionInfo, Outcome, Status, TaskInfo, Traceback
@@ -50,6 +50,11 @@ class Result:
     figures: tuple[bytes, ...] = field(default=(), repr=False)
     """As PNG."""
     variables_kept: bool = False
+    outputs: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+    """What the code displayed, in order, each from MIME type to content. See sbx.eval(7)."""
+    main_output: int | None = None
+    """The index of the last expression's output."""
+    execution_count: int | None = None
 
     @property
     def stdout(self) -> str:
@@ -149,6 +154,9 @@ def make_result(
         traceback=report.get("traceback") if report else None,
         figures=tuple(b64decode(figure) for figure in figures if figure),
         variables_kept=report["variables_kept"] if report else False,
+        outputs=tuple(report.get("outputs", ())) if report else (),
+        main_output=report.get("main_output") if report else None,
+        execution_count=report.get("execution_count") if report else None,
     )
 
 

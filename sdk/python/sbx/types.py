@@ -2,7 +2,7 @@
 """What the API takes and gives. A later server may send more members, and more values."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 # fmt: off
 LimitAction = Literal[
@@ -178,6 +178,11 @@ class RunOptions(TypedDict, total=False):
 
 
 class EvalOptions(TypedDict, total=False):
+    context: str
+    """A name of your own for a separate state, which also keeps its folder. Its first eval starts
+    it."""
+    language: str
+    """The code's language. It is the context's by default, and python for a new one."""
     timeout_seconds: float
     """Interrupt the code after this long, and keep the variables if possible."""
     cwd: str
@@ -458,6 +463,12 @@ class EvalReport(TypedDict):
     traceback: NotRequired[Traceback]
     """Present if the code raised an exception."""
     figures: list[Figure]
+    outputs: list[dict[str, Any]]
+    """What the code displayed, in order, each from MIME type to content."""
+    main_output: NotRequired[int | None]
+    """The index of the last expression's output, if it has one."""
+    execution_count: NotRequired[int]
+    """The cell's number in its context, from 1."""
     variables_kept: bool
 
 
@@ -483,6 +494,8 @@ class ExecutionInfo(TypedDict):
     """As in the request."""
     shell: NotRequired[str]
     """The name of the kept shell that runs it."""
+    context: NotRequired[str]
+    """The name of the context that runs an eval."""
     state_lost: NotRequired[bool]
     """For a call to a shell that has ended: whether the shell's folder, variables and functions
     were lost, in the call or before it."""
@@ -495,12 +508,16 @@ class ExecutionInfo(TypedDict):
 
 
 class StreamEvent(TypedDict):
-    type: Literal["stdout", "stderr", "end"]
+    type: Literal["stdout", "stderr", "output", "end"]
     offset: NotRequired[int]
-    """Where in its stream the data starts."""
+    """Where in its stream the data starts, or the index of an output."""
     dropped: NotRequired[int]
     """How many bytes before that were no longer kept."""
     data_base64: NotRequired[str]
+    output: NotRequired[dict[str, Any]]
+    """One of an eval's outputs."""
+    is_main: NotRequired[bool]
+    """Whether that output shows the last expression."""
     execution: NotRequired[ExecutionInfo]
     """At the end."""
 
@@ -584,6 +601,19 @@ class TaskInfo(TypedDict):
     """Present if the task's command ran."""
     output: NotRequired[Output]
     """From getTask alone."""
+
+
+class ContextInfo(TypedDict):
+    id: str
+    """The context's name."""
+    object: Literal["context"]
+    language: str
+    cwd: str | None
+    """The folder that its first eval named, in which it starts again after a restart."""
+    created: float
+    """When it was started or last restarted, in seconds since 1970."""
+    execution: str | None
+    """The id of the eval that it runs."""
 
 
 class FileEntry(TypedDict):

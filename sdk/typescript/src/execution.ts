@@ -39,6 +39,11 @@ export interface StreamOptions extends WaitOptions {
   stderr_offset?: number;
 }
 
+export interface OutputsOptions extends WaitOptions {
+  /** How many outputs to skip. */
+  offset?: number;
+}
+
 /** Half a line is never yielded. */
 async function* linesOf(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let start: Buffer[] = [];
@@ -85,9 +90,22 @@ export class Execution {
 
   /** Yields the output, and reconnects if need be. Afterwards, `info` has the outcome. */
   async *stream(options: StreamOptions = {}): AsyncGenerator<Chunk> {
-    const { signal, timeout_seconds: timeout = Infinity, ...offsets } = options;
+    const { signal, timeout_seconds, ...offsets } = options;
+    for await (const event of this.#follow(offsets, { signal, timeout_seconds })) {
+      if ("stream" in event) yield event;
+    }
+  }
+
+  /** Like stream, but yields an eval's outputs as they are made. */
+  async *streamOutputs(options: OutputsOptions = {}): AsyncGenerator<Record<string, unknown>> {
+    for await (const event of this.#follow({ outputs_offset: options.offset ?? 0 }, options)) {
+      if (!("stream" in event) && event.output) yield event.output;
+    }
+  }
+
+  async *#follow(query: Query, options: WaitOptions): AsyncGenerator<Chunk | StreamEvent> {
+    const { signal, timeout_seconds: timeout = Infinity } = options;
     const deadline = performance.now() + timeout * 1000;
-    const query: Query = offsets;
     const request = { method: "GET", path: `${this.#path}/stream`, query, signal };
     const retries = new Retries(this.#connection.maxRetries);
     for (let ended = false; !ended;) {
@@ -111,6 +129,10 @@ export class Execution {
             query[`${type}_offset`] = offset + data.length;
             retries.count = 0;
             yield { stream: type, data, offset, dropped };
+          } else if (type === "output") {
+            query.outputs_offset = offset + 1;
+            retries.count = 0;
+            yield event;
           }
         }
         if (!ended && performance.now() >= deadline) {

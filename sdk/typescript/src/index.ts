@@ -3,7 +3,13 @@
 export { Client, type ClientOptions, type SandboxFilter } from "./client.js";
 export type { Abortable } from "./connection.js";
 export { ApiError, SbxError, StillRunningError, TooLargeError, TransportError } from "./errors.js";
-export type { Execution, KillOptions, StreamOptions, WaitOptions } from "./execution.js";
+export type {
+  Execution,
+  KillOptions,
+  OutputsOptions,
+  StreamOptions,
+  WaitOptions,
+} from "./execution.js";
 export type { FileOptions, GuestPath, WriteOptions } from "./files.js";
 export type { Forward, ForwardOptions, PortConnection } from "./port.js";
 export {

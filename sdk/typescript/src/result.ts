@@ -76,7 +76,7 @@ export class Result {
     return this.stderrBytes.toString();
   }
 
-  /** The repr() of an eval's last expression. Only an eval has this and the next three. */
+  /** The repr() of an eval's last expression. Only an eval has this and the getters below. */
   get value(): string | null {
     return this.#products.eval?.value ?? null;
   }
@@ -89,6 +89,20 @@ export class Result {
   get figures(): Buffer[] {
     const figures = this.#products.eval?.figures ?? [];
     return figures.flatMap(({ png_base64: png }) => (png ? [Buffer.from(png, "base64")] : []));
+  }
+
+  /** What the code displayed, in order, each from MIME type to content. See sbx.eval(7). */
+  get outputs(): Record<string, unknown>[] {
+    return this.#products.eval?.outputs ?? [];
+  }
+
+  /** The index of the last expression's output. */
+  get mainOutput(): number | null {
+    return this.#products.eval?.main_output ?? null;
+  }
+
+  get executionCount(): number | null {
+    return this.#products.eval?.execution_count ?? null;
   }
 
   get variablesKept(): boolean {

@@ -120,7 +120,7 @@ export class Sandbox extends Files implements AsyncDisposable {
     return this.#complete("executions", members, signal, input);
   }
 
-  /** Like run, for Python in the warm interpreter, which keeps its variables. */
+  /** Like run, for code that runs as a notebook's cell. Its context keeps its variables. */
   eval(code: string, { signal, ...options }: types.EvalOptions & Abortable = {}): Promise<Result> {
     return this.#complete("evals", { ...options, code }, signal);
   }
@@ -134,6 +134,20 @@ export class Sandbox extends Files implements AsyncDisposable {
 
   startEval(code: string, options: types.EvalOptions & Abortable = {}): Promise<Execution> {
     return this.#start("evals", { ...options, code });
+  }
+
+  listContexts(): AsyncGenerator<types.ContextInfo> {
+    return this.#connection.items(`${this.#path}/contexts`);
+  }
+
+  /** Drops a context's variables, and kills what it has started. */
+  async restartContext(name = "default"): Promise<types.ContextInfo> {
+    return this.#connection.call("POST", `${pathOf(`${this.#path}/contexts`, name)}/restart`);
+  }
+
+  /** Removes a context, if it exists, and kills what it has started. */
+  async removeContext(name: string): Promise<void> {
+    await this.#connection.delete(pathOf(`${this.#path}/contexts`, name));
   }
 
   /** Names a bash that keeps its folder, variables and functions. It makes no request. */

@@ -156,6 +156,10 @@ export interface RunOptions {
 }
 
 export interface EvalOptions {
+  /** A name of your own for a separate state, which also keeps its folder. Its first eval starts it. */
+  context?: string;
+  /** The code's language. It is the context's by default, and python for a new one. */
+  language?: string;
   /** Interrupt the code after this long, and keep the variables if possible. */
   timeout_seconds?: number;
   /** The working directory in the guest. */
@@ -427,6 +431,12 @@ export interface EvalReport {
   /** Present if the code raised an exception. */
   traceback?: Traceback;
   figures: Figure[];
+  /** What the code displayed, in order, each from MIME type to content. */
+  outputs: Record<string, unknown>[];
+  /** The index of the last expression's output, if it has one. */
+  main_output?: number | null;
+  /** The cell's number in its context, from 1. */
+  execution_count?: number;
   variables_kept: boolean;
 }
 
@@ -451,6 +461,8 @@ export interface ExecutionInfo {
   tag?: string;
   /** The name of the kept shell that runs it. */
   shell?: string;
+  /** The name of the context that runs an eval. */
+  context?: string;
   /** For a call to a shell that has ended: whether the shell's folder, variables and functions were lost, in the call or before it. */
   state_lost?: boolean;
   /** Present if the command may have failed for lack of a network. */
@@ -462,12 +474,16 @@ export interface ExecutionInfo {
 }
 
 export interface StreamEvent {
-  type: "stdout" | "stderr" | "end";
-  /** Where in its stream the data starts. */
+  type: "stdout" | "stderr" | "output" | "end";
+  /** Where in its stream the data starts, or the index of an output. */
   offset?: number;
   /** How many bytes before that were no longer kept. */
   dropped?: number;
   data_base64?: string;
+  /** One of an eval's outputs. */
+  output?: Record<string, unknown>;
+  /** Whether that output shows the last expression. */
+  is_main?: boolean;
   /** At the end. */
   execution?: ExecutionInfo;
 }
@@ -549,6 +565,19 @@ export interface TaskInfo {
   results?: FileReport;
   /** From getTask alone. */
   output?: Output;
+}
+
+export interface ContextInfo {
+  /** The context's name. */
+  id: string;
+  object: "context";
+  language: string;
+  /** The folder that its first eval named, in which it starts again after a restart. */
+  cwd: string | null;
+  /** When it was started or last restarted, in seconds since 1970. */
+  created: number;
+  /** The id of the eval that it runs. */
+  execution: string | null;
 }
 
 export interface FileEntry {

@@ -88,6 +88,29 @@ async def shells(client):
         box.shell("..")
 
 
+async def contexts(client):
+    box = await shared(client)
+    (await box.run(sh("rm -f gate; mkfifo gate"))).check_success()
+    code = "display(1); open('gate').read(); kept = 2; kept"
+    execution = await box.start_eval(code)
+    seen = []
+    # The code goes on only after its first output has arrived here.
+    async for output in execution.stream_outputs():
+        seen.append(output)
+        if len(seen) == 1:
+            await box.run(sh(": >gate"))
+    result = await execution.wait()
+    assert seen == list(result.outputs) == [{"text/plain": "1"}, {"text/plain": "2"}]
+    assert result.main_output == 1 and result.execution_count
+    assert [each["id"] async for each in box.list_contexts()] == ["default"]
+
+    assert (await box.eval("", context="mine", language="no-such")).reason == "not_found"
+    await box.remove_context("mine")
+    with raises(sbx.ApiError) as caught:
+        await box.restart_context("mine")
+    assert caught.error.code == "no_context"
+
+
 async def processes(client):
     box = await shared(client)
     execution = await box.start(sh("echo $$; read x; exec sleep infinity"), stdin=True, tag="mine")

@@ -76,6 +76,28 @@ const scenarios: Record<string, () => Promise<void>> = {
     assert.throws(() => box.shell(".."), TypeError);
   },
 
+  async contexts() {
+    const box = await shared();
+    (await box.run(sh("rm -f gate; mkfifo gate"))).checkSuccess();
+    const execution = await box.startEval("display(1); open('gate').read(); 2");
+    const seen = [];
+    // The code goes on only after its first output has arrived here.
+    for await (const output of execution.streamOutputs()) {
+      if (seen.push(output) === 1) await box.run(sh(": >gate"));
+    }
+    const result = await execution.wait();
+    assert.deepEqual(seen, [{ "text/plain": "1" }, { "text/plain": "2" }]);
+    assert.deepEqual([result.outputs, result.mainOutput], [seen, 1]);
+    assert(result.executionCount);
+    const names = (await all(box.listContexts())).map(({ id }) => id);
+    assert.deepEqual(names, ["default"]);
+
+    const unknown = await box.eval("", { context: "mine", language: "no-such" });
+    assert.equal(unknown.reason, "not_found");
+    await box.removeContext("mine");
+    await assert.rejects(box.restartContext("mine"), { code: "no_context" });
+  },
+
   async processes() {
     const box = await shared();
     let execution = await box.start(sh("echo $$; read x"), { stdin: true });

@@ -5,13 +5,13 @@ import time
 from base64 import b64decode
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Literal
+from typing import Any, Literal
 
 from .. import _protocol as protocol
 from .._errors import ApiError, TransportError
 from .._result import Chunk, Result, Tail, make_result
 from .._text import LineReader, Text, TextReader
-from ..types import ExecutionInfo, InputState
+from ..types import ExecutionInfo, InputState, StreamEvent
 from .connection import AsyncConnection
 from .runtime import Lock, sleep
 
@@ -53,11 +53,25 @@ class AsyncExecution:
         """Yields the output, and reconnects if need be. Afterwards, `info` has the outcome.
 
         A timeout raises TimeoutError, and the execution goes on."""
+        offsets = {"stdout_offset": stdout_offset or None, "stderr_offset": stderr_offset or None}
+        async with aclosing(self._follow(dict(offsets), timeout_seconds)) as events:
+            async for event in events:
+                if isinstance(event, Chunk):
+                    yield event
+
+    async def stream_outputs(
+        self, *, offset: int = 0, timeout_seconds: float = math.inf
+    ) -> AsyncGenerator[dict[str, Any], None]:
+        """Like stream, but yields an eval's outputs as they are made, after skipping `offset`."""
+        async with aclosing(self._follow({"outputs_offset": offset}, timeout_seconds)) as events:
+            async for event in events:
+                if not isinstance(event, Chunk):
+                    yield event["output"]
+
+    async def _follow(
+        self, query: dict[str, str | float | None], timeout_seconds: float
+    ) -> AsyncGenerator[Chunk | StreamEvent, None]:
         deadline = time.monotonic() + timeout_seconds
-        query: dict[str, str | float | None] = {
-            "stdout_offset": stdout_offset or None,
-            "stderr_offset": stderr_offset or None,
-        }
         retries = protocol.Retries(self._connection.max_retries)
         ended = False
         while not ended:
@@ -83,6 +97,10 @@ class AsyncExecution:
                                 query[f"{kind}_offset"] = event["offset"] + len(data)
                                 retries.count = 0
                                 yield Chunk(kind, data, event["offset"], event.get("dropped", 0))
+                            elif kind == "output":
+                                query["outputs_offset"] = event["offset"] + 1
+                                retries.count = 0
+                                yield event
                 if not ended and time.monotonic() >= deadline:
                     raise TimeoutError(f"{self.id} is still running")
                 if not ended:

@@ -108,7 +108,7 @@ class AsyncSandbox(AsyncFiles):
         return await self._complete("executions", members, stdin)
 
     async def eval(self, code: str, **options: Unpack[types.EvalOptions]) -> Result:
-        """Like run, for Python in the warm interpreter, which keeps its variables."""
+        """Like run, for code that runs as a notebook's cell. Its context keeps its variables."""
         return await self._complete("evals", {**options, "code": code}, None)
 
     async def start(
@@ -118,6 +118,20 @@ class AsyncSandbox(AsyncFiles):
 
     async def start_eval(self, code: str, **options: Unpack[types.EvalOptions]) -> AsyncExecution:
         return await self._start("evals", {**options, "code": code})
+
+    async def list_contexts(self) -> AsyncIterator[types.ContextInfo]:
+        async for info in self._connection.items(f"{self._path}/contexts"):
+            yield info
+
+    async def restart_context(self, name: str = "default") -> types.ContextInfo:
+        """Drops a context's variables, and kills what it has started."""
+        path = protocol.path_of(f"{self._path}/contexts", name)
+        info: types.ContextInfo = await self._connection.call("POST", f"{path}/restart")
+        return info
+
+    async def remove_context(self, name: str) -> None:
+        """Removes a context, if it exists, and kills what it has started."""
+        await self._connection.delete(protocol.path_of(f"{self._path}/contexts", name))
 
     def shell(self, name: str = "default", *, user: str | None = None) -> AsyncShell:
         """Names a bash that keeps its folder, variables and functions. It makes no request."""

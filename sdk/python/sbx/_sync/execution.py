@@ -8,13 +8,13 @@ import time
 from base64 import b64decode
 from collections.abc import Generator
 from contextlib import closing
-from typing import Literal
+from typing import Any, Literal
 
 from .. import _protocol as protocol
 from .._errors import ApiError, TransportError
 from .._result import Chunk, Result, Tail, make_result
 from .._text import LineReader, Text, TextReader
-from ..types import ExecutionInfo, InputState
+from ..types import ExecutionInfo, InputState, StreamEvent
 from .connection import Connection
 from .runtime import Lock, sleep
 
@@ -56,11 +56,25 @@ class Execution:
         """Yields the output, and reconnects if need be. Afterwards, `info` has the outcome.
 
         A timeout raises TimeoutError, and the execution goes on."""
+        offsets = {"stdout_offset": stdout_offset or None, "stderr_offset": stderr_offset or None}
+        with closing(self._follow(dict(offsets), timeout_seconds)) as events:
+            for event in events:
+                if isinstance(event, Chunk):
+                    yield event
+
+    def stream_outputs(
+        self, *, offset: int = 0, timeout_seconds: float = math.inf
+    ) -> Generator[dict[str, Any], None]:
+        """Like stream, but yields an eval's outputs as they are made, after skipping `offset`."""
+        with closing(self._follow({"outputs_offset": offset}, timeout_seconds)) as events:
+            for event in events:
+                if not isinstance(event, Chunk):
+                    yield event["output"]
+
+    def _follow(
+        self, query: dict[str, str | float | None], timeout_seconds: float
+    ) -> Generator[Chunk | StreamEvent, None]:
         deadline = time.monotonic() + timeout_seconds
-        query: dict[str, str | float | None] = {
-            "stdout_offset": stdout_offset or None,
-            "stderr_offset": stderr_offset or None,
-        }
         retries = protocol.Retries(self._connection.max_retries)
         ended = False
         while not ended:
@@ -86,6 +100,10 @@ class Execution:
                                 query[f"{kind}_offset"] = event["offset"] + len(data)
                                 retries.count = 0
                                 yield Chunk(kind, data, event["offset"], event.get("dropped", 0))
+                            elif kind == "output":
+                                query["outputs_offset"] = event["offset"] + 1
+                                retries.count = 0
+                                yield event
                 if not ended and time.monotonic() >= deadline:
                     raise TimeoutError(f"{self.id} is still running")
                 if not ended:

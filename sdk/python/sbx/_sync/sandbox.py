@@ -111,7 +111,7 @@ class Sandbox(Files):
         return self._complete("executions", members, stdin)
 
     def eval(self, code: str, **options: Unpack[types.EvalOptions]) -> Result:
-        """Like run, for Python in the warm interpreter, which keeps its variables."""
+        """Like run, for code that runs as a notebook's cell. Its context keeps its variables."""
         return self._complete("evals", {**options, "code": code}, None)
 
     def start(
@@ -121,6 +121,20 @@ class Sandbox(Files):
 
     def start_eval(self, code: str, **options: Unpack[types.EvalOptions]) -> Execution:
         return self._start("evals", {**options, "code": code})
+
+    def list_contexts(self) -> Iterator[types.ContextInfo]:
+        for info in self._connection.items(f"{self._path}/contexts"):
+            yield info
+
+    def restart_context(self, name: str = "default") -> types.ContextInfo:
+        """Drops a context's variables, and kills what it has started."""
+        path = protocol.path_of(f"{self._path}/contexts", name)
+        info: types.ContextInfo = self._connection.call("POST", f"{path}/restart")
+        return info
+
+    def remove_context(self, name: str) -> None:
+        """Removes a context, if it exists, and kills what it has started."""
+        self._connection.delete(protocol.path_of(f"{self._path}/contexts", name))
 
     def shell(self, name: str = "default", *, user: str | None = None) -> Shell:
         """Names a bash that keeps its folder, variables and functions. It makes no request."""

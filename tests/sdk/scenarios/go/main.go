@@ -23,7 +23,7 @@ func main() {
 
 		"terminal": terminal, "large": large, "restart": restart, "interrupt": interrupt,
 		"secrets": secrets, "evals": evals, "lifecycle": lifecycle, "saved_disks": savedDisks, "tasks": tasks,
-		"shells": shells, "processes": processes,
+		"contexts": contexts, "shells": shells, "processes": processes,
 		"previews": previews, "ports": ports, "ports_behind_proxy": portsBehindProxy,
 		"novelties": novelties, "rate_limit": rateLimit, "untrusted": untrusted, "sleeper": sleeper,
 		"aliases": aliases,
