@@ -37,7 +37,7 @@ are read last. sbx comes with these recipes:
 :  Python with pip, venv, IPython, numpy, pandas, matplotlib, requests and httpx
 :  512M
 |  utilities
-:  git, curl, jq, ripgrep, patch, zip, unzip, Python with pip and venv, sudo and apt
+:  git, curl, wget, jq, ripgrep, patch, zip, unzip, time zones, Python with pip and venv, sudo and apt
 :  512M
 |  dev
 :  utilities, with gcc, g++, make, IPython, pytest, Node.js and npm

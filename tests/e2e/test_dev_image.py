@@ -62,6 +62,7 @@ def archive(world, folder):
 def test_a_project_is_patched_compiled_and_tested(create):
     box = create("--cold", "--image", "dev")
     assert box.output(PROJECT).splitlines() == ["42", "1", "42", "/home/user/.local", " M answer.c"]
+    assert box.output("date +%z", "--env", "TZ=Asia/Tokyo") == "+0900\n"
 
 
 def test_the_user_installs_a_package_with_sudo_and_apt(create, world, archive):
