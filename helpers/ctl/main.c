@@ -8,6 +8,7 @@
 #include "caller-signals.h"
 #include "client-launch.h"
 #include "execution-printer.h"
+#include "option-parser.h"
 #include "shell-completion.h"
 #include "show-tenancy.h"
 #include "verb-options.h"

@@ -13,6 +13,7 @@ ctl = static_library(
         'copy-stdio.c',
         'execution-printer.c',
         'main.c',
+        'option-parser.c',
         'output-folder.c',
         'shell-completion.c',
         'show-tenancy.c',

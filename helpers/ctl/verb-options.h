@@ -65,8 +65,6 @@ struct Options {
     bool stop;
 };
 
-/* `argv` holds the words after the verb. After a failure, `json` and `help` are still valid. */
-int options_parse(const Verb *verb, char **argv, Options *options, Error *error);
 void options_done(Options *options);
 
 void options_print_help(const Verb *verb);
