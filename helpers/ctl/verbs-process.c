@@ -38,9 +38,10 @@ int verb_kill(const Options *options, Connection *connection, Error *error) {
     if (r < 0)
         return r;
     r = client_connect_for_execution(connection, order.execution, error);
-    if (r < 0)
-        return r;
-    r = client_signal(connection, &order, &record, error);
+    if (r >= 0)
+        r = client_signal(connection, &order, &record, error);
+    else if (r == -ESHUTDOWN)
+        r = client_signal_when_gone(connection, order.execution, &record, error);
     if (r < 0)
         return r;
 

@@ -75,6 +75,19 @@ int client_signal(Connection *connection, const SignalOrder *order, json_t **ret
     return r < 0 ? r : 0;
 }
 
+int client_signal_when_gone(Connection *connection, uint32_t id, json_t **ret_record, Error *error) {
+    auto_json json_t *record = NULL;
+
+    if (read_stored_record(connection, id, &record, &(Error){0}) < 0)
+        return client_gone(error);
+    Outcome outcome = outcome_from_json(record);
+    if (outcome.status == STATUS_RUNNING || str_equal(outcome.why.reason, "paused"))
+        return client_gone(error);
+    *error = (Error){0};
+    *ret_record = TAKE(record);
+    return 0;
+}
+
 int client_close_shell(Connection *connection, const char *name, Error *error) {
     auto_json json_t *reply = NULL;
 

@@ -21,5 +21,9 @@ typedef struct SignalOrder {
  * ended. Both give the execution's record as it stands. */
 int client_signal(Connection *connection, const SignalOrder *order, json_t **ret_record, Error *error);
 
+/* This stands in for client_signal() if connecting gave -ESHUTDOWN. It returns 0 with the record if the
+ * execution has ended, and otherwise -ESHUTDOWN. */
+int client_signal_when_gone(Connection *connection, uint32_t id, json_t **ret_record, Error *error);
+
 /* Kills a shell and all that it has started. Returns 1, or 0 if there was no such shell. */
 int client_close_shell(Connection *connection, const char *name, Error *error);

@@ -14,16 +14,17 @@ int execution_signal(Request *request, ExecutionId id, const json_t *order, json
                        SIGNAL_MAX);
         return blame_member(&request->blame, "signal", r);
     }
-    int r = target_find_for_execution(request, id.sandbox, id.number, error);
-    if (r < 0)
-        return r;
 
     SignalOrder signal_order = {
         .execution = id.number,
         .signal = signal,
         .main_only = str_equal(json_get_text(order, "whom", "all"), "main"),
     };
-    r = client_signal(&request->target.connection, &signal_order, &record, error);
+    int r = target_find_for_execution(request, id.sandbox, id.number, error);
+    if (r >= 0)
+        r = client_signal(&request->target.connection, &signal_order, &record, error);
+    else if (r == -ESHUTDOWN)
+        r = client_signal_when_gone(&request->target.connection, id.number, &record, error);
     if (r < 0)
         return r;
     return execution_describe_fully(request, record, ret, error);

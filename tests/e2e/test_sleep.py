@@ -92,6 +92,7 @@ def test_listing_processes_and_shells_neither_keeps_a_sandbox_awake_nor_wakes_it
     as_owner("pause", box.name)
     assert listed() == before
     assert run("sbxctl", "ps", box.name, user="bob").returncode != 0
+    assert "paused" in run("sbxctl", "kill", box.name, call, user="alice").stderr
 
     as_owner("resume", box.name)
     as_owner("kill", box.name, call)
@@ -102,6 +103,7 @@ def test_listing_processes_and_shells_neither_keeps_a_sandbox_awake_nor_wakes_it
         assert time.monotonic() < deadline
     status = await_sleep(box.name)
     assert listed() == ([], [{**shells[0], "execution": None}])
+    assert not as_owner("kill", box.name, call)["sent"]
     assert box.status()["invocation"] == status["invocation"]
 
 
