@@ -7,6 +7,9 @@
 int client_exec(Connection *connection, json_t *request, json_t **ret_reply, Error *error) {
     if (!request)
         return error_oom(error);
+    if (json_object_get(request, "context") || json_object_get(request, "language"))
+        return client_call_with_feature(connection, LINK_FEATURE_CONTEXTS, "exec", request, CALL_TIMEOUT,
+                                        ret_reply, error);
     /* Every agent that has kept shells can also wait for output. */
     if (json_object_get(request, "shell"))
         return client_call_with_feature(connection, LINK_FEATURE_SHELL, "exec", request, CALL_TIMEOUT,

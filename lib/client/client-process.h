@@ -5,7 +5,8 @@
 #include "client.h"
 
 /* Sends an `exec` request, and takes ownership of it. The reply has `id` and `record`. A request for a kept
- * shell, or one that waits for its output, is refused with old_agent by a sandbox that cannot do that. */
+ * shell, a context or a language, or one that waits for its output, is refused with old_agent by a sandbox
+ * that cannot do that. */
 int client_exec(Connection *connection, json_t *request, json_t **ret_reply, Error *error);
 /* Gives the record of the detached execution that client_exec() has just started, once it has the pid. A
  * command that could not start has none, and an old sandbox reports none. */
