@@ -67,6 +67,7 @@ would get the rights of the proxy's uid.
 *sbxctl key create* prints a new key once, and the host stores only its SHA-256 hash. A caller sends
 the key as *Authorization: Bearer* _KEY_. A revoked key is refused from its next request on, but
 whatever it has started keeps running. A sandbox or a snapshot that it is still making is removed.
+A sandbox that sleeps and has a published port can then still be woken, for as long as it has visitors.
 
 *sbxctl key revoke --stop* also ends what the key started: its running and paused sandboxes, the clones
 that it made, and its queued and running tasks. It waits for a sandbox that is starting, and up to a minute

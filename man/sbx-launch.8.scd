@@ -32,8 +32,10 @@ For a caller, the launcher:
 - stores, opens, imports and removes snapshots, *sbx.snapshot*(5);
 - reports what a user stores, *sbx.storage*(7).
 
-For *sbx-sleep*(8), it stores a sandbox that is pausing itself, and removes one whose time is up.
+For *sbx-sleep*(8), it stores a sandbox that is pausing itself, removes one whose time is up, and
+reopens a sleeper's published ports after a reboot.
 For the relay of a published port, *sbx.port*(7), it wakes the sleeping sandbox that publishes it.
+A relay may neither start a sandbox nor import a snapshot.
 
 It identifies a caller by the uid that the kernel reports for the connection. A caller other than
 root can act only on what it owns. If a caller disconnects while its sandbox is starting, the

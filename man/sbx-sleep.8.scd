@@ -28,6 +28,9 @@ unless the next one is due within 16 minutes. sbx-sleep.timer starts it again 15
 has exited. sbx-sleep.path starts that timer once the host has a paused sandbox, which after a
 reboot may be at once.
 
+Each time that it starts, it has sbx-launch reopen the published ports of sleepers that a reboot has
+closed; see *sbx.port*(7).
+
 # PRIVILEGES
 
 sbx-sleep runs as the user sbx-api, with no network and no credentials. It knows a supervisor by
@@ -35,7 +38,9 @@ its uid, so a supervisor can have no sandbox paused but its own.
 
 It acts on the sandboxes of all users, but cannot run a command in them or read them. sbx-launch
 stores a sandbox for it only if the supervisor has asked for that, and for as long as the supervisor
-has said. sbx-launch removes a sleeper for it only when that time is up.
+has said. sbx-launch removes a sleeper for it only when that time is up, and reopens only the
+ports that a sleeper had published. By reporting that a pause has failed, sbx-sleep can have a
+sandbox that is due to pause end with the reason *pause_failed*.
 
 # FILES
 

@@ -19,8 +19,8 @@ sbxctl snapshot export --key-file ready.key ready ready.sbx
 sbxctl snapshot import --key-file ready.key ready.sbx    # on the other host
 ```
 
-*sbx.clone*(7) explains snapshots. This page describes their files. A snapshot with the guest's
-memory is in format 1, and one of the disks alone in format 2. sbx refuses a snapshot in a newer
+*sbx.clone*(7) explains snapshots. This page describes their files. A snapshot is in format 2 if it
+has the disks alone or a deny list, and otherwise in format 1. sbx refuses a snapshot in a newer
 format than it knows, as version 0.1.0 does with format 2.
 
 Only root can enter /var/lib/sbx/snapshots, and an owner reaches their own folder through
@@ -44,7 +44,7 @@ in use, and one that is not locked is removed by the next sweep.
 	Has *format*, *kind*, *name*, *owner* (a uid) and *created_usec*. *sandbox* and *invocation*
 	name the run that was saved. *imported* is present if the snapshot was imported, and
 	*uses_max* if its uses are limited. *earlier_clones* is the number of clones that had been
-	forked from the sandbox before. *disks_only* is true in format 2. A sandbox that paused itself
+	forked from the sandbox before. *disks_only* is true if it has no memory. A sandbox that paused itself
 	has *sleep*, with *wakes* and *until_usec*; see *sbx.sleep*(7). *machine* has these members:
 
 	*first_invocation*, *publish*
@@ -59,7 +59,7 @@ in use, and one that is not locked is removed by the next sweep.
 		Grant=, as text, if the sandbox had any.
 
 	*vmm*, *vmm_version*, *emulated*, *cpu*, *cpu_features*, *link_version*
-		What a host must match to restore the snapshot. They are ignored in format 2.
+		What a host must match to restore the snapshot. They are ignored if it has no memory.
 
 	*cpu_masked*
 		True if the guest was booted with nested virtualization and the performance counters
@@ -72,8 +72,8 @@ in use, and one that is not locked is removed by the next sweep.
 	Holds no data. Its length is the number of sandboxes that have started from the snapshot.
 
 *memory*, *state*
-	The guest's RAM, as a sparse image, and the VMM's state of the devices. In format 2 both
-	are empty.
+	The guest's RAM, as a sparse image, and the VMM's state of the devices. In a snapshot of the
+	disks alone, both are empty.
 
 *scratch.img*, *workspace.img*
 	The disks, which are ext4. A guest wrote them, so never mount them. Read them with

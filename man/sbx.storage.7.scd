@@ -32,6 +32,7 @@ sbxctl key create --tenant team --max-storage 20G
 
 The keys of one tenant share its use, and each request is held to the limit of its own key. A task's
 results, and *sbxctl storage*, take the highest limit among the tenant's keys that are not revoked.
+So does a sandbox that pauses itself. If all of the keys are revoked, all of them count.
 
 Each host of a fleet counts for itself.
 

@@ -846,7 +846,7 @@ components:
         address: {type: string}
         host_port: {type: integer}
         guest_port: {type: integer}
-        listening: {type: boolean, description: "False after a reboot of the host, until the sandbox has been resumed."}
+        listening: {type: boolean, description: "False if a reboot of the host has closed the port, and it has not been opened again."}
     Frame:
       type: object
       required: [file, line, function, code]

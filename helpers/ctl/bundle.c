@@ -159,9 +159,7 @@ static int write_bundle(Cipher *cipher, int snapshot, const json_t *info, const 
     auto_json json_t *sizes = NULL;
     uint64_t base = 0;
 
-    bool disks_only = snapshot_is_disks_only(snapshot);
-    int r =
-        write_header(cipher, secret, disks_only ? SNAPSHOT_FORMAT_DISKS_ONLY : SNAPSHOT_FORMAT_WITH_MEMORY);
+    int r = write_header(cipher, secret, (uint32_t)snapshot_format(snapshot, info));
     if (r < 0)
         return r;
     r = measure_parts(snapshot, &sizes);
@@ -221,7 +219,7 @@ static int read_header(Cipher *cipher, Error *error) {
     if (r < 0)
         return r;
     uint32_t format = le32toh(cipher->header.format);
-    if (format < SNAPSHOT_FORMAT_WITH_MEMORY || format > SNAPSHOT_FORMAT)
+    if (format < SNAPSHOT_FORMAT_FIRST || format > SNAPSHOT_FORMAT)
         return bad_bundle(error,
                           "it is from a newer sbx, or has been changed; upgrade this one to import it");
     return 0;

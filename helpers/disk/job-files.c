@@ -47,17 +47,17 @@ static int make_initrd(const Spec *spec, Error *error) {
 }
 
 static int bake_workspace(const Spec *spec, const json_t *user, uint64_t size, Error *error) {
+    const Setting *workspace = &spec->settings.of[KEY_WORKSPACE];
     Formatted uid = format_count(json_get_number(user, "uid", 0));
     Formatted gid = format_count(json_get_number(user, "gid", 0));
-    char *argv[] = {SBX_DISK, "bake-as-owner", spec->settings.of[KEY_WORKSPACE].text,
-                    uid.text, gid.text,        NULL};
+    char *argv[] = {SBX_DISK, "bake-as-owner", workspace->text, uid.text, gid.text, NULL};
 
     auto_close int disk = create_file(spec, JAIL_WORKSPACE, size);
     if (disk < 0)
         return write_failed(disk, error);
     int r = bake(argv, disk, error);
     if (r < 0) {
-        settings_blame(&spec->settings, KEY_WORKSPACE, r, error);
+        error_prefix(error, r, "%s: Workspace=%.200s", workspace->origin, workspace->text);
         return error_reason(error, r, "bad_workspace");
     }
     /* The disk belonged to the folder's owner while it was baked. */

@@ -11,7 +11,6 @@ sbx_disk = executable(
         'launch-request.c',
         'main.c',
         'plan.c',
-        'port-listeners.c',
         'prepare.c',
         'saved-guest.c',
         'teardown.c',

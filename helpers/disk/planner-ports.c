@@ -37,11 +37,9 @@ static int take_asked_ports(const Spec *spec, PortMappings *ret, Error *error) {
 
 /* A port that the admin has forbidden since is dropped, because a refusal would strand the paused sandbox. */
 static PortMappings take_paused_ports(const Spec *spec, const json_t *snapshot) {
-    const char *text = json_get_text(json_object_get(snapshot, "machine"), MACHINE_PUBLISH, NULL);
-    PortMappings earlier = {0}, kept = {0};
+    PortMappings earlier = published_ports_of(json_object_get(snapshot, "machine")), kept = {0};
     Error why = {0};
 
-    (void)parse_published_ports(text, &earlier, &why);
     for (size_t i = 0; i < earlier.count; i++) {
         if (check_bounds(spec, &earlier.of[i], &why) < 0) {
             journal_log(EVENT_WARNING, LOG_WARNING, NULL, "A port is no longer published: %s.", why.message);
@@ -79,31 +77,29 @@ static void await_release(uint16_t host_port) {
 }
 
 static int add_listener(const PublishedPort *port, json_t *listeners, Error *error) {
-    PortInstance instance = published_port_instance(port);
-
     /* It has stayed through a pause. */
     if (published_port_is_listening(port))
         return 0;
     await_release(port->mapping.host_port);
-    json_t *listener =
-        json_pack("{s:s,s:s}", "instance", instance.text, "address", format_host_side(&port->mapping).text);
-    if (json_array_append_new(listeners, listener) < 0)
+    if (json_array_append_new(listeners, published_port_listener(port)) < 0)
         return error_oom(error);
     return 0;
 }
 
-/* Rewrites Publish= in its one spelling. Its number becomes the gid by which the supervisor knows a relay. */
+/* Rewrites Publish= in its one spelling. */
 static int store_ports(Settings *settings, const PortMappings *ports, Error *error) {
     int r = settings_set(settings, KEY_PUBLISH, "", NULL, error);
 
     for (size_t i = 0; r >= 0 && i < ports->count; i++)
         r = settings_set(settings, KEY_PUBLISH, format_port_mapping(&ports->of[i]).text, NULL, error);
-    if (r < 0)
-        return r;
+    return r;
+}
+
+static int find_relay_gid(gid_t *ret, Error *error) {
     const struct group *relays = getgrnam(PORT_RELAY_USER);
     if (!relays)
         return error_set(error, ESRCH, "the group " PORT_RELAY_USER " does not exist; run systemd-sysusers");
-    settings->of[KEY_PUBLISH].number = relays->gr_gid;
+    *ret = relays->gr_gid;
     return 0;
 }
 
@@ -121,6 +117,9 @@ int plan_ports(Spec *spec, const json_t *snapshot, json_t *answer, Error *error)
         return r;
 
     r = store_ports(&spec->settings, &ports, error);
+    if (r < 0)
+        return r;
+    r = find_relay_gid(&spec->relay_gid, error);
     if (r < 0)
         return r;
     for (size_t i = 0; i < ports.count; i++) {

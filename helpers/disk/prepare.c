@@ -22,7 +22,8 @@ static int reserve_resources(Plan *plan, Error *error) {
     r = admit(bus, &plan->spec, error);
     if (r < 0)
         return r;
-    r = port_listeners_start(bus, &plan->spec, json_object_get(plan->answer, "listeners"), error);
+    bool is_paused = plan->spec.start_kind == START_PAUSED;
+    r = port_listeners_start(bus, json_object_get(plan->answer, "listeners"), is_paused, error);
     if (r < 0)
         return r;
     r = limits_apply(bus, &plan->spec, error);

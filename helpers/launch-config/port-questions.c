@@ -1,7 +1,5 @@
 #include "port-questions.h"
 
-#include <pwd.h>
-
 #include "published-port.h"
 #include "sleep-terms.h"
 #include "snapshot-store.h"
@@ -10,14 +8,18 @@
 #define REQUEST_MEMBERS 6
 
 static bool caller_is_relay(const json_t *request) {
-    const struct passwd *relay = getpwnam(PORT_RELAY_USER);
-
-    return relay && relay->pw_uid == json_get_number(request, "caller", UINT64_MAX);
+    return uid_is_port_relay((uid_t)json_get_number(request, "caller", UINT32_MAX));
 }
 
 static int refuse_relay(const char *reason, const char *message, Error *error) {
     error_set(error, EPERM, "%s", message);
     return error_reason(error, EPERM, reason);
+}
+
+int check_caller_is_no_relay(const json_t *request, Error *error) {
+    if (caller_is_relay(request))
+        return refuse_relay("not_allowed", "the relay of a published port may only wake a sandbox", error);
+    return 0;
 }
 
 int answer_port(const json_t *request, json_t *answer, Error *error) {

@@ -2,6 +2,7 @@
 
 #include "file.h"
 #include "image-questions.h"
+#include "listen-question.h"
 #include "network-question.h"
 #include "pool-questions.h"
 #include "port-questions.h"
@@ -76,7 +77,10 @@ static int check_part_sizes(const Settings *machine, const json_t *sizes, Error 
 }
 
 static int check_imported_snapshot(Settings *host, const json_t *request, Error *error) {
-    int r = shape_adopt(host, json_object_get(request, "machine"), error);
+    int r = check_caller_is_no_relay(request, error);
+    if (r < 0)
+        return r;
+    r = shape_adopt(host, json_object_get(request, "machine"), error);
     if (r < 0)
         return r;
     r = settings_apply_ceilings(host, error);
@@ -132,7 +136,10 @@ static int answer_start(const json_t *request, json_t *answer, Error *error) {
     const char *name = json_get_text(request, "name", NULL);
     ON_EXIT(settings_done) Settings asked = {0};
 
-    int r = name ? check_name_is_free(name, error) : 0;
+    int r = check_caller_is_no_relay(request, error);
+    if (r < 0)
+        return r;
+    r = name ? check_name_is_free(name, error) : 0;
     if (r < 0)
         return r;
     r = settings_apply_request(&asked, json_object_get(request, "settings"), SCOPE_SHAPE, error);
@@ -165,6 +172,8 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_member((uid_t)json_get_number(request, "caller", UINT32_MAX), answer, error);
     if (str_equal(question, "port"))
         return answer_port(request, answer, error);
+    if (str_equal(question, "listen"))
+        return answer_listen(&host, request, answer, error);
     if (str_equal(question, "pool"))
         return answer_pool_change(answer, error);
     if (str_equal(question, "start"))

@@ -46,7 +46,7 @@ static int copy_part(int from, uint64_t start, uint64_t size, int to, uint64_t k
 }
 
 static int copy_parts(const Request *request, int draft, const json_t *limits) {
-    uint64_t keep_free = json_get_number(limits, "keep_free", 0), room = json_get_number(limits, "room", 0);
+    uint64_t keep_free = json_get_number(limits, "keep_free", 0), room = json_get_limit(limits, "room", 0);
     uint64_t offset = 0;
 
     for (size_t i = 0; i < PART_COUNT; i++) {

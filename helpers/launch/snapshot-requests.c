@@ -126,7 +126,7 @@ static int store(const Request *request, const Save *save, Draft *draft, Error *
         return error_system(error, r, "cannot store the saved sandbox in " SBX_SNAPSHOTS_DIR);
 
     if (save->kind == SNAPSHOT_FORK) {
-        r = reserve_clones(request, json_get_number(limits, "max_forks", 0), info, error);
+        r = reserve_clones(request, json_get_limit(limits, "max_forks", 0), info, error);
         if (r < 0)
             return r;
     }

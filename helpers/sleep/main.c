@@ -16,6 +16,7 @@
 
 #include "process.h"
 #include "remove-expired.h"
+#include "reopen-ports.h"
 #include "store-sleeper.h"
 #include "unix-socket.h"
 
@@ -156,6 +157,10 @@ static int run(Error *error) {
     auto_close int signals = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0)
         return error_system(error, errno, "cannot watch its children");
+
+    Error failure = {0};
+    if (reopen_ports(&failure) < 0)
+        say("cannot listen again on the ports of sleeping sandboxes: %s", failure.message);
     serve(signals);
     return 0;
 }

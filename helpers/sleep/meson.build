@@ -1,6 +1,6 @@
 executable(
     'sbx-sleep',
-    files('main.c', 'remove-expired.c', 'store-sleeper.c'),
+    files('main.c', 'remove-expired.c', 'reopen-ports.c', 'store-sleeper.c'),
     dependencies: lib_service,
     install: true,
     install_dir: libexec_dir,

@@ -412,7 +412,7 @@ static ChannelKind saved_kind(const json_t *saved, uint32_t execution) {
 
 /* The saved state may be a user's own bytes, so the host's ceiling applies to each time in it. */
 static usec_t saved_timeout(const json_t *saved, const char *member) {
-    usec_t time = json_get_number(saved, member, 0), ceiling = setting_number(KEY_MAX_TIMEOUT);
+    usec_t time = json_get_limit(saved, member, 0), ceiling = setting_number(KEY_MAX_TIMEOUT);
 
     return MIN(time, ceiling);
 }

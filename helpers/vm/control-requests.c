@@ -151,7 +151,7 @@ static int handle_status(Client *client, const json_t *request, Error *error) {
 }
 
 static int handle_extend(Client *client, const json_t *request, Error *error) {
-    int r = expiry_extend(json_get_number(request, "usec", 0), error);
+    int r = expiry_extend(json_get_limit(request, "usec", 0), error);
     if (r < 0)
         return r;
     control_reply(client, report_status());

@@ -201,7 +201,7 @@ static bool may_connect(int fd) {
 
 /* Relays get half of the places at most, so that visitors of a published port cannot lock the owner out. */
 static bool may_connect_as_relay(int fd) {
-    uint64_t relays = setting_number(KEY_PUBLISH);
+    gid_t relays = sandbox_spec()->relay_gid;
     struct ucred peer;
 
     if (relays == 0 || server.client_count >= CLIENTS_MAX / 2)

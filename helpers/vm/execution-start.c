@@ -68,7 +68,7 @@ static int reserve_record(uint32_t id, const json_t *request, Error *error) {
 }
 
 static int read_options(const json_t *request, ChannelOptions *ret, Error *error) {
-    usec_t timeout = json_get_number(request, "timeout_usec", setting_number(KEY_TIMEOUT));
+    usec_t timeout = json_get_limit(request, "timeout_usec", setting_number(KEY_TIMEOUT));
 
     if (timeout > setting_number(KEY_MAX_TIMEOUT)) {
         error_set(

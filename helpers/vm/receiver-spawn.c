@@ -40,11 +40,12 @@ static int run_receiver_child(void *userdata) {
 }
 
 int receiver_spawn(const Spec *spec, Error *error) {
+    const Setting *results = &spec->settings.of[KEY_RESULTS];
     int ends[2];
 
-    auto_close int folder = open_owned_folder(spec->settings.of[KEY_RESULTS].text, true, error);
+    auto_close int folder = open_owned_folder(results->text, true, error);
     if (folder < 0) {
-        settings_blame(&spec->settings, KEY_RESULTS, folder, error);
+        error_prefix(error, folder, "%s: Results=%.200s", results->origin, results->text);
         return error_reason(error, folder, "bad_config");
     }
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)

@@ -152,7 +152,7 @@ static int listen_for_clients(Handover *handover, Error *error) {
         return error_system(error, r, "cannot listen on %s", path.text);
 
     /* The supervisor lets this group open the published ports, and do nothing else. */
-    gid_t relays = (gid_t)handover->spec.settings.of[KEY_PUBLISH].number;
+    gid_t relays = handover->spec.relay_gid;
     if (relays != 0 && (chown(path.text, slot->owner, relays) < 0 || chmod(path.text, 0660) < 0))
         return error_system(error, errno, "cannot open %s to the relays of its ports", path.text);
     return 0;

@@ -264,7 +264,7 @@ static int restore_state(int sandbox_file, int executions_file, Error *error) {
     /* A clone is a new sandbox, with a TTL and an age of its own. */
     if (sandbox_spec()->start_kind == START_PAUSED)
         expiry_restore((SavedExpiry){
-            .ttl_left = json_get_number(sandbox, "ttl_left_usec", 0),
+            .ttl_left = json_get_limit(sandbox, "ttl_left_usec", 0),
             .age = json_get_number(sandbox, "age_usec", 0),
         });
     return 0;

@@ -77,9 +77,15 @@ const char *json_get_text(const json_t *object, const char *key, const char *fal
 
 uint64_t json_get_number(const json_t *object, const char *key, uint64_t fallback) {
     const json_t *value = json_object_get(object, key);
-    if (!json_is_integer(value))
+    if (!json_is_integer(value) || json_integer_value(value) < 0)
         return fallback;
     return (uint64_t)json_integer_value(value);
+}
+
+uint64_t json_get_limit(const json_t *object, const char *key, uint64_t fallback) {
+    if (json_integer_value(json_object_get(object, key)) < 0)
+        return FOREVER;
+    return json_get_number(object, key, fallback);
 }
 
 bool json_get_flag(const json_t *object, const char *key) {

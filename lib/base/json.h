@@ -23,10 +23,13 @@ int json_write_file(int dir, const char *name, mode_t mode, const json_t *value)
 /* Prints the value as one line on standard output. */
 int json_print(const json_t *value);
 
-/* These return a member's value, or the fallback when it is absent or of another type. */
+/* These return a member's value, or the fallback when it is absent or of another type. A negative
+ * number counts as another type. */
 const char *json_get_text(const json_t *object, const char *key, const char *fallback);
 uint64_t json_get_number(const json_t *object, const char *key, uint64_t fallback);
 bool json_get_flag(const json_t *object, const char *key);
+/* For a limit that may be FOREVER. JSON's integers are signed, so that is written as a negative number. */
+uint64_t json_get_limit(const json_t *object, const char *key, uint64_t fallback);
 
 /* JSON strings are UTF-8, and arguments, paths and output are not. json_bytes() is lossless: it gives a
  * string where it can and {"base64": ...} otherwise. json_lossy() puts U+FFFD where the bytes are

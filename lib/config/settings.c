@@ -82,7 +82,7 @@ int settings_from_json(Settings *settings, const json_t *json) {
         const json_t *entry = json_object_get(json, key_name(key));
         Setting *s = &settings->of[key];
 
-        s->number = json_get_number(entry, "number", 0);
+        s->number = json_get_limit(entry, "number", 0);
         s->asked = json_get_flag(entry, "asked");
         int r = read_optional_text(json_object_get(entry, "text"), &s->text);
         if (r < 0)

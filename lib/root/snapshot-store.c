@@ -185,7 +185,7 @@ static void sweep_owner(int folder) {
 
 static int write_record(const Draft *draft, uid_t owner, const char *name, SnapshotKind kind, json_t *info) {
     bool disks_only = snapshot_is_disks_only(draft->fd);
-    int format = disks_only ? SNAPSHOT_FORMAT_DISKS_ONLY : SNAPSHOT_FORMAT_WITH_MEMORY;
+    int format = snapshot_format(draft->fd, info);
     json_t *common = json_pack("{s:i,s:b,s:s,s:s,s:I,s:I}", "format", format, "disks_only", disks_only,
                                "kind", snapshot_kind_name(kind), "name", name, "owner", (json_int_t)owner,
                                "created_usec", (json_int_t)now(CLOCK_REALTIME));

@@ -18,13 +18,13 @@ void spec_done(Spec *spec) {
 }
 
 json_t *spec_to_json(const Spec *spec) {
-    return json_pack("{s:o,s:s,s:O?,s:s,s:b,s:b,s:b,s:i,s:s,s:I,s:b,s:b,s:b}", "settings",
+    return json_pack("{s:o,s:s,s:O?,s:s,s:b,s:b,s:b,s:i,s:s,s:I,s:b,s:b,s:b,s:I}", "settings",
                      settings_to_json(&spec->settings), "image_path", spec->image.path ?: "", "manifest",
                      spec->image.manifest, "vmm", spec->vmm->name, "launched", spec->launched, "has_job_file",
                      spec->has_job_file, "has_secrets", spec->has_secrets, "source", spec->start_kind,
                      "parent", spec->parent, "ordinal", (json_int_t)spec->ordinal, "has_unmasked_cpu",
                      spec->has_unmasked_cpu, "disks_only", spec->disks_only, "boots_built_image",
-                     spec->boots_built_image);
+                     spec->boots_built_image, "relay_gid", (json_int_t)spec->relay_gid);
 }
 
 int spec_from_json(const json_t *json, Spec *ret) {
@@ -44,6 +44,7 @@ int spec_from_json(const json_t *json, Spec *ret) {
     ret->boots_built_image = json_get_flag(json, "boots_built_image");
     ret->start_kind = (StartKind)json_get_number(json, "source", START_COLD);
     ret->ordinal = json_get_number(json, "ordinal", 0);
+    ret->relay_gid = (gid_t)json_get_number(json, "relay_gid", 0);
     snprintf(ret->parent, sizeof ret->parent, "%s", json_get_text(json, "parent", ""));
     return ret->vmm ? 0 : -EBADMSG;
 }

@@ -28,6 +28,7 @@ typedef struct Spec {
     StartKind start_kind;
     char parent[NAME_LENGTH_MAX + 1]; /* the snapshot, or the sandbox that was forked */
     uint64_t ordinal;                 /* among the parent's descendants, from 1 */
+    gid_t relay_gid;                  /* The group of its published ports' relays, or 0 if it has no port. */
 } Spec;
 
 const char *start_kind_name(StartKind kind);

@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include "named-lock.h"
+#include "published-port.h"
 #include "rate-limit.h"
 #include "refusal.h"
 #include "registry.h"
@@ -44,6 +45,10 @@ int caller_from_key(Service *service, const char *secret, size_t size, Caller *c
 }
 
 int caller_from_uid(uid_t uid, Caller *caller, Error *error) {
+    /* A relay is in the group sbx only to have sandboxes woken. */
+    if (uid_is_port_relay(uid))
+        return refuse(error, "not_allowed", "the relay of a published port may not use the API");
+
     snprintf(caller->tenant, sizeof caller->tenant, "%s", account_of_uid(uid).text);
     caller->is_user = true;
     caller->is_root = uid == 0;

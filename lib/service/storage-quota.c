@@ -44,9 +44,12 @@ static int find_tenant_limit(const Account *account, Sql *registry, uint64_t *re
         *ret = limit_of_key(account->service, account->rights);
         return 0;
     }
-    int count =
-        sql_rows(registry, &keys, error, "SELECT rights FROM keys WHERE tenant = $1 AND revoked IS NULL",
-                 SQL_TEXT(account->name));
+    /* A sandbox can still pause itself after its tenant's last key was revoked. That must not lift the limit.
+     */
+    int count = sql_rows(registry, &keys, error,
+                         "SELECT rights FROM keys WHERE tenant = $1 AND (revoked IS NULL OR NOT EXISTS "
+                         "(SELECT 1 FROM keys WHERE tenant = $1 AND revoked IS NULL))",
+                         SQL_TEXT(account->name));
     if (count < 0)
         return count;
     json_array_foreach (keys, i, key) {

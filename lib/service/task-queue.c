@@ -42,7 +42,8 @@ int lanes_count_others(Sql *sql, const char *tenant, const char *lane, Error *er
 }
 
 static int compare_column(const json_t *a, const json_t *b, const char *column) {
-    int64_t x = (int64_t)json_get_number(a, column, 0), y = (int64_t)json_get_number(b, column, 0);
+    json_int_t x = json_integer_value(json_object_get(a, column));
+    json_int_t y = json_integer_value(json_object_get(b, column));
 
     if (x == y)
         return 0;

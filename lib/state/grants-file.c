@@ -19,9 +19,9 @@ int grants_read(const char *job, Grants *ret) {
     int r = job_read_file(job, JOB_GRANTS, &json);
     if (r < 0)
         return r;
-    ret->calls_each_second = json_get_number(json, "calls_each_second", 1);
+    ret->calls_each_second = json_get_limit(json, "calls_each_second", 1);
     ret->calls_at_once = json_get_number(json, "calls_at_once", 1);
-    ret->request_bytes = json_get_number(json, "request_bytes", 0);
+    ret->request_bytes = json_get_limit(json, "request_bytes", 0);
     ret->token_lifetime = json_get_number(json, "token_lifetime_usec", 0);
     return grants_parse(json_get_text(json, "sources", ""), &ret->sources, &(Error){0});
 }

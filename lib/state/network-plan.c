@@ -114,7 +114,7 @@ int network_plan_read_fd(int fd, NetworkPlan *ret) {
         return -EPROTO;
 
     ret->subnet = (uint32_t)json_get_number(json, "subnet", 0);
-    ret->bandwidth = json_get_number(json, "bandwidth", 0);
+    ret->bandwidth = json_get_limit(json, "bandwidth", 0);
     ret->connections_max = (unsigned)json_get_number(json, "connections_max", 0);
     ret->settings = json_incref(json_object_get(json, "settings"));
     snprintf(ret->failure.message, sizeof ret->failure.message, "%s", json_get_text(json, "failure", ""));

@@ -1,9 +1,17 @@
 /* Names the units of published ports, and describes those ports. */
 #include "published-port.h"
 
+#include <pwd.h>
+
 #include "paths.h"
 
 #define SEPARATOR '_'
+
+bool uid_is_port_relay(uid_t uid) {
+    const struct passwd *relay = getpwnam(PORT_RELAY_USER);
+
+    return relay && relay->pw_uid == uid;
+}
 
 static void replace_all(char *text, char from, char to) {
     for (char *at = strchr(text, from); at; at = strchr(at, from))
@@ -61,7 +69,7 @@ bool published_port_from_instance(const char *instance, PublishedPort *ret) {
     return true;
 }
 
-static PortMappings ports_of(const json_t *machine) {
+PortMappings published_ports_of(const json_t *machine) {
     PortMappings mappings = {0};
 
     (void)parse_published_ports(json_get_text(machine, MACHINE_PUBLISH, NULL), &mappings, &(Error){0});
@@ -69,7 +77,7 @@ static PortMappings ports_of(const json_t *machine) {
 }
 
 bool published_port_is_in(const PublishedPort *port, const json_t *machine) {
-    PortMappings mappings = ports_of(machine);
+    PortMappings mappings = published_ports_of(machine);
 
     if (!first_run_matches(&port->sandbox, machine))
         return false;
@@ -86,8 +94,13 @@ bool published_port_is_listening(const PublishedPort *port) {
     return access(path, F_OK) == 0;
 }
 
+json_t *published_port_listener(const PublishedPort *port) {
+    return json_pack("{s:s,s:s}", "instance", published_port_instance(port).text, "address",
+                     format_host_side(&port->mapping).text);
+}
+
 json_t *published_ports_describe(const char *name, const json_t *machine) {
-    PortMappings mappings = ports_of(machine);
+    PortMappings mappings = published_ports_of(machine);
     PublishedPort port = {.sandbox = first_run_of(name, machine)};
     json_t *list = json_array();
 

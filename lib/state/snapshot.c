@@ -2,6 +2,7 @@
 
 #include "file.h"
 #include "paths.h"
+#include "settings.h"
 #include "stored-labels.h"
 
 const char *const part_names[PART_COUNT] = {
@@ -80,6 +81,15 @@ bool snapshot_is_disks_only(int snapshot) {
     struct stat state;
 
     return fstatat(snapshot, part_names[PART_STATE], &state, 0) == 0 && state.st_size == 0;
+}
+
+int snapshot_format(int snapshot, const json_t *info) {
+    const json_t *settings = json_object_get(json_object_get(info, "machine"), "settings");
+
+    /* Release 0.1.0 would ignore a deny list, and let the guest reach what is on it. */
+    if (snapshot_is_disks_only(snapshot) || json_object_get(settings, key_name(KEY_DENY)))
+        return SNAPSHOT_FORMAT;
+    return SNAPSHOT_FORMAT_FIRST;
 }
 
 bool snapshot_has_uses_left(const json_t *info) {

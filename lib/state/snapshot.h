@@ -8,10 +8,9 @@
 
 #include "slot.h"
 
-/* A snapshot has the oldest format that can hold it, so that as many releases as possible can use it. */
-#define SNAPSHOT_FORMAT_WITH_MEMORY 1
-#define SNAPSHOT_FORMAT_DISKS_ONLY 2
-#define SNAPSHOT_FORMAT SNAPSHOT_FORMAT_DISKS_ONLY /* the newest */
+/* The oldest format and the newest. See snapshot_format(). */
+#define SNAPSHOT_FORMAT_FIRST 1
+#define SNAPSHOT_FORMAT 2
 
 #define SNAPSHOT_INFO "snapshot.json"
 #define SNAPSHOT_USES "uses" /* Its length counts the sandboxes that started from the snapshot. */
@@ -84,6 +83,8 @@ JobPath saves_path(const char *job, const char *file);
 int snapshot_read(int snapshot, json_t **ret, Error *error);
 /* A save of the disks alone has every part, but its PARTS_OF_MACHINE are empty. */
 bool snapshot_is_disks_only(int snapshot);
+/* The oldest format that can hold the snapshot, so that as many releases as possible can use it. */
+int snapshot_format(int snapshot, const json_t *info);
 /* Whether a sandbox can still start from it. */
 bool snapshot_has_uses_left(const json_t *info);
 /* The bytes that it takes on disk. The base is left out, because it is usually a hard link to the image's. */

@@ -399,7 +399,7 @@ type PublishedPort struct {
 	Address   string `json:"address"`
 	HostPort  int64  `json:"host_port"`
 	GuestPort int64  `json:"guest_port"`
-	// False after a reboot of the host, until the sandbox has been resumed.
+	// False if a reboot of the host has closed the port, and it has not been opened again.
 	Listening bool `json:"listening"`
 }
 

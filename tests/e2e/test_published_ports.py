@@ -22,6 +22,10 @@ from host import (
 from hostile import Frame
 from ports import PORT, SERVER, ask, dial, echoed, free_port, ping, start_server
 
+LAUNCH = "/run/sbx/launch.sock"
+# systemd logs this when a service has exited with 0.
+UNIT_SUCCEEDED = "7ad2d189f7e94e70a38c781354912448"
+
 # Sends the JSON on standard input to a supervisor or to sbx-launch, and prints the reply.
 ASK = f"""
 import socket, struct, sys
@@ -51,14 +55,23 @@ def await_closed(relay):
     )
 
 
+def close_listeners(name):
+    """Stops the sockets, and with them their relays, which require them."""
+    output("systemctl", "stop", f"sbx-port@{name}_*.socket")
+
+
 def is_listening(port):
     return bool(output("ss", "-Hltn", f"sport = :{port}"))
+
+
+def as_member(user):
+    return ("setpriv", "--reuid", user, "--regid", user, "--groups", "sbx")
 
 
 def refusal_of(user, path, **request):
     """Returns the reason for which a request of that user's is refused, or None."""
     message = json.dumps({"version": 1, **request})
-    command = ("setpriv", "--reuid", user, "--regid", user, "--groups", "sbx", "python3", "-c", ASK)
+    command = (*as_member(user), "python3", "-c", ASK)
     return json.loads(output(*command, path, input=message)).get("error", {}).get("reason")
 
 
@@ -127,16 +140,16 @@ def test_a_job_file_publishes_through_a_relay_that_can_do_nothing_else(job, name
     assert os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/1/ns/net")
     assert os.listdir(f"/proc/{pid}/root/var/lib/sbx/snapshots") == [".paused"]
 
-    control, launch = f"/run/sbx/jobs/{name}.job/control", "/run/sbx/launch.sock"
+    control = f"/run/sbx/jobs/{name}.job/control"
     assert refusal_of("sbx-port", control, request="port", port=PORT) is None
     assert refusal_of("sbx-port", control, request="port", port=3001) == "not_allowed"
     assert refusal_of("sbx-port", control, request="exec", argv=["true"]) == "not_allowed"
-    assert refusal_of("sbx-port", launch, request="stop", name=name) == "no_sandbox"
+    assert refusal_of("sbx-port", LAUNCH, request="stop", name=name) == "no_sandbox"
     assert "PermissionError" in run("python3", "-c", ASK, control, user="daemon").stderr
     wake = {"request": "port", "name": name, "wake": True}
     wake["instance"] = relay.removeprefix("sbx-port@").removesuffix(".service")
-    assert refusal_of("daemon", launch, **wake) == "not_allowed"
-    assert refusal_of("sbx-port", launch, **wake, rollback="earlier") == "bad_request"
+    assert refusal_of("daemon", LAUNCH, **wake) == "not_allowed"
+    assert refusal_of("sbx-port", LAUNCH, **wake, rollback_to="earlier") == "bad_request"
 
     # Killing the relay resets its connections, and the port stays.
     with dial(port, "echo") as connection:
@@ -155,6 +168,43 @@ def test_a_job_file_publishes_through_a_relay_that_can_do_nothing_else(job, name
     assert not is_listening(port)
     await_end(name)
     run("systemctl", "reset-failed", unit(name))
+
+
+def test_a_relay_can_start_nothing_of_its_own():
+    def reasons(user):
+        """Each request to sbx-launch has a mistake, which only a caller with the right gets to."""
+        start = refusal_of(user, LAUNCH, request="start", settings={"Memory": "none"})
+        imported = refusal_of(user, LAUNCH, request="import", snapshot="empty")
+        curl = ("curl", "-s", "--unix-socket", "/run/sbx/local.sock", "http://localhost/v1/tasks")
+        tasks = json.loads(output(*as_member(user), *curl))
+        return [start, imported, tasks.get("error", {}).get("code")]
+
+    assert reasons("sbx-port") == ["not_allowed"] * 3
+    assert reasons("daemon") == ["bad_request", "bad_snapshot", None]
+
+
+def test_a_sleepers_ports_listen_again_after_a_reboot(create, users, configure, name):
+    taken, free, forbidden = ports = sorted({free_port() for _ in range(9)})[:3]
+    options = [f"--publish={each}:{PORT}" for each in ports]
+    box = start_server(create(name, *options, "--on-ttl", "pause", user="alice"))
+    output("sbxctl", "update", "--ttl", "0", name)
+    await_sleep(box)
+    # This is what a reboot leaves.
+    output("systemctl", "stop", unit(name), "sbx-sleep.timer", "sbx-sleep.service")
+    close_listeners(name)
+    assert refusal_of("daemon", LAUNCH, request="listen") == "not_allowed"
+    assert not is_listening(free)
+
+    configure(f"[Host]\nMaxPublish={free} {taken}\n")
+    with socket.create_server(("127.0.0.1", taken)):
+        output("systemctl", "start", "sbx-sleep.service")
+        invocation = output("systemctl", "show", "-P", "InvocationID", "sbx-sleep.service").strip()
+        await_record(f"INVOCATION_ID={invocation}", f"MESSAGE_ID={UNIT_SUCCEEDED}")
+    status = box.status()
+    assert status["state"] == "paused"
+    assert [each["listening"] for each in status["publish"]] == [False, True, False]
+    assert not is_listening(forbidden)
+    assert ask(free, "address") == "127.0.0.1"
 
 
 def test_a_port_never_leads_into_a_later_sandbox_of_the_same_name(create, users, name, port):
@@ -199,7 +249,7 @@ def test_a_resume_publishes_again_what_is_still_free_and_allowed(create, users, 
     box = start_server(create(name, *options, user="alice"))
     output("sbxctl", "pause", name, user="alice")
     # This is what a reboot leaves.
-    output("systemctl", "stop", "sbx-port@*.socket", "sbx-port@*.service")
+    close_listeners(name)
     assert [each["listening"] for each in box.status()["publish"]] == [False] * 3
 
     configure(f"[Host]\nMaxPublish={free} {taken}\n")

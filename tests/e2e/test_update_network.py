@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -165,6 +166,22 @@ def test_nothing_that_is_saved_later_gets_back_what_was_taken_away(create):
     assert reachable(clone, *targets) == [DOCUMENTATION]
     output("sbxctl", "rollback", box.name, earlier)
     assert reachable(box, *targets) == [OTHER]
+
+
+def test_a_snapshot_with_a_deny_list_has_a_format_that_the_first_release_refuses(create, folder):
+    box = create("--network", "public", "--memory", "128M", "--disk", "16M")
+
+    def formats():
+        """Returns the format of a new snapshot's record, and that of its export."""
+        snapshot, file = box.snapshot(), folder / "export"
+        file.unlink(missing_ok=True)
+        output("sbxctl", "snapshot", "export", "--key-file", folder / "key", snapshot, file)
+        (row,) = (row for row in sbxctl_json("snapshot", "list") if row["name"] == snapshot)
+        return row["format"], *struct.unpack_from("<I", file.read_bytes(), 8)
+
+    assert formats() == (1, 1)
+    updated(box, "--deny", SHARED)
+    assert formats() == (2, 2)
 
 
 def test_an_update_stays_within_the_owners_rights(users, configure, create):

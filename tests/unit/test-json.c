@@ -29,6 +29,22 @@ static void a_member_of_another_type_gives_the_fallback(void **state) {
     assert_true(json_get_flag(object, "flag") && !json_get_flag(object, "number"));
 }
 
+static void a_negative_number_is_never_a_huge_one(void **state) {
+    auto_json json_t *object = json_of("{'minus': -1, 'least': -9223372036854775808, 'zero': 0}");
+
+    assert_int_equal(json_get_number(object, "minus", 9), 9);
+    assert_int_equal(json_get_number(object, "least", 9), 9);
+    assert_int_equal(json_get_number(object, "zero", 9), 0);
+}
+
+static void a_limit_of_forever_survives(void **state) {
+    auto_json json_t *object = json_pack("{s:I,s:i}", "none", (json_int_t)FOREVER, "zero", 0);
+
+    assert_true(json_get_limit(object, "none", 9) == FOREVER);
+    assert_int_equal(json_get_limit(object, "zero", 9), 0);
+    assert_int_equal(json_get_limit(object, "absent", 9), 9);
+}
+
 static void any_bytes_survive_a_file(void **state) {
     auto_strv char **list = NULL, **copy = NULL;
     auto_json json_t *read = NULL;
@@ -86,6 +102,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_one_unambiguous_object_is_parsed),
         cmocka_unit_test(a_member_of_another_type_gives_the_fallback),
+        cmocka_unit_test(a_negative_number_is_never_a_huge_one),
+        cmocka_unit_test(a_limit_of_forever_survives),
         SCRATCH_TEST(any_bytes_survive_a_file),
         cmocka_unit_test(bytes_are_text_where_they_can_be),
         cmocka_unit_test(what_is_no_list_of_strings_is_refused),

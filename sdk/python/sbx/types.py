@@ -375,7 +375,7 @@ class PublishedPort(TypedDict):
     host_port: int
     guest_port: int
     listening: bool
-    """False after a reboot of the host, until the sandbox has been resumed."""
+    """False if a reboot of the host has closed the port, and it has not been opened again."""
 
 
 class SandboxInfo(TypedDict):

@@ -344,7 +344,7 @@ export interface PublishedPort {
   address: string;
   host_port: number;
   guest_port: number;
-  /** False after a reboot of the host, until the sandbox has been resumed. */
+  /** False if a reboot of the host has closed the port, and it has not been opened again. */
   listening: boolean;
 }
 
