@@ -73,18 +73,20 @@ syntax. Tasks cannot publish ports.
 
 ## After a reboot
 
-A reboot closes every listener, so a connection cannot wake a sandbox that has slept through one.
-The ports are published again when the sandbox is next resumed or woken by a command. If a port has
-been taken meanwhile, the sandbox resumes without it and logs a warning, and each later resume tries
-again. If *MaxPublish=* no longer allows a port, a resume drops it for good.
+A reboot closes every listener. *sbx-sleep*(8) then reopens the ports of each sleeper that a
+connection may wake. The ports of any other paused sandbox are published again when it is resumed.
+
+If a port has been taken meanwhile, or its address is not up yet, it stays closed and the journal has
+a warning. Each later start of sbx-sleep and each resume tries again. If *MaxPublish=* no longer
+allows a port, it stays closed, and a resume drops it for good.
 
 ## Units
 
 Each published port has the units *sbx-port@*_INSTANCE_*.socket* and *sbx-port@*_INSTANCE_*.service*, where
 _INSTANCE_ begins with the sandbox's name. The service runs the relay, *sbx-port*, as the user of that
-name. A supervisor lets that user open its published ports and do nothing else. The relay logs why it
-refused a connection, with the sandbox's *SBX_JOB=*. If it is killed, its open connections are reset
-and new ones wait for its restart.
+name. A supervisor lets that user open its published ports and do nothing else, and it can start
+no sandbox or task of its own. The relay logs why it refused a connection, with the sandbox's
+*SBX_JOB=*. If it is killed, its open connections are reset and new ones wait for its restart.
 
 A drop-in for the template applies to every port. This one, in
 /etc/systemd/system/sbx-port@.socket.d/, admits only one network:
