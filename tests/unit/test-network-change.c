@@ -130,7 +130,8 @@ static void append_difference(char list[static LIST_SIZE], Range range, const Bu
             continue;
         unsigned prefix = range.prefix + 1;
         append_difference(list, (Range){range.address, prefix}, exceptions);
-        append_difference(list, (Range){range.address | 1U << (32 - prefix), prefix}, exceptions);
+        append_difference(list, (Range){range.address | (uint32_t)(UINT64_C(1) << (32 - prefix)), prefix},
+                          exceptions);
         return;
     }
     append_range(list, range);
