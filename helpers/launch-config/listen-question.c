@@ -5,7 +5,7 @@
 #include "published-port.h"
 #include "sleep-terms.h"
 #include "snapshot-store.h"
-#include "storage-questions.h"
+#include "storage.h"
 
 static int list_paused_after(const char *after, char ***names) {
     auto_closedir DIR *links = dir_stream(AT_FDCWD, PAUSED_NAMES);
