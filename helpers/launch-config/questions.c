@@ -77,10 +77,7 @@ static int check_part_sizes(const Settings *machine, const json_t *sizes, Error 
 }
 
 static int check_imported_snapshot(Settings *host, const json_t *request, Error *error) {
-    int r = check_caller_is_no_relay(request, error);
-    if (r < 0)
-        return r;
-    r = shape_adopt(host, json_object_get(request, "machine"), error);
+    int r = shape_adopt(host, json_object_get(request, "machine"), error);
     if (r < 0)
         return r;
     r = settings_apply_ceilings(host, error);
@@ -90,7 +87,10 @@ static int check_imported_snapshot(Settings *host, const json_t *request, Error 
 }
 
 static int answer_import(Settings *host, const json_t *request, json_t *answer, Error *error) {
-    int r = load_limits(host, answer, error);
+    int r = check_caller_is_no_relay(request, error);
+    if (r < 0)
+        return r;
+    r = load_limits(host, answer, error);
     if (r < 0)
         return r;
     if (str_equal(json_get_text(request, "request", ""), "import_image"))

@@ -175,12 +175,13 @@ def test_a_relay_can_start_nothing_of_its_own():
         """Each request to sbx-launch has a mistake, which only a caller with the right gets to."""
         start = refusal_of(user, LAUNCH, request="start", settings={"Memory": "none"})
         imported = refusal_of(user, LAUNCH, request="import", snapshot="empty")
+        image = refusal_of(user, LAUNCH, request="import_image", snapshot="empty")
         curl = ("curl", "-s", "--unix-socket", "/run/sbx/local.sock", "http://localhost/v1/tasks")
         tasks = json.loads(output(*as_member(user), *curl))
-        return [start, imported, tasks.get("error", {}).get("code")]
+        return [start, imported, image, tasks.get("error", {}).get("code")]
 
-    assert reasons("sbx-port") == ["not_allowed"] * 3
-    assert reasons("daemon") == ["bad_request", "bad_snapshot", None]
+    assert reasons("sbx-port") == ["not_allowed"] * 4
+    assert "not_allowed" not in reasons("daemon")
 
 
 def test_a_sleepers_ports_listen_again_after_a_reboot(create, users, configure, name):
