@@ -6,6 +6,7 @@
 
 #include "account.h"
 #include "child.h"
+#include "languages.h"
 #include "text.h"
 
 int runner_place_control(int control) {
@@ -103,7 +104,5 @@ static int start_python(const RunnerStart *start, int *ret_pidfd, Error *error) 
 int runner_start(const RunnerStart *start, int *ret_pidfd, Error *error) {
     if (str_equal(start->language, "python"))
         return start_python(start, ret_pidfd, error);
-
-    error_set(error, ENOENT, "the sandbox has no interpreter for the language %s", start->language);
-    return error_reason(error, ENOENT, "not_found");
+    return language_start(start, find_python(start), ret_pidfd, error);
 }
