@@ -411,7 +411,8 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 	Runs the code in the context of that name, which has its own variables and keeps its folder.
 
 *--language* _LANGUAGE_
-	The code's language. It is the context's by default, and python for a new context.
+	The code's language. It is the context's by default, and python for a new context. See
+	*sbx.language*(7).
 
 *--stream*
 	With *--json*, also prints a line for each output as it is made.
@@ -809,5 +810,5 @@ sbxctl run --json --timeout 10s -- python3 - <answer.py |
 
 # SEE ALSO
 
-*sbx*(7), *sbx.eval*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
+*sbx*(7), *sbx.eval*(7), *sbx.language*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
 *sbx.broker*(7), *sbx.task*(7), *sbx-api*(8), *sbx-image*(8)

@@ -70,7 +70,7 @@ static int read_fields_file(int fd, Buffer *ret) {
     return 0;
 }
 
-int call_packet_receive(int socket, int ret_streams[static STDIO_COUNT], Buffer *ret_fields) {
+int call_packet_receive(int socket, int *ret_streams, size_t stream_count, Buffer *ret_fields) {
     Descriptors control = {0};
     char byte;
     struct msghdr message = {
@@ -79,18 +79,20 @@ int call_packet_receive(int socket, int ret_streams[static STDIO_COUNT], Buffer 
         .msg_control = &control,
         .msg_controllen = sizeof control,
     };
-    int fds[STDIO_COUNT + 1];
+    size_t size = (stream_count + 1) * sizeof(int);
+    int fds[DESCRIPTORS_MAX];
 
+    assert(stream_count < DESCRIPTORS_MAX);
     ssize_t n = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
     if (n < 0)
         return -errno;
     if (n == 0)
         return -ECONNRESET;
-    if (control.header.cmsg_len != CMSG_LEN(sizeof fds))
+    if (control.header.cmsg_len != CMSG_LEN(size))
         return -EPROTO;
 
-    memcpy(fds, CMSG_DATA(&control.header), sizeof fds);
-    memcpy(ret_streams, fds, STDIO_COUNT * sizeof(int));
-    auto_close int file = fds[STDIO_COUNT];
+    memcpy(fds, CMSG_DATA(&control.header), size);
+    memcpy(ret_streams, fds, stream_count * sizeof(int));
+    auto_close int file = fds[stream_count];
     return read_fields_file(file, ret_fields);
 }

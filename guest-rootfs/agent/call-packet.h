@@ -10,5 +10,5 @@
 int call_packet_send(int socket, const int *streams, size_t stream_count, const Fields *own_fields,
                      const Frame *start);
 
-/* For a call with the three standard streams. Returns -ECONNRESET if the agent has closed the socket. */
-int call_packet_receive(int socket, int ret_streams[static STDIO_COUNT], Buffer *ret_fields);
+/* Returns -ECONNRESET if the agent has closed the socket. */
+int call_packet_receive(int socket, int *ret_streams, size_t stream_count, Buffer *ret_fields);

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 
 #include "boot.h"
+#include "cell-keeper.h"
 #include "cgroup.h"
 #include "discard.h"
 #include "host-transport.h"
@@ -234,9 +235,11 @@ static int run_agent(void) {
 }
 
 int main(int argc, char **argv) {
-    /* The keeper of a shell is this program too, because a second static program would cost every guest
-     * memory. */
+    /* The keepers of shells and of cells are this program too, because a second static program would cost
+     * every guest memory. */
     if (argc == 2 && str_equal(argv[1], KEEPER_ARGUMENT))
         return shell_keeper_run() < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (argc == 3 && str_equal(argv[1], CELL_KEEPER_ARGUMENT))
+        return cell_keeper_run(argv[2]);
     return run_agent();
 }

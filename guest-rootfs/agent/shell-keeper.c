@@ -171,7 +171,7 @@ static int begin_call(void) {
     ON_EXIT(fields_done) Fields fields = {0};
     auto_free char *folder = NULL;
 
-    int r = call_packet_receive(FD(KEEPER_CONTROL), keeper.call_fds, &fields.buffer);
+    int r = call_packet_receive(FD(KEEPER_CONTROL), keeper.call_fds, STDIO_COUNT, &fields.buffer);
     if (r < 0)
         return r;
     Frame call = fields_as_frame(&fields);

@@ -6,6 +6,7 @@
 
 #include "cgroup-processes.h"
 #include "child.h"
+#include "extra-descriptors.h"
 #include "file.h"
 #include "process.h"
 #include "shell-keeper.h"
@@ -59,19 +60,7 @@ static int start_bash(ShellProcesses *shell, const Frame *call, int input, int o
 
 /* Runs in the child. */
 static int install_keeper_fds(void *userdata) {
-    const int *fds = userdata;
-    int copies[KEEPER_FD_COUNT];
-
-    /* Copy them out of the way first, because one may have a number that another is about to take. */
-    for (int i = 0; i < KEEPER_FD_COUNT; i++) {
-        copies[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, KEEPER_FIRST_FD + KEEPER_FD_COUNT);
-        if (copies[i] < 0)
-            return -errno;
-    }
-    for (int i = 0; i < KEEPER_FD_COUNT; i++)
-        if (dup2(copies[i], KEEPER_FIRST_FD + i) < 0)
-            return -errno;
-    return 0;
+    return extra_descriptors_place(userdata, KEEPER_FD_COUNT);
 }
 
 static int start_keeper(ShellProcesses *shell, const Frame *call, int bash_input, int bash_output) {
