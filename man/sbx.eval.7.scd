@@ -164,7 +164,7 @@ sbxctl context remove "$box" sales
 The first call with a name starts the context, and its *--language* and *--cwd* become the context's.
 A later call may leave the language out, and cannot choose another. Calls to one context take turns,
 and different contexts run at the same time. They share the sandbox's files and user, so a context is
-no security boundary. A sandbox can have 32.
+no security boundary. A sandbox can have 32. *sbx.language*(7) describes the other languages.
 
 A named context stays in the folder that its last call left it in, unless a call has *--cwd*. Without
 *--context*, Python runs in the context *default*, and another language in *default-*_LANGUAGE_. These
@@ -211,4 +211,4 @@ message says so, and the next call starts a new interpreter.
 
 # SEE ALSO
 
-*sbxctl*(1), *sbx*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx-api*(8)
+*sbxctl*(1), *sbx*(7), *sbx.language*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx-api*(8)

@@ -30,7 +30,7 @@ OUTPUT_VALUES_MAX = 90_000
 REPORT_VALUES_MAX = 200_000
 DEPTH_MAX = 48
 INTEGER_MAX = (1 << 63) - 1
-MIME_TYPE = re.compile(r"[A-Za-z0-9.+_-]{1,60}/[A-Za-z0-9.+_-]{1,60}")
+MIME_TYPE = re.compile(r"[A-Za-z0-9][\w.+-]{0,59}/[A-Za-z0-9][\w.+-]{0,59}", re.ASCII)
 BASE64_TYPES = ("image/png", "image/jpeg", "application/pdf")
 # A slow reader delays the code by this much for each output, and may then see another order.
 DRAIN_SECONDS = 0.25

@@ -7,7 +7,7 @@
 #define LINES_MAX (4 * REPORT_OUTPUTS_MAX)
 #define TYPES_MAX 32
 #define TYPE_PART_LENGTH_MAX 60
-#define TYPE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789.+_-"
+#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 /* This is several times as many values as a summary with the longest traceback has. */
 #define SUMMARY_VALUES_MAX 8192
 #define LARGE_SIZE MIB
@@ -16,18 +16,24 @@
 
 /* Outputs */
 
-static bool is_type_part(size_t length) {
-    return length > 0 && length <= TYPE_PART_LENGTH_MAX;
+/* Returns the length of the type or the subtype at the start of the text, or 0. It must begin with a letter
+ * or a digit, so that it cannot be "..". */
+static size_t measure_type_part(const char *text) {
+    size_t length = strspn(text, LETTERS_AND_DIGITS ".+_-");
+
+    if (strspn(text, LETTERS_AND_DIGITS) == 0 || length > TYPE_PART_LENGTH_MAX)
+        return 0;
+    return length;
 }
 
 static bool is_mime_type(const char *text) {
-    size_t length = strspn(text, TYPE_CHARACTERS);
-    if (!is_type_part(length) || text[length] != '/')
+    size_t length = measure_type_part(text);
+    if (length == 0 || text[length] != '/')
         return false;
 
     const char *subtype = text + length + 1;
-    length = strspn(subtype, TYPE_CHARACTERS);
-    return is_type_part(length) && subtype[length] == '\0';
+    length = measure_type_part(subtype);
+    return length > 0 && subtype[length] == '\0';
 }
 
 static bool is_valid_member(const char *type, const json_t *content) {

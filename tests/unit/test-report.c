@@ -30,7 +30,7 @@ static size_t count_outputs(const Buffer *report) {
 
 static void only_valid_members_and_lines_are_kept(void **state) {
     assert_record(
-        "{\"output\":{\"a/b\":\"x\",\"a/c\":1,\"a/d+json\":1,\"a\":\"x\",\"a/b/c\":\"x\"}}\n"
+        "{\"output\":{\"a/b\":\"x\",\"a/c\":1,\"a/d+json\":1,\"a\":\"x\",\"../c\":\"x\",\"a/b/c\":\"x\"}}\n"
         "{\"output\":{\"a/b\":\n"
         "\n"
         "{\"output\":{\"image/png\":\"P\"},\"figure\":true,\"main\":true}\n"
