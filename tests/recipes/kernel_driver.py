@@ -25,7 +25,7 @@ def run_cell(client, code):
 
     begun = time.perf_counter()
     reply = client.execute_interactive(
-        code, output_hook=take, allow_stdin=False, timeout=PATIENCE_SECONDS
+        code, output_hook=take, allow_stdin=False, stop_on_error=False, timeout=PATIENCE_SECONDS
     )["content"]
     answer["seconds"] = time.perf_counter() - begun
     answer["execution_count"] = reply["execution_count"]
