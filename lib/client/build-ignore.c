@@ -161,10 +161,10 @@ bool ignore_skips(char *const *patterns, const char *path, bool is_folder) {
     Matcher matcher;
     bool is_skipped = false;
 
-    /* buildah applies the patterns too, so passing a path on is never wrong. */
+    /* A path that is too long to match might be one that the patterns name. */
     size_t length = strlen(path);
     if (length >= PATH_MAX)
-        return false;
+        return strv_count(patterns) > 0;
     snprintf(with_slash, sizeof with_slash, "%s/", path);
     matcher.path = with_slash;
 

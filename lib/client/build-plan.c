@@ -97,6 +97,19 @@ static int read_dockerfile(BuildPlan *plan, Error *error) {
     return 0;
 }
 
+/* The patterns are sent to the builder. So through a link, a cloned repository could read any of the caller's
+ * files. A broken link is refused too, or nothing would be ignored. */
+static bool is_link_out_of(const char *folder, const char *path) {
+    struct stat st;
+
+    if (lstat(path, &st) < 0 || !S_ISLNK(st.st_mode))
+        return false;
+    auto_free char *top = realpath(folder, NULL);
+    auto_free char *target = realpath(path, NULL);
+    const char *below = top && target ? text_after(target, top) : NULL;
+    return !below || below[0] != '/';
+}
+
 static int read_ignore_file(BuildPlan *plan, Error *error) {
     const BuildRequest *request = plan->request;
     auto_free char *text = NULL;
@@ -108,8 +121,15 @@ static int read_ignore_file(BuildPlan *plan, Error *error) {
     if (!folder)
         return error_system(error, errno, "cannot read the context %s", request->context_folder);
 
-    const char *path = request->ignore_file ?: ".dockerignore";
-    int r = file_read(request->ignore_file ? AT_FDCWD : dirfd(folder), path, IGNORE_FILE_MAX, &text, &size);
+    auto_free char *usual = text_format("%s/.dockerignore", request->context_folder);
+    if (!usual)
+        return error_oom(error);
+    const char *path = request->ignore_file ?: usual;
+    if (is_link_out_of(request->context_folder, path))
+        return error_set(error, ELOOP, "%s is a link to no file in the context; replace it with a copy",
+                         path);
+
+    int r = file_read(AT_FDCWD, path, IGNORE_FILE_MAX, &text, &size);
     if (r == -ENOENT && !request->ignore_file)
         return 0;
     if (r < 0)

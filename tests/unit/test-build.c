@@ -296,6 +296,35 @@ static void test_the_key_follows_the_inputs(void **state) {
     assert_false(has_key((BuildRequest){0}, key));
 }
 
+static void test_the_ignore_file_may_not_lead_outside(void **state) {
+    static const struct {
+        const char *target;
+        bool is_accepted;
+    } rows[] = {{".gitignore", true}, {"../context-secret", false}, {"missing", false}};
+    ON_EXIT(settings_done) Settings settings = {0};
+    BuildRequest request = {.dockerfile = "FROM a\n",
+                            .settings = &settings,
+                            .context_folder = "context",
+                            .front.find_image = find_no_image};
+
+    assert_ok(settings_init(&settings, &error));
+    assert_ok(mkdir("context", 0755));
+    assert_ok(chdir("context"));
+    put_text(".gitignore", "*.log\n");
+    assert_ok(chdir(".."));
+    put_text("context-secret", "password\n");
+    for (EACH(row, rows)) {
+        ON_EXIT(build_plan_done) BuildPlan plan = {0};
+
+        (void)unlink("context/.dockerignore");
+        assert_ok(symlink(row->target, "context/.dockerignore"));
+        int r = build_plan_make(&request, &plan, &error);
+        assert_list(plan.ignored, row->is_accepted ? "*.log" : "");
+        if (!row->is_accepted)
+            assert_refused(r, &error, "no file in the context");
+    }
+}
+
 static void test_a_cache_has_one_owner(void **state) {
     /* This begins the name of each cache of a local user's. A change would orphan those that exist. */
     static const char name[] = "build-cache-0e5751c026e543b2-x";
@@ -317,6 +346,7 @@ int main(void) {
         cmocka_unit_test(test_a_hostile_description_is_refused),
         SCRATCH_TEST(test_user_becomes_an_account),
         SCRATCH_TEST(test_the_key_follows_the_inputs),
+        SCRATCH_TEST(test_the_ignore_file_may_not_lead_outside),
         cmocka_unit_test(test_a_cache_has_one_owner),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
