@@ -14,6 +14,7 @@ pages = {
     'sbx.source.5': [],
     'sbx.7': [],
     'sbx.broker.7': [],
+    'sbx.build.7': [],
     'sbx.clone.7': [],
     'sbx.eval.7': [],
     'sbx.files.7': [],

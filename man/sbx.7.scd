@@ -220,6 +220,10 @@ The sandbox could not start:
 *bad_image*
 	The image is missing or damaged.
 
+*build_failed*, *bad_build_result*
+	A step of a Dockerfile failed, or the builder's description of the image was refused; see
+	*sbx.build*(7).
+
 *bad_workspace*
 	The workspace cannot be read, changed while it was read, or does not fit.
 

@@ -270,6 +270,10 @@ option. sbxctl's own messages go to standard error.
 	Gives the broker a new key to sign tokens with. Earlier tokens stay valid until they expire,
 	or with *--revoke* are refused at once. Only root may use this verb; see *sbx-broker*(8).
 
+*image build* [*--file* _DOCKERFILE_] [*--context* _DIR_] _NAME_, *image remove-cache* [_NAME_]
+	Builds an image of your own from a Dockerfile, in a sandbox, or removes the caches of such
+	builds. *sbx.build*(7) has the options.
+
 *image*
 	Builds images from recipes, imports them from containers, tars and folders, and lists and
 	removes them; see *sbx-image*(8).

@@ -13,6 +13,7 @@
 #include "show-tenancy.h"
 #include "verb-options.h"
 #include "verb-output.h"
+#include "verbs-build.h"
 
 #define SBX_REQUEST SBX_LIBEXEC_DIR "/sbx-request"
 
@@ -198,6 +199,8 @@ static int run_command_line(CommandLine *line) {
     }
     if (str_equal(first, "--complete"))
         return print_completions(line->rest);
+    if (str_equal(first, "image") && words_are_about_dockerfiles(line->rest))
+        return run_verb_of_group(first, line);
     if (str_equal(first, "image") || str_equal(first, "doctor"))
         return run_separate_program(first, line);
 

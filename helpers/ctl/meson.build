@@ -6,6 +6,7 @@ ctl = static_library(
     'ctl',
     files(
             'key-file.c',
+        'build-secrets.c',
         'caller-signals.c',
         'caller-terminal.c',
         'clone-probe.c',
@@ -28,6 +29,7 @@ ctl = static_library(
         'verb-table.c',
         'verbs-audit.c',
         'verbs-broker.c',
+        'verbs-build.c',
         'verbs-clone.c',
         'verbs-command.c',
         'verbs-context.c',

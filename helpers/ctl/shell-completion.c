@@ -8,6 +8,7 @@
 #include "sleep-terms.h"
 #include "slot.h"
 #include "verb-options.h"
+#include "verbs-build.h"
 
 /* This line asks the shell to complete a file name. No real candidate contains a slash. */
 #define COMPLETE_FILES "/files"
@@ -166,7 +167,7 @@ static void complete_arguments(const Verb *verb, char *const *words) {
 static void offer_image_options(const char *verb) {
     offer_words("--directory --help --json");
     if (str_equal(verb, "build"))
-        offer_words("--base --env --kernel --memory --packages --pip --recipe --suite");
+        offer_words("--base --env --kernel --memory --packages --pip --recipe --suite --context --file");
     else if (str_equal(verb, "import"))
         offer_words("--authfile --cwd --env --kernel --kernel-from --max-size --memory --own-kernel");
 }
@@ -180,7 +181,7 @@ static void complete_image(char *const *words) {
         return;
     }
     if (count == 1) {
-        offer_words("build import list remove tag warm");
+        offer_words("build import list remove remove-cache tag warm");
         return;
     }
 
@@ -235,7 +236,7 @@ int print_completions(char *const *words) {
 
     if (!words[1])
         offer_first_words();
-    else if (str_equal(words[0], "image"))
+    else if (str_equal(words[0], "image") && !words_are_about_dockerfiles(words + 1))
         complete_image(words + 1);
     else if (str_equal(words[0], "doctor"))
         offer_words("--help --json");

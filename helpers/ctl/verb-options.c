@@ -83,6 +83,16 @@ static int set_secret(Options *options, const Option *option, const char *value,
     return add_variable(&options->secrets, option, value, error);
 }
 
+static int set_build_argument(Options *options, const Option *option, const char *value, Error *error) {
+    return add_variable(&options->build.arguments, option, value, error);
+}
+
+static int set_build_secret(Options *options, const Option *option, const char *value, Error *error) {
+    if (strv_add(&options->build.secrets, value) < 0)
+        return error_oom(error);
+    return 0;
+}
+
 static int set_env_file(Options *options, const Option *option, const char *value, Error *error) {
     return environment_read_file(&options->environment, value, error);
 }
@@ -148,36 +158,64 @@ static const Option all_options[] = {
     {OPTIONS_PRUNE, FLAG("records", records), HELP(NULL, "Also remove the records and output of ended runs")},
     {OPTIONS_PRUNE, TEXT("older-than", older_than),
      HELP("TIME", "Keep the templates and records that are newer (default: 1h)")},
+    {OPTIONS_BUILD, TEXT("file", build.file), .letter = 'f',
+     HELP("FILE", "The Dockerfile, or - for standard input (default: the context's)")},
+    {OPTIONS_BUILD, TEXT("context", build.context),
+     HELP("DIR", "The files that COPY may use (default: none)")},
+    {OPTIONS_BUILD, CUSTOM("build-arg", set_build_argument),
+     HELP("KEY[=VALUE]", "Set an ARG, or pass on one of your variables")},
+    {OPTIONS_BUILD, TEXT("target", build.target), HELP("STAGE", "Build this stage (default: the last)")},
+    {OPTIONS_BUILD, CUSTOM("secret", set_build_secret),
+     HELP("id=ID,src=FILE", "A secret for RUN --mount=type=secret; env=KEY takes a variable")},
+    {OPTIONS_BUILD, TEXT("authfile", build.authfile), HELP("FILE", "Logins for registries")},
+    {OPTIONS_BUILD, TEXT("registry-ca", build.registry_ca),
+     HELP("FILE", "Also trust these authorities for a registry's certificate")},
+    {OPTIONS_BUILD, TEXT("cache", build.cache), HELP("NAME", "Use this cache (default: the image's name)")},
+    {OPTIONS_BUILD, FLAG("no-cache", build.no_cache),
+     HELP(NULL, "Run every step and pull every image again")},
+    {OPTIONS_BUILD, TEXT("start-command", build.start_command),
+     HELP("TEXT", "A shell command that is already running when a sandbox begins")},
+    {OPTIONS_BUILD, TEXT("ready-command", build.ready_command),
+     HELP("TEXT", "A shell command that succeeds once the start command is ready")},
+    {OPTIONS_BUILD, TEXT("ready-timeout", build.ready_timeout),
+     HELP("TIME", "How long to wait for that (default: 2min)")},
+    {OPTIONS_BUILD, FLAG("quiet", build.quiet), .letter = 'q',
+     HELP(NULL, "Show only the output of a failed step")},
+    {OPTIONS_BUILD, SETTING(KEY_IMAGE), HELP("NAME", "The builder's image (default: builder)")},
+    {OPTIONS_BUILD, SETTING(KEY_DISK), HELP("SIZE", "The size of each of the builder's disks (default: 8G)")},
+    {OPTIONS_BUILD, SETTING(KEY_TIMEOUT), HELP("TIME", "How long the steps may take together (default: 1h)")},
     {OPTIONS_EVAL, TEXT("context", context),
      HELP("CONTEXT", "Run in this context, which has its own variables and folder")},
     {OPTIONS_EVAL, TEXT("language", language), HELP("LANGUAGE", "The code's language (default: python)")},
     {OPTIONS_EVAL, FLAG("stream", stream), HELP(NULL, "With --json, also print each output as it is made")},
     {OPTIONS_EVAL, TEXT("figures", figures),
      HELP("DIR", "Write the figures that the code drew to DIR, as PNG")},
-    {SANDBOX_OR_TASK, SETTING(KEY_VCPUS),
+    {SANDBOX_OR_TASK | OPTIONS_BUILD, SETTING(KEY_VCPUS),
      HELP("N", "The number of CPUs, which may be a fraction (default: 1)")},
-    {SANDBOX_OR_TASK, SETTING(KEY_MEMORY), HELP("SIZE", "The guest's RAM (default: the image's, or 256M)")},
+    {SANDBOX_OR_TASK | OPTIONS_BUILD, SETTING(KEY_MEMORY),
+     HELP("SIZE", "The guest's RAM (default: the image's, or 256M)")},
     {SANDBOX_OR_TASK, SETTING(KEY_DISK),
      HELP("SIZE", "The size of the scratch disk and of the workspace (default: 1G each)")},
     {OPTIONS_SANDBOX, SETTING(KEY_DISK_BANDWIDTH),
      HELP("SIZE", "Bytes a second for each disk (default: 256M)")},
     {OPTIONS_SANDBOX, SETTING(KEY_DISK_IOPS),
      HELP("N", "Operations a second for each disk (default: 65536)")},
-    {SANDBOX_OR_TASK, SETTING(KEY_NETWORK),
+    {SANDBOX_OR_TASK | OPTIONS_BUILD, SETTING(KEY_NETWORK),
      HELP("none|public", "No network device, or the public internet (default: none)")},
-    {SANDBOX_OR_TASK | OPTIONS_RIGHTS, SETTING(KEY_ALLOW),
+    {SANDBOX_OR_TASK | OPTIONS_RIGHTS | OPTIONS_BUILD, SETTING(KEY_ALLOW),
      HELP("HOST[:PORT]", "Allow only these host names, ranges or presets, such as @pypi")},
     {OPTIONS_UPDATE, SETTING(KEY_NETWORK), HELP("none|public", "Reach nothing, or the public internet")},
     {OPTIONS_UPDATE, SETTING(KEY_ALLOW),
      HELP("HOST[:PORT]", "Reach only these, in place of the present list")},
-    {SANDBOX_OR_TASK, SETTING(KEY_DENY), HELP("HOST[:PORT]", "Never reach these, whatever is allowed")},
+    {SANDBOX_OR_TASK | OPTIONS_BUILD, SETTING(KEY_DENY),
+     HELP("HOST[:PORT]", "Never reach these, whatever is allowed")},
     {OPTIONS_UPDATE, SETTING(KEY_DENY), HELP("HOST[:PORT]", "Replace the deny list; @none empties it")},
     {OPTIONS_UPDATE, TEXT("ttl", new_ttl), HELP("TIME", "Let the time to live run out this long from now")},
     {OPTIONS_UPDATE, SETTING(KEY_IDLE), HELP("TIME", "How long it may go with no command")},
     {SANDBOX_OR_TASK | OPTIONS_LABEL, CUSTOM("label", set_label),
      HELP("KEY=VALUE", "A label to set, or for list one that a sandbox must have")},
     {OPTIONS_UPDATE, CUSTOM("remove-label", set_removed_label), HELP("KEY", "Remove a label")},
-    {OPTIONS_SANDBOX, SETTING(KEY_NETWORK_BANDWIDTH),
+    {OPTIONS_SANDBOX | OPTIONS_BUILD, SETTING(KEY_NETWORK_BANDWIDTH),
      HELP("RATE", "Bits a second in each direction (default: 100M)")},
     {SANDBOX_OR_TASK | OPTIONS_RIGHTS, SETTING(KEY_GRANT),
      HELP("SOURCE", "Allow the use of a data source, through the broker")},
@@ -296,6 +334,8 @@ void options_done(Options *options) {
     settings_done(&options->settings);
     strv_clear(&options->environment);
     strv_clear(&options->secrets);
+    strv_clear(&options->build.arguments);
+    strv_clear(&options->build.secrets);
     json_decref(options->api_values);
     json_decref(options->labels);
     json_decref(options->removed_labels);

@@ -3,6 +3,18 @@
 
 #include "verb-table.h"
 
+/* The options of `image build` for a Dockerfile. */
+typedef struct BuildOptions {
+    const char *file, *context, *target;
+    char **arguments;
+    char **secrets; /* Each names a file or a variable. */
+    const char *authfile, *registry_ca;
+    const char *cache;
+    bool no_cache;
+    bool quiet;
+    const char *start_command, *ready_command, *ready_timeout;
+} BuildOptions;
+
 /* Only the parser changes this structure. An option that was not given is NULL, 0 or false. */
 struct Options {
     char **operands;
@@ -49,6 +61,8 @@ struct Options {
     bool disks_only;
     bool paused;
     bool scratch;
+
+    BuildOptions build;
 
     /* For prune: */
     const char *older_than;

@@ -4,6 +4,7 @@
 
 #include "verbs-audit.h"
 #include "verbs-broker.h"
+#include "verbs-build.h"
 #include "verbs-clone.h"
 #include "verbs-command.h"
 #include "verbs-context.h"
@@ -309,6 +310,25 @@ const Verb verbs[] = {
         .operands_min = 1,
         .operands_max = 1,
         .operands = {OPERAND_RUNNING_SANDBOX},
+    },
+    {
+        .name = "image build",
+        .run = verb_image_build,
+        .usage = "[--file DOCKERFILE] [--context DIR] [OPTIONS] NAME[:TAG]",
+        .summary = "Build an image of your own from a Dockerfile, and print its id",
+        .example =
+            "sbxctl image build --context . --network public app && sbxctl run --image app -- make test",
+        .options = OPTIONS_BUILD,
+        .operands_min = 1,
+        .operands_max = 1,
+    },
+    {
+        .name = "image remove-cache",
+        .run = verb_image_remove_cache,
+        .usage = "[NAME]",
+        .summary = "Remove the cache of an image's builds, or all of your caches",
+        .example = "sbxctl image remove-cache app",
+        .operands_max = 1,
     },
     {
         .name = "snapshot create",

@@ -42,6 +42,7 @@ typedef enum OptionGroup {
     OPTIONS_REVOKE = 1ULL << 20,
     OPTIONS_REUSE = 1ULL << 21,
     OPTIONS_STOP = 1ULL << 22,
+    OPTIONS_BUILD = 1ULL << 36,
     OPTIONS_PRUNE = 1ULL << 23,
     OPTIONS_TASK = 1ULL << 24,   /* A task's machine, workspace and scheduling. */
     OPTIONS_RIGHTS = 1ULL << 25, /* What a key for the API may do. */

@@ -21,6 +21,8 @@
 
 const char image_usage[] =
     "sbxctl image build [OPTIONS] NAME           Build an image from a recipe\n"
+    "sbxctl image build --file DOCKERFILE NAME   Build one of your own; add --help for the options\n"
+    "sbxctl image remove-cache [NAME]            Remove the caches of such builds\n"
     "sbxctl image import [OPTIONS] SOURCE NAME   Make an image from a container image, a tar or a folder\n"
     "sbxctl image list [OPTIONS]                 List the images\n"
     "sbxctl image remove [OPTIONS] NAME          Remove an image; running sandboxes keep using it\n"

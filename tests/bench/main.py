@@ -8,6 +8,7 @@ import api
 import broker
 import busy
 import clones
+import dockerfiles
 import evals
 import files
 import held
@@ -50,6 +51,7 @@ PARTS = {
     "update": network.updates,
     "broker": broker.queries,
     "compile": images.compiling,
+    "build": dockerfiles.rebuilding,
     "slots": tasks.slots,
     "claims": tasks.claims,
 }

@@ -27,6 +27,7 @@ def test_bash_completes_verbs_options_and_names(box):
         "sbxctl image i": ["import"],
         "sbxctl image build --base no": ["node"],
         "sbxctl image build --p": ["--packages", "--pip"],
+        "sbxctl image build --context . --ta": ["--target"],
         "sbxctl image import ": ["files"],
         "sbxctl image import --kernel-from ba": ["base"],
         "sbxctl run --net": ["--network", "--network-bandwidth"],
