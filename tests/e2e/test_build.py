@@ -79,7 +79,6 @@ def data_blocks(path):
             yield file.read(end - start)
 
 
-@pytest.mark.vmm
 def test_a_real_dockerfile_builds_and_then_comes_from_the_cache(tiny, folder):
     ignored = "ignored-" + "cafe" * 6
     write_files(

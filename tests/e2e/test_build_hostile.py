@@ -122,6 +122,7 @@ def test_a_build_that_is_cut_short_leaves_nothing(context):
     assert (stored_by("alice"), sbxctl_json("list")) == ([], [])
 
 
+@pytest.mark.vmm
 def test_the_callers_limits_and_quota_apply(context, configure):
     configure("[Host]\nMaxMemory=512M\nMaxStoragePerUser=1M\n")
     assert build(context(), "app", *OPTIONS, "--memory", "1G")["reason"] == "over_limit"
