@@ -5,7 +5,7 @@ from pathlib import Path
 
 from measure import heading, milliseconds, target, timed
 
-STEPS = "FROM base\nRUN useradd --create-home app\nRUN seq 100000 >/numbers\n"
+STEPS = "FROM base\nRUN mkdir /app\nRUN seq 100000 >/numbers\n"
 
 
 def rebuilding():

@@ -180,9 +180,9 @@ def test_an_own_image_is_a_base_for_its_owner_alone(tiny, folder):
 
 @pytest.mark.slow
 def test_an_image_from_a_recipe_is_a_base(folder):
-    write_files(folder, {"Dockerfile": "FROM base\nRUN useradd -m app && dpkg -l bash\nUSER app\n"})
+    write_files(folder, {"Dockerfile": "FROM base\nRUN dpkg -l bash\nUSER nobody\n"})
     built(folder, "app")
-    assert inside("app", "id -un; stat -c %a /usr/bin/su") == "app\n4755\n"
+    assert inside("app", "id -un; stat -c %a /usr/bin/su") == "nobody\n4755\n"
 
 
 @pytest.mark.slow
