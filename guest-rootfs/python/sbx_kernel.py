@@ -75,7 +75,7 @@ def find_kernel(language: str) -> str:
         raise RefusalError(f"{reason}; see sbx.language(7)", EXIT_NOT_FOUND) from None
 
     specs = KernelSpecManager().get_all_specs()
-    languages = {name: str(specs[name]["spec"]["language"]) for name in sorted(specs)}
+    languages = {str(name): str(specs[name]["spec"]["language"]) for name in sorted(specs)}
     if language.lower() in languages:
         return language.lower()
     for name, its_language in languages.items():
