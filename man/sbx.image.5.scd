@@ -122,7 +122,8 @@ built image can hide one of the host's, but only from its own owner.
 
 An image that loses its last name, to a removal, a build or a tag, is removed. Removing an id removes
 the image with all its names. Its running and paused sandboxes and their snapshots keep working,
-because they hold its root file system.
+because they hold its root file system. Removing the last tag of a name also removes that name's
+cache of build steps.
 
 A built image counts against its owner's limit in bytes, *sbx.storage*(7). A user's also counts against
 *MaxSnapshotsPerUser=*. Through the API, a sandbox's *image* is the id.
@@ -144,8 +145,8 @@ When a sandbox boots from an image that has a start command, /bin/sh runs it in 
 the image's user and in the image's folder. The readiness check is then repeated every 0.1 seconds.
 The sandbox is ready once the check succeeds. The start fails with the reason *start_failed*, and the
 end of their output, if the start command exits with a code other than 0 before that, or if the check
-has not passed in time. The output until then is that of the sandbox's first execution, and later
-output is discarded.
+has not passed in time. The output until then is that of one of the sandbox's executions, and
+later output is discarded.
 
 The server has no timeout, and does not keep the sandbox from being idle. It is not started again
 if it ends, or when a save of the disks alone is resumed.

@@ -1,5 +1,6 @@
 #include "own-images.h"
 
+#include "build-cache.h"
 #include "client-image.h"
 #include "paths.h"
 
@@ -44,6 +45,44 @@ int list_own_images(const ImageOptions *options, json_t *rows, Error *error) {
     return 0;
 }
 
+static bool is_tag_of(const char *name, const char *untagged) {
+    const char *rest = text_after(name, untagged);
+
+    return rest && (rest[0] == '\0' || rest[0] == ':');
+}
+
+/* All tags of a name share a cache, which goes with the last of them. */
+static int remove_unused_cache(const char *name, const json_t *remaining, Error *error) {
+    ImageName cache = built_image_untagged(name);
+    const json_t *image;
+    size_t i;
+
+    json_array_foreach (remaining, i, image) {
+        const json_t *names = json_object_get(image, "names");
+        for (size_t n = 0; n < json_array_size(names); n++)
+            if (is_tag_of(json_string_value(json_array_get(names, n)), cache.text))
+                return 0;
+    }
+    return build_cache_remove(/* tenant= */ NULL, cache.text, error);
+}
+
+static int remove_with_caches(const char *name, Error *error) {
+    auto_json json_t *image = NULL, *remaining = json_array();
+
+    int r = client_image_describe(name, &image, error);
+    if (r < 0)
+        return r;
+    r = client_image_remove(name, error);
+    if (r < 0)
+        return r;
+    r = client_image_list(remaining, error);
+
+    const json_t *names = json_object_get(image, "names");
+    for (size_t i = 0; r >= 0 && i < json_array_size(names); i++)
+        r = remove_unused_cache(json_string_value(json_array_get(names, i)), remaining, error);
+    return r;
+}
+
 int remove_own_image(const ImageOptions *options, Error *error) {
     if (!can_have_own_images(options))
         return 0;
@@ -55,7 +94,7 @@ int remove_own_image(const ImageOptions *options, Error *error) {
         return built_image_missing(options->name, error);
     if (r == 0)
         return 0;
-    r = client_image_remove(options->name, error);
+    r = remove_with_caches(options->name, error);
     return r < 0 ? r : 1;
 }
 

@@ -17,7 +17,6 @@
  * keep the sandbox from being idle. The commands are arguments, and never part of this text. A start command
  * that exits with 0 has started a daemon. */
 static const char script[] = "exec >&2 </dev/null\n"
-                             "if [ -n \"$3\" ]; then cp -Rp \"$3/.\" /workspace/ || exit; fi\n"
                              "/bin/sh -c \"$1\" &\n"
                              "server=$!\n"
                              "until /bin/sh -c \"$2\"; do\n"
@@ -58,12 +57,15 @@ int image_start_read_config(int file, Error *error) {
     return sandbox_take_built_image(&image, error);
 }
 
+static bool has_commands(void) {
+    return json_object_get(config(), "start_command") || json_object_get(config(), "ready_command");
+}
+
 bool image_start_begin(bool has_new_workspace) {
     if (!sandbox_spec()->boots_built_image)
         return false;
     start.fills_workspace = json_get_flag(config(), "has_workspace") && !has_new_workspace;
-    if (start.fills_workspace || json_object_get(config(), "start_command") ||
-        json_object_get(config(), "ready_command"))
+    if (start.fills_workspace || has_commands())
         start.phase = PHASE_DUE;
     return start.phase == PHASE_DUE;
 }
@@ -74,20 +76,29 @@ static usec_t ready_timeout(void) {
     return MIN(wanted, setting_number(KEY_MAX_TIMEOUT));
 }
 
-static void run_script(void) {
+/* Only root can keep the files' owners. The working directory may be among the files, and so not exist yet.
+ */
+static json_t *make_copy_request(void) {
+    return json_pack("{s:[s,s,s,s],s:s,s:s}", "argv", "/bin/cp", "-a", BUILT_IMAGE_WORKSPACE "/.",
+                     "/workspace/", "user", "0", "cwd", "/");
+}
+
+/* The server is the image's, so it starts as it did in the build, whichever user the caller has chosen. */
+static json_t *make_script_request(void) {
+    return json_pack("{s:[s,s,s,s,s,s],s:s,s:s}", "argv", "/bin/sh", "-c", script, "start",
+                     json_get_text(config(), "start_command", ""),
+                     json_get_text(config(), "ready_command", ""), "user",
+                     json_get_text(config(), "user", "0"), "cwd",
+                     json_get_text(config(), "working_directory", "/workspace"));
+}
+
+static void run_next_step(void) {
     Error error = {0};
     Channel *channel;
 
-    json_t *argv = json_pack(
-        "[s,s,s,s,s,s,s]", "/bin/sh", "-c", script, "start", json_get_text(config(), "start_command", ""),
-        json_get_text(config(), "ready_command", ""), start.fills_workspace ? BUILT_IMAGE_WORKSPACE : "");
-    auto_json json_t *request =
-        json_pack("{s:o,s:I}", "argv", argv, "timeout_usec", (json_int_t)ready_timeout());
-    /* The server is the image's, so it starts as it did in the build, whichever user the caller has chosen.
-     */
-    json_object_set_new(request, "user", json_string(json_get_text(config(), "user", "0")));
-    json_object_set_new(request, "cwd",
-                        json_string(json_get_text(config(), "working_directory", "/workspace")));
+    auto_json json_t *request = start.fills_workspace ? make_copy_request() : make_script_request();
+    json_object_set_new(request, "timeout_usec", json_integer((json_int_t)ready_timeout()));
+    json_object_set_new(request, "tag", json_string(BUILT_IMAGE_START_TAG));
     int r = execution_start(request, &channel, &error);
     if (r < 0) {
         start.failure = outcome_failed(&error);
@@ -107,7 +118,7 @@ bool image_start_settle(bool *ret_ready) {
     if (phase == PHASE_DUE) {
         if (save_is_in_progress() || !execution_token_prepare())
             return false;
-        run_script();
+        run_next_step();
         return true;
     }
     start.phase = PHASE_NONE;
@@ -142,7 +153,9 @@ static Outcome explain_failure(const Channel *channel) {
         error_set(&cause, ETIME, "Its readiness check did not pass within %s.",
                   format_time(ready_timeout()).text);
     else if (outcome->status == STATUS_EXITED)
-        error_set(&cause, EIO, "Its start command ended with the code %d.", outcome->exit_code);
+        error_set(&cause, EIO, "%s ended with the code %d.",
+                  start.fills_workspace ? "The copy of its /workspace" : "Its start command",
+                  outcome->exit_code);
     return outcome_new(STATUS_FAILED, "start_failed", "The image did not get ready. %.200s%s%s",
                        cause.message, output[0] ? " The last output was: " : "", output);
 }
@@ -151,7 +164,8 @@ void image_start_on_execution_ended(const Channel *channel) {
     if (start.phase != PHASE_RUNNING || execution_id(channel->execution) != start.execution)
         return;
     if (channel->outcome.status == STATUS_EXITED && channel->outcome.exit_code == 0) {
-        start.phase = PHASE_READY;
+        start.phase = start.fills_workspace && has_commands() ? PHASE_DUE : PHASE_READY;
+        start.fills_workspace = false;
         return;
     }
     start.failure = explain_failure(channel);

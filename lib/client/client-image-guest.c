@@ -22,15 +22,25 @@ static int choose_settings(const char *id, const Settings *network, Settings *re
     return settings_set(ret, KEY_COLD, "yes", "the image", error);
 }
 
+static int launch_and_claim(const NewImage *image, Connection *connection, const Claim *claim, Error *error) {
+    if (image->start)
+        return image->start(image->start_userdata, connection, claim, error);
+    int r = client_launch(connection, NULL, claim->settings, /* forked= */ false, error);
+    if (r < 0)
+        return r;
+    return client_claim(connection, claim, NULL, error);
+}
+
 /* The guest gets no variable, secret or grant, because every sandbox of the image would inherit them. As a
  * sandbox for one command, it ends if this process dies. */
-static int start_guest(Connection *connection, const Settings *settings, bool *ret_has_network,
-                       Error *error) {
+static int start_guest(const NewImage *image, Connection *connection, const Settings *settings,
+                       bool *ret_has_network, Error *error) {
     auto_json json_t *state = NULL;
 
-    int r = client_launch(connection, NULL, settings, /* forked= */ false, error);
+    int r =
+        launch_and_claim(image, connection, &(Claim){.settings = settings, .for_one_command = true}, error);
     if (r >= 0)
-        r = client_claim(connection, &(Claim){.settings = settings, .for_one_command = true}, &state, error);
+        r = client_call(connection, "status", NULL, CALL_TIMEOUT, &state, error);
     if (r < 0) {
         *error = client_explain(connection, r, error).why;
         return r == -EINTR ? r : -EREMOTE;
@@ -66,7 +76,7 @@ static int start_and_save(const NewImage *image, const Settings *network, bool *
     int r = choose_settings(image->id, network, &settings, error);
     if (r < 0)
         return r;
-    r = start_guest(&connection, &settings, ret_has_network, error);
+    r = start_guest(image, &connection, &settings, ret_has_network, error);
     if (r >= 0) {
         *ret_started = true;
         r = save_guest(image, &connection, *ret_has_network, error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "built-image.h"
+#include "client-claim.h"
 #include "client-snapshot.h"
 
 typedef struct NewImage {
@@ -17,6 +18,9 @@ typedef struct NewImage {
     int (*before_keep)(void *userdata, json_t *keep, Error *error);
     void (*after_keep)(void *userdata); /* It is called once such a request has been answered. */
     void *userdata;
+    /* It stands in for client_launch() with claim->settings, followed by client_claim(). */
+    int (*start)(void *userdata, Connection *connection, const Claim *claim, Error *error);
+    void *start_userdata;
 } NewImage;
 
 /* Stores the image without a name. It then boots the image, waits until its start command is ready, and saves

@@ -35,6 +35,13 @@ int built_image_parse_name(const char *text, ImageName *ret, Error *error) {
     return 0;
 }
 
+ImageName built_image_untagged(const char *name) {
+    ImageName untagged;
+
+    snprintf(untagged.text, sizeof untagged.text, "%.*s", (int)strcspn(name, ":"), name);
+    return untagged;
+}
+
 JobPath built_image_name_entry(const ImageName *name) {
     JobPath entry;
 

@@ -18,6 +18,8 @@
 #define BUILT_IMAGE_READY_TIMEOUT_MAX (30 * MINUTE)
 /* The workspace's disk hides the image's own /workspace, so a build moves those files here. */
 #define BUILT_IMAGE_WORKSPACE "/.sbx-workspace"
+/* The tag in the records of the executions with which a built image starts. */
+#define BUILT_IMAGE_START_TAG "image-start"
 /* A name is a symbolic link with this suffix, beside the image. */
 #define BUILT_IMAGE_NAME_SUFFIX ".name"
 
@@ -33,6 +35,8 @@ typedef struct ImageName {
 bool built_image_has_id(const char *text);
 /* Checks a name that is to be given to an image: NAME or NAME:TAG. It drops the tag "latest". */
 int built_image_parse_name(const char *text, ImageName *ret, Error *error);
+/* The NAME of NAME:TAG. */
+ImageName built_image_untagged(const char *name);
 
 /* Finds an image in an owner's folder by its name or its id, and returns a descriptor of it, or -ENOENT. */
 int built_image_find(int folder, const char *name, ImageName *ret_id);

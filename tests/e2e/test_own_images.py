@@ -157,7 +157,7 @@ def test_a_bad_name_is_refused(users, name):
 
 
 def test_a_task_starts_from_its_users_image(store, folder):
-    image = store("alice", "app", environment=["MARK=alice"])
+    image = store("alice", "app", environment=["MARK=alice"], **SERVER)
     (folder / "input").write_text("given\n")
     command = ("--workspace", folder, "--", "sh", "-c", "echo $MARK; cat input")
     task = output("sbxctl", "task", "submit", "--image", "app", *command, user="alice").strip()

@@ -1,0 +1,10 @@
+/* Starting the sandboxes that a build needs: its builder, and the guest that is saved with the image. */
+#pragma once
+
+#include "client-claim.h"
+#include "service-request.h"
+
+/* Launches and claims a sandbox, as one of the tenant's. So it counts against the quota of sandboxes, and a
+ * revocation of the key ends it. Sizes and times above the key's ceilings are lowered to them. `request` is
+ * the Request. */
+int build_sandbox_start(void *request, Connection *connection, const Claim *claim, Error *error);
