@@ -118,6 +118,9 @@ A key's rights are set by these options of *sbxctl key create*, and cannot be ch
 |  --max-publish
 :  none
 :  the host's ports that its sandboxes may publish; see *sbx.port*(7)
+|  --build
+:  no
+:  whether it may build, tag and remove its tenant's images; see *sbx.image*(5)
 |  --metrics
 :  no
 :  whether it may read /metrics
@@ -253,7 +256,7 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 |  403
 :  not_allowed, over_limit; needs_tls
 |  404
-:  no_route, no_sandbox, no_execution, no_context, no_snapshot, no_preview, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
+:  no_route, no_sandbox, no_execution, no_context, no_snapshot, no_image, no_preview, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
 |  405
 :  bad_method
 |  409
@@ -261,7 +264,7 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 |  413
 :  too_large
 |  422
-:  idempotency_mismatch
+:  idempotency_mismatch; build_failed, bad_build_result, start_failed
 |  429
 :  quota, until something is removed or has ended. Retryable: rate_limited, no_resources.
 |  500
@@ -272,6 +275,30 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 A request that is not well-formed HTTP, or has over 160K of headers, is refused by the HTTP library,
 without a JSON body. A connection for which the API cannot start a process gets *busy* before its
 request is read, so that reply does not use TLS.
+
+## Builds
+
+```
+{ echo '{"name": "app", "network": "public"}'; tar -cz -C context .; } |
+    curl -N -T - -X POST -H "Authorization: Bearer $KEY" \\
+    --unix-socket /run/sbx/api.sock http://localhost/v1/builds
+```
+
+The body's first line is the order, of at most 4M, and the rest is the context, within
+*APIMaxTransfer=*. The reply is the log as server-sent events. What the key's rights do not allow is
+refused with a status, and any later failure is the last event. Hanging up, or a restart of the API,
+cancels the build.
+
+The builder is one of the tenant's sandboxes, with the label sbx.build, and its defaults are lowered
+to the key's ceilings. So is the new image's guest, until it is saved. Any key of the tenant can reach
+them while they run, and so read the build's secrets.
+
+The files that the context's .dockerignore names never reach the builder. That list must be a regular
+file. The SDKs still send those files to the host, unless their *exclude* names them.
+
+A build takes one of the tenant's 8 turns for large transfers. A tenant may have
+as many images as *--max-snapshots* says, and a build needs room for one more, even if it replaces one.
+Its images, started guests and caches all take from the *MaxSnapshotsPerUser=* that tenants share.
 
 ## Mistakes in sbx.conf
 

@@ -19,7 +19,8 @@ tags:
   - {name: previews, description: "A preview is a URL at which a browser reaches a port of a sandbox. sbx-preview(8) has the rules."}
   - {name: snapshots, description: "A snapshot is a sandbox's saved state, from which other sandboxes can start."}
   - {name: tasks, description: "A task is one command in a fresh sandbox. It queues until some host has room."}
-  - {name: host, description: "This host's images, health and metrics."}
+  - {name: images, description: "An image is one of the host's, or one that your tenant has built from a Dockerfile. sbx.image(5) has the rules."}
+  - {name: host, description: "This host's storage, health and metrics."}
   - {name: administration, description: "For root, on /run/sbx/local.sock. sbxctl key and sbxctl worker call these."}
 
 paths:
@@ -406,9 +407,36 @@ paths:
 
   /v1/images:
     get:
-      {operationId: listImages, tags: [host], x-access: user, summary: "List this host's images, by name",
+      {operationId: listImages, tags: [images], x-access: user, summary: "List this host's images by name, and then your own, newest first",
        parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter"],
        responses: {"200": {$ref: "#/components/responses/ImageList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/builds:
+    post:
+      {operationId: buildImage, tags: [images], x-access: key, summary: "Build an image from a Dockerfile, and follow the log; hanging up cancels the build",
+       requestBody: {required: true, description: "A BuildRequest as one line of JSON, a newline, and then the context as a tar, plain or gzipped, if there is one.",
+                     content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}},
+       responses: {"200": {description: "Server-sent events, whose data is a BuildEvent. The last has the type end or error.", content: {text/event-stream: {schema: {type: string}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
+  /v1/images/{image}:
+    parameters: [$ref: "#/components/parameters/Image"]
+    get:
+      {operationId: getImage, tags: [images], x-access: key, summary: Show one of your own images,
+       responses: {"200": {$ref: "#/components/responses/Image"}, default: {$ref: "#/components/responses/Error"}}}
+    delete:
+      {operationId: deleteImage, tags: [images], x-access: key, summary: "Remove a name, or by its id an image; an image goes with its last name, and its sandboxes keep running",
+       responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/images/{image}/tag:
+    parameters: [$ref: "#/components/parameters/Image"]
+    post:
+      {operationId: tagImage, tags: [images], x-access: key, summary: "Give an image one more name, which any other image then loses",
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/TagRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/Image"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/images/{image}/warm:
+    parameters: [$ref: "#/components/parameters/Image"]
+    post:
+      {operationId: warmImage, tags: [images], x-access: key, summary: "Save an image's started guest anew, as is needed after an upgrade of the host",
+       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/WarmRequest"}}}},
+       responses: {"200": {$ref: "#/components/responses/Image"}, default: {$ref: "#/components/responses/Error"}}}
   /v1/storage:
     get:
       {operationId: getStorage, tags: [host], x-access: user, summary: "Show how much you keep on this host, and your limit",
@@ -480,6 +508,7 @@ components:
     Execution: {name: execution, in: path, required: true, schema: {type: string, pattern: "^exe_[0-9]{1,9}$"}}
     Context: {name: context, in: path, required: true, description: The name of a context., schema: {$ref: "#/components/schemas/Name"}}
     Shell: {name: shell, in: path, required: true, description: A name of your own for the shell., schema: {$ref: "#/components/schemas/Name"}}
+    Image: {name: image, in: path, required: true, description: The name or the id of one of your own images., schema: {$ref: "#/components/schemas/ImageName"}}
     Task: {name: task, in: path, required: true, schema: {type: string, pattern: "^task_[a-z0-9]+$", maxLength: 40}}
     Path: {name: path, in: query, required: true, description: The path in the guest., schema: {$ref: "#/components/schemas/Path"}}
     Encoding: {name: encoding, in: query, description: "The path is in base64, so it need not be UTF-8.", schema: {type: string, enum: [base64]}}
@@ -512,6 +541,7 @@ components:
     SnapshotList: {description: Snapshots., content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotList"}}}}
     Task: {description: The task., content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}}
     TaskList: {description: Tasks., content: {application/json: {schema: {$ref: "#/components/schemas/TaskList"}}}}
+    Image: {description: The image., content: {application/json: {schema: {$ref: "#/components/schemas/Image"}}}}
     ImageList: {description: Images., content: {application/json: {schema: {$ref: "#/components/schemas/ImageList"}}}}
     Storage: {description: What the account stores., content: {application/json: {schema: {$ref: "#/components/schemas/Storage"}}}}
     StorageList: {description: What accounts store., content: {application/json: {schema: {$ref: "#/components/schemas/StorageList"}}}}
@@ -523,6 +553,7 @@ components:
 
   schemas:
     Name: {type: string, pattern: "^[A-Za-z0-9_.-]+$", maxLength: 64}
+    ImageName: {type: string, pattern: "^[A-Za-z0-9_.-]+(:[A-Za-z0-9_.-]+)?$", maxLength: 64}
     SandboxId: {type: string, pattern: "^sb_[a-z0-9]+$", maxLength: 40}
     Alias: {type: string, pattern: "^[A-Za-z0-9_][A-Za-z0-9_.:@-]*$", maxLength: 128}
     SnapshotId: {type: string, pattern: "^snap_[a-z0-9]+$", maxLength: 40}
@@ -547,7 +578,7 @@ components:
       additionalProperties: false
       description: A member that is left out gets the host's default, but there is no network unless one is asked for.
       properties:
-        image: &image {$ref: "#/components/schemas/Name", description: python by default.}
+        image: &image {$ref: "#/components/schemas/ImageName", description: "One of your own images, by name or id, or else one of the host's; python by default."}
         snapshot: {$ref: "#/components/schemas/SnapshotId", description: "Start as a clone of this snapshot, with its machine, network and grants."}
         cold: {type: boolean, description: "Boot the guest, instead of restoring it from a template."}
         vcpus: &vcpus {type: number, minimum: 0.05, maximum: 32, description: "CPUs, or a fraction of one."}
@@ -705,6 +736,41 @@ components:
         priority: {type: integer, minimum: -100, maximum: 100, description: "Among your own tasks, a higher priority runs first; 0 by default."}
         max_attempts: {type: integer, minimum: 1, maximum: 10, description: How many times the task is started at most if its VM or host is lost; 3 by default.}
         metadata: *metadata
+    BuildRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      description: The builder is a sandbox of yours. sbx.build(7) has the rules and the defaults.
+      properties:
+        name: {$ref: "#/components/schemas/ImageName", description: "NAME or NAME:TAG. An image that had this name loses it."}
+        dockerfile: {type: string, minLength: 1, maxLength: 1048576, description: "The Dockerfile's text. Without it, the context has the Dockerfile."}
+        file: {$ref: "#/components/schemas/Path", description: The Dockerfile's path in the context; Dockerfile by default.}
+        args: {$ref: "#/components/schemas/Environment", description: Values for ARG.}
+        target: {$ref: "#/components/schemas/Name", description: The stage to build; the last by default.}
+        secrets: {type: object, maxProperties: 64, propertyNames: {pattern: "^[A-Za-z0-9_.-]+$", maxLength: 64}, additionalProperties: {type: string, maxLength: 524288},
+                  description: "By id, for RUN --mount=type=secret. They stay out of the image."}
+        registry_auth: {type: string, maxLength: 524288, description: "Logins for registries, as the text of Docker's config.json."}
+        registry_ca: {type: string, maxLength: 524288, description: "More authorities to trust for registries, as PEM."}
+        no_cache: {type: boolean, description: Repeat every step.}
+        start_command: {type: string, minLength: 1, maxLength: 32768, description: A shell command that starts the image's server. Sandboxes begin with it running.}
+        ready_command: {type: string, minLength: 1, maxLength: 32768, description: A shell command that succeeds once the server is ready.}
+        ready_timeout_seconds: {type: number, minimum: 1, maximum: 1800, description: How long that may take; 120 by default.}
+        vcpus: {type: number, minimum: 0.05, maximum: 32, description: "For the builder, and the default of the image's sandboxes."}
+        memory_mib: {type: integer, minimum: 128, maximum: 4194304, description: "For the builder, and the default of the image's sandboxes."}
+        disk_mib: {type: integer, minimum: 8, maximum: 4194304, description: The size of the builder's disks.}
+        network: *network
+        allow: *allow
+        deny: *deny
+        timeout_seconds: {$ref: "#/components/schemas/Seconds", description: For all of the Dockerfile's steps together.}
+    TagRequest: {type: object, additionalProperties: false, required: [name], properties: {name: {$ref: "#/components/schemas/ImageName"}}}
+    WarmRequest:
+      type: object
+      additionalProperties: false
+      description: The network that the start command gets. With one, a guest is saved for sandboxes that have a network too.
+      properties:
+        network: *network
+        allow: *allow
+        deny: *deny
     Rights:
       type: object
       additionalProperties: false
@@ -716,7 +782,7 @@ components:
         max_timeout_seconds: {$ref: "#/components/schemas/Seconds"}
         max_ttl_seconds: {$ref: "#/components/schemas/Seconds"}
         max_sandboxes: {$ref: "#/components/schemas/Count", description: Running and paused together.}
-        max_snapshots: {$ref: "#/components/schemas/Count"}
+        max_snapshots: {$ref: "#/components/schemas/Count", description: The tenant may have as many images besides.}
         max_storage_mib: {type: integer, minimum: 0, maximum: 17592186044415, description: "What the tenant may store, as in sbx.storage(7). Without it, the host's limit applies."}
         max_tasks: {$ref: "#/components/schemas/Count", description: Queued and running together.}
         max_rate: {type: integer, minimum: 1, maximum: 1000000, description: Requests a second.}
@@ -726,6 +792,7 @@ components:
                       description: "The host's ports that its sandboxes may publish, each as [ADDRESS:]PORT[-PORT]. None by default."}
         metrics: {type: boolean, description: Whether it may read /metrics.}
         public_ports: {type: boolean, description: Whether it may make previews that need no token.}
+        build: {type: boolean, description: "Whether it may build, tag and remove its tenant's images."}
     KeyRequest:
       type: object
       additionalProperties: false
@@ -1148,9 +1215,30 @@ components:
       type: object
       required: [id, object]
       properties:
-        id: {type: string, description: Its name.}
+        id: {type: string, description: "For one of the host's images, its name."}
         object: {type: string, enum: [image]}
         memory_mib: {type: integer, description: The default memory that the image asks for.}
+        own: {type: boolean, description: Whether your tenant built it. Only such an image has the members below.}
+        names: {type: array, items: {type: string}}
+        created: *created
+        size_bytes: {type: integer}
+        started_guest_bytes: {type: integer, description: "What its started guests take besides. With 0, its sandboxes boot."}
+        vcpus: {type: number}
+        disk_mib: {type: integer}
+        user: {type: string}
+        cwd: {type: string}
+        start_command: {type: string}
+        ready_command: {type: string}
+    BuildEvent:
+      type: object
+      required: [type]
+      properties:
+        type: {type: string, enum: [log, end, error]}
+        text: {type: string, description: "One line of the log, without its newline."}
+        image: {$ref: "#/components/schemas/Image", description: At the end.}
+        unchanged: {type: boolean, description: "At the end, whether the image was up to date already."}
+        error: {$ref: "#/components/schemas/ErrorDetail"}
+        http_status: {type: integer, description: The status that the error would have had before the log began.}
     Storage:
       type: object
       description: What a tenant or a user keeps on this host. sbx.storage(7) says what counts.
@@ -1229,6 +1317,8 @@ components:
         request_id: {type: string, description: "As in the header Request-Id, and in journalctl SBX_REQUEST=ID."}
         retryable: {type: boolean, description: Whether the same request may succeed in a moment.}
         errno: {type: string, description: "If an operation on files failed in the guest, the name of its errno, such as EACCES."}
+        line: {type: integer, description: "With the code build_failed, the Dockerfile's line at which the failed step begins."}
+        output: {type: string, description: "With the code build_failed, the end of that step's output."}
         param: {type: string, description: The member or parameter that is at fault.}
         outcome: {$ref: "#/components/schemas/Outcome", description: "With the code sandbox_ended or sandbox_paused, how the sandbox ended."}
     ErrorReply: {type: object, required: [error], properties: {error: {$ref: "#/components/schemas/ErrorDetail"}}}

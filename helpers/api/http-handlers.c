@@ -5,6 +5,7 @@
 #include "http-handlers.h"
 
 #include "http-files.h"
+#include "http-images.h"
 #include "order.h"
 #include "port-websocket.h"
 #include "prometheus.h"
@@ -519,6 +520,11 @@ static const Handler handlers[] = {
     {"readTaskFile", read_task_file},
     {"readTaskArchive", read_task_archive},
     {"listImages", list_images},
+    {"buildImage", handle_build_image},
+    {"getImage", handle_get_image},
+    {"tagImage", handle_tag_image},
+    {"warmImage", handle_warm_image},
+    {"deleteImage", handle_delete_image},
     {"getStorage", get_storage},
     {"getHealth", get_health},
     {"getContract", get_contract},

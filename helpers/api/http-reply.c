@@ -32,6 +32,7 @@ static const ErrorClass error_classes[] = {
     {"no_context", 404},
     {"no_execution", 404},
     {"no_file", 404},
+    {"no_image", 404},
     {"no_key", 404},
     {"no_preview", 404},
     {"no_route", 404},
@@ -80,6 +81,9 @@ static const ErrorClass error_classes[] = {
     {"too_large", 413},
 
     {"idempotency_mismatch", 422},
+    {"build_failed", 422},
+    {"bad_build_result", 422},
+    {"start_failed", 422},
 
     {"no_resources", 429, .may_retry = true},
     {"quota", 429},
@@ -106,6 +110,7 @@ void reply_done(Reply *reply) {
     buffer_done(&reply->bytes);
     fd_close(&reply->file);
     event_stream_free(&reply->stream);
+    build_stream_free(&reply->build);
     download_free(&reply->download);
     *reply = REPLY_NONE;
 }
@@ -128,6 +133,11 @@ void reply_set_file(Reply *reply, int file, const char *content_type) {
 
 void reply_set_stream(Reply *reply, EventStream *stream) {
     reply->stream = stream;
+    reply->content_type = "text/event-stream";
+}
+
+void reply_set_build(Reply *reply, BuildStream *build) {
+    reply->build = build;
     reply->content_type = "text/event-stream";
 }
 
@@ -166,8 +176,10 @@ void reply_set_error(Reply *reply, const Request *request, Error *error) {
         json_object_set_new(json_object_get(reply->json, "error"), "errno", json_string(errno_name));
 }
 
-static ssize_t read_stream(void *stream, uint64_t position, char *out, size_t room) {
-    ssize_t n = event_stream_read(stream, out, room);
+static ssize_t read_stream(void *userdata, uint64_t position, char *out, size_t room) {
+    const Reply *reply = userdata;
+    ssize_t n = reply->build ? build_stream_read(reply->build, out, room)
+                             : event_stream_read(reply->stream, out, room);
 
     if (n < 0)
         return MHD_CONTENT_READER_END_WITH_ERROR;
@@ -216,9 +228,9 @@ static int append_json_line(Buffer *bytes, const json_t *json) {
 }
 
 static struct MHD_Response *make_response(Reply *reply) {
-    if (reply->stream)
-        return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, EVENT_STREAM_BLOCK, read_stream,
-                                                 reply->stream, NULL);
+    if (reply->stream || reply->build)
+        return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, EVENT_STREAM_BLOCK, read_stream, reply,
+                                                 NULL);
     if (reply->download)
         return response_from_download(reply);
     if (reply->file >= 0)
@@ -248,7 +260,7 @@ enum MHD_Result reply_send(Reply *reply, const char *request_id, const char *all
     /* A guest chose the bytes of files and output, so a browser must not guess that they are a page. */
     add_header(response, "X-Content-Type-Options", "nosniff");
     /* This tells nginx to pass each event or block on at once. */
-    if (reply->stream || reply->download)
+    if (reply->stream || reply->build || reply->download)
         add_header(response, "X-Accel-Buffering", "no");
     if (reply->is_replayed)
         add_header(response, "Idempotent-Replayed", "true");

@@ -3,6 +3,7 @@
 
 #include <microhttpd.h>
 
+#include "build-stream.h"
 #include "event-stream.h"
 #include "service-download.h"
 
@@ -17,6 +18,7 @@ typedef struct Reply {
     Buffer bytes;
     int file;
     EventStream *stream;
+    BuildStream *build;
     Download *download;
 
     Error download_error; /* Why a download that had begun was cut. */
@@ -31,6 +33,7 @@ int reply_set_text(Reply *reply, const char *text, const char *content_type, Err
 /* These take ownership of their second argument. */
 void reply_set_file(Reply *reply, int file, const char *content_type);
 void reply_set_stream(Reply *reply, EventStream *stream);
+void reply_set_build(Reply *reply, BuildStream *build);
 void reply_set_download(Reply *reply, Download *download, const char *content_type);
 void reply_set_replayed(Reply *reply, json_t *answer);
 

@@ -289,6 +289,8 @@ static const Option all_options[] = {
     {OPTIONS_RIGHTS, FLAG("metrics", metrics), HELP(NULL, "Let the key read /metrics")},
     {OPTIONS_RIGHTS, FLAG("public-ports", public_ports),
      HELP(NULL, "Let the key make previews that need no token")},
+    {OPTIONS_RIGHTS, FLAG("build", may_build),
+     HELP(NULL, "Let the key build, tag and remove its tenant's images")},
     {OPTIONS_PREVIEW, API_VALUE("lifetime"), HELP("TIME", "How long the URL works (default: 1d)")},
     {OPTIONS_PREVIEW, FLAG("public", is_public), HELP(NULL, "Let anybody in without a token; only root may")},
     {OPTIONS_NO_WAIT, FLAG("no-wait", no_wait), HELP(NULL, "Return without waiting for tasks to end")},

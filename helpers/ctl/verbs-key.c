@@ -20,8 +20,8 @@ static int register_key(const Options *options, const char *name, const char *se
     uint8_t hash[crypto_hash_sha256_BYTES];
     char hex[2 * sizeof hash + 1];
 
-    auto_json json_t *rights =
-        json_pack("{s:b,s:b}", "metrics", options->metrics, "public_ports", options->public_ports);
+    auto_json json_t *rights = json_pack("{s:b,s:b,s:b}", "metrics", options->metrics, "public_ports",
+                                         options->public_ports, "build", options->may_build);
     int r = api_members_from_options(options, rights, error);
     if (r < 0)
         return r;

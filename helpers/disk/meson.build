@@ -23,7 +23,7 @@ sbx_disk = executable(
           'planner-built-image.c',
           'planner-environment.c', 'planner-image.c', 'planner-ports.c', 'planner-sleep.c', 'planner-snapshot.c',
           'planner-template.c', 'planner.c', 'release-report.c', 'space-measure.c',
-          'space-survey.c', 'surplus.c', 'template-report.c'),
+          'space-survey.c', 'surplus.c', 'template-cache.c', 'template-report.c'),
     dependencies: [lib_root, disk_surplus_runs],
     install: true,
     install_dir: libexec_dir,
@@ -34,6 +34,6 @@ root_programs += {
         'dependencies': lib_root,
         'unprivileged': ['capacity_decide', 'filter_kill_find_call', 'limits_check_in_force', 'limits_choose',
                          'planner_run', 'release_describe', 'space_survey', 'surplus_find_runs', 'surplus_survey',
-                         'template_describe'],
+                         'template_describe', 'template_drop_from_page_cache'],
     },
 }

@@ -9,6 +9,7 @@
 #include "reader.h"
 #include "shape.h"
 #include "snapshot-store.h"
+#include "template-cache.h"
 #include "template-report.h"
 
 #define PAGE (4 * KIB)
@@ -101,17 +102,6 @@ void template_obtain(sd_bus *bus, Spec *spec, const json_t *wanted, SavedGuest *
                 error.message);
 }
 
-/* After this, whatever is in the page cache is what the rehearsal has read. */
-static int drop_from_page_cache(int draft) {
-    PART_EACH (part, PARTS_OF_TEMPLATE) {
-        auto_close int fd = openat(draft, part_names[part], O_RDONLY | O_CLOEXEC);
-        if (fd < 0 || fsync(fd) < 0)
-            return -errno;
-        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-    }
-    return 0;
-}
-
 static int make_draft(const Spec *spec, SavedGuest *draft) {
     auto_close int saves = dir_open(AT_FDCWD, saves_path(spec->slot.name, "").text);
 
@@ -127,9 +117,7 @@ static int make_draft(const Spec *spec, SavedGuest *draft) {
     r = parts_take(saves, draft->dir, PARTS_OF_TEMPLATE);
     if (r < 0)
         return r;
-    if (symlinkat(spec->image.path, draft->dir, TEMPLATE_IMAGE_LINK) < 0)
-        return -errno;
-    return drop_from_page_cache(draft->dir);
+    return posix_result(symlinkat(spec->image.path, draft->dir, TEMPLATE_IMAGE_LINK));
 }
 
 /* Turns the job into one that starts from the draft and runs `true`. */
@@ -148,6 +136,7 @@ static int rewrite_spec(const char *name) {
 static int prepare_rehearsal(const char *name, Error *error) {
     ON_EXIT(saved_guest_done) SavedGuest draft = SAVED_GUEST_NONE;
     ON_EXIT(spec_done) Spec spec = {0};
+    auto_json json_t *answer = NULL;
 
     int r = rewrite_spec(name);
     if (r < 0)
@@ -158,6 +147,9 @@ static int prepare_rehearsal(const char *name, Error *error) {
     r = make_draft(&spec, &draft);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_TEMPLATES_DIR);
+    r = reader_call(template_drop_from_page_cache, draft.path.text, &answer, error);
+    if (r < 0)
+        return r;
     return job_files_create(&spec, &draft, NULL, error);
 }
 

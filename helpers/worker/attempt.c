@@ -24,8 +24,6 @@
 #include "task-seal.h"
 #include "worker.h"
 
-/* The task's command is the first execution of its sandbox. */
-#define EXECUTION 1
 /* After the command has ended, the sandbox waits this long for a worker to collect the results. */
 #define SANDBOX_TIMEOUT (30 * MINUTE)
 /* This process waits this long for a store that is unavailable, and keeps the result in memory meanwhile. */
@@ -37,6 +35,8 @@
 typedef struct Work {
     Attempt attempt;
     Settings host;
+    bool has_built_image;
+    uint32_t execution; /* of the task's command, once that has started */
 
     /* From the store: */
     json_t *row;
@@ -208,13 +208,14 @@ static int start_sandbox(Work *work, const json_t *order, Error *error) {
 }
 
 static int start_command(Work *work, Error *error) {
-    auto_json json_t *order = NULL;
+    auto_json json_t *order = NULL, *reply = NULL;
 
     if (is_cancelled(work))
         return -EINTR;
     int r = read_order(work, &order, error);
     if (r < 0)
         return r;
+    work->has_built_image = built_image_has_id(json_get_text(order, "image", ""));
     r = start_sandbox(work, order, error);
     if (r < 0)
         return r;
@@ -223,8 +224,9 @@ static int start_command(Work *work, Error *error) {
      * cancelled. */
     json_t *arguments = json_pack("{s:O,s:b}", "argv", json_object_get(order, "command"), "detach", true);
     int interrupt = client_set_interrupt(-1);
-    r = client_call(&work->sandbox, "exec", arguments, CALL_TIMEOUT, NULL, error);
+    r = client_call(&work->sandbox, "exec", arguments, CALL_TIMEOUT, &reply, error);
     client_set_interrupt(interrupt);
+    work->execution = (uint32_t)json_get_number(reply, "id", 0);
     return r;
 }
 
@@ -237,15 +239,29 @@ static void reset_connection(Work *work) {
     (void)client_name(&work->sandbox, job.text, &(Error){0});
 }
 
+/* The task's command is the sandbox's first execution, but for those with which a built image starts. Returns
+ * 0 if there is none. */
+static uint32_t find_execution(int run, const json_t *sandbox) {
+    auto_json json_t *executions = NULL;
+    const json_t *execution;
+    size_t i;
+
+    (void)run_read_executions(run, sandbox, &executions, &(Error){0});
+    json_array_foreach (executions, i, execution)
+        if (!str_equal(json_get_text(execution, "tag", ""), BUILT_IMAGE_START_TAG))
+            return (uint32_t)strtoul(json_get_text(execution, "id", "0"), NULL, 10);
+    return 0;
+}
+
 /* Returns 1 if an earlier process for this attempt started the command. Otherwise stops any sandbox that such
  * a process left, and returns 0. */
 static int find_earlier_command(Work *work, Error *error) {
-    auto_json json_t *sandbox = NULL, *execution = NULL;
+    auto_json json_t *sandbox = NULL;
 
     int r = client_read_run(&work->sandbox, false, &sandbox, error);
     if (r >= 0) {
-        r = run_read_execution(work->sandbox.run, sandbox, EXECUTION, &execution, &(Error){0});
-        if (r >= 0)
+        work->execution = find_execution(work->sandbox.run, sandbox);
+        if (work->execution > 0)
             return 1;
         r = client_stop(&work->sandbox, error);
     }
@@ -266,8 +282,8 @@ static int send_cancel(Work *work, Error *error) {
     int r = client_connect(&work->sandbox, error);
     if (r < 0)
         return r;
-    return client_call(&work->sandbox, "cancel", json_pack("{s:i}", "id", EXECUTION), CANCEL_TIMEOUT, NULL,
-                       error);
+    return client_call(&work->sandbox, "cancel", json_pack("{s:I}", "id", (json_int_t)work->execution),
+                       CANCEL_TIMEOUT, NULL, error);
 }
 
 static int watch_to_end(Watch *watch, Error *error) {
@@ -370,7 +386,7 @@ static json_t *collect_results(Work *work) {
 }
 
 static int follow_command(Work *work, Error *error) {
-    ON_EXIT(watch_done) Watch watch = {.connection = &work->sandbox, .id = EXECUTION};
+    ON_EXIT(watch_done) Watch watch = {.connection = &work->sandbox, .id = work->execution};
     uint64_t stdout_dropped = 0, stderr_dropped = 0;
     json_t *report = NULL;
 
@@ -426,12 +442,16 @@ static bool host_was_full(const Work *work) {
 /* Whether another attempt, here or on another host, could end differently. What the code itself did is
  * final. */
 static bool host_is_at_fault(const Work *work) {
-    static const char *const faults_of_the_task[] = {
-        "bad_request", "bad_workspace", "bad_task", "too_large", "over_limit", "not_allowed", "unknown_user"};
+    static const char *const faults_of_the_task[] = {"bad_request",  "bad_workspace", "bad_task",
+                                                     "too_large",    "over_limit",    "not_allowed",
+                                                     "unknown_user", "start_failed"};
 
     if (work->outcome.status == STATUS_VANISHED)
         return true;
     if (work->outcome.status != STATUS_FAILED || work->command_began)
+        return false;
+    /* Only its owner removes a built image, and no other host has it. */
+    if (work->has_built_image && has_reason(&work->outcome.why, "bad_image"))
         return false;
     for (size_t i = 0; i < COUNT_OF(faults_of_the_task); i++)
         if (has_reason(&work->outcome.why, faults_of_the_task[i]))

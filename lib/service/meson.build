@@ -1,6 +1,8 @@
 # What the fronts that have tenants share, and the task store. service-request.h explains how a front uses it.
 layer_sources = files(
     # The caller, and the limits that apply to it
+    'build-context.c',
+    'build-sandbox.c',
     'caller.c',
     'idempotency.c',
     'key-stop.c',
@@ -13,6 +15,7 @@ layer_sources = files(
     'rights.c',
     'service-processes.c',
     'service-contexts.c',
+    'service-build.c',
     'service-download.c',
     'sandbox-metadata.c',
     'service-request.c',
@@ -30,6 +33,7 @@ layer_sources = files(
     'service-executions.c',
     'service-files.c',
     'service-host.c',
+    'service-images.c',
     'service-keys.c',
     'service-lookups.c',
     'service-ports.c',
@@ -66,6 +70,7 @@ layer_sources = files(
     'sql-sqlite.c',
     'sql.c',
     'tar.c',
+    'tenant-images.c',
     'text-hash.c',
     'wording.c',
 )

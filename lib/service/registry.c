@@ -38,7 +38,11 @@ static const char schema_2[] =
     "uid INTEGER, sha256 TEXT, created INTEGER NOT NULL, expires INTEGER);"
     "CREATE INDEX previews_label ON previews (label, sha256);"
     "CREATE INDEX previews_tenant ON previews (tenant, sandbox);"
-    "CREATE INDEX previews_expires ON previews (expires) WHERE expires IS NOT NULL;";
+    "CREATE INDEX previews_expires ON previews (expires) WHERE expires IS NOT NULL;"
+
+    /* An image is a row of resources. */
+    "CREATE TABLE image_names (tenant TEXT NOT NULL, name TEXT NOT NULL, image TEXT NOT NULL, "
+    "PRIMARY KEY (tenant, name));";
 
 static const SqlMigration migrations[] = {{.sqlite = schema_1}, {.sqlite = schema_2}};
 

@@ -3,6 +3,7 @@
 
 #include <sodium.h>
 
+#include "client-image.h"
 #include "client-launch.h"
 #include "client-snapshot.h"
 #include "format.h"
@@ -29,6 +30,7 @@ typedef struct KindInfo {
 static const KindInfo kinds[] = {
     [RESOURCE_SANDBOX] = {"sandbox", "sandboxes", "sb_", "no_sandbox", "max_sandboxes", SNAPSHOT_PAUSED},
     [RESOURCE_SNAPSHOT] = {"snapshot", "snapshots", "snap_", "no_snapshot", "max_snapshots", SNAPSHOT_NAMED},
+    [RESOURCE_IMAGE] = {"image", "images", IMAGE_ID_PREFIX, "no_image", "max_snapshots", SNAPSHOT_IMAGE},
 };
 
 ResourceId resource_id(const Request *request, ResourceKind kind, uint64_t index) {
@@ -100,11 +102,11 @@ static bool may_be_saved(ResourceKind kind, const char *name) {
     auto_close int saved = client_open_snapshot(name, kinds[kind].saved_as, &error);
     if (saved >= 0)
         return true;
-    return !has_reason(&error, kinds[kind].missing_reason);
+    return !has_reason(&error, kind == RESOURCE_SANDBOX ? "no_sandbox" : "no_snapshot");
 }
 
 bool resource_may_exist(ResourceKind kind, const char *name) {
-    if (kind == RESOURCE_SNAPSHOT)
+    if (kind != RESOURCE_SANDBOX)
         return may_be_saved(kind, name);
 
     /* A sandbox may be pausing or resuming at this moment. Its unit and its paused state overlap in time, so
@@ -127,8 +129,9 @@ static int remove_from_host(ResourceKind kind, const char *name, Error *error) {
             (void)client_stop(&connection, &failure);
         return 0;
     }
-    int r = client_remove_snapshot(name, &failure);
-    if (r >= 0 || has_reason(&failure, "no_snapshot"))
+    int r =
+        kind == RESOURCE_IMAGE ? client_image_remove(name, &failure) : client_remove_snapshot(name, &failure);
+    if (r >= 0 || has_reason(&failure, kinds[kind].missing_reason))
         return 0;
     *error = failure;
     return r;

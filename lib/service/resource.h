@@ -10,6 +10,7 @@
 typedef enum ResourceKind {
     RESOURCE_SANDBOX,
     RESOURCE_SNAPSHOT,
+    RESOURCE_IMAGE,
 } ResourceKind;
 
 /* Gives the row of one of the caller's resources, which may have ended. Any other id gives no_sandbox or

@@ -1,7 +1,6 @@
 /* Holding an order to the caller's own ceilings, networks and data sources. */
 #include "rights.h"
 
-#include "built-image.h"
 #include "destination.h"
 #include "format.h"
 #include "grants.h"
@@ -10,6 +9,7 @@
 #include "order.h"
 #include "paths.h"
 #include "port-mapping.h"
+#include "tenant-images.h"
 
 /* A number in an order that has a ceiling. The caller's right is the member's name after "max_". */
 typedef struct Amount {
@@ -33,6 +33,10 @@ static uint64_t caller_ceiling(const Caller *caller, const Amount *amount) {
 
     snprintf(name, sizeof name, "max_%s", order_member(amount->key));
     return order_convert(json_object_get(caller->rights, name), amount->key, caller->is_user ? FOREVER : 0);
+}
+
+uint64_t rights_ceiling(const Request *request, Key key) {
+    return caller_ceiling(&request->caller, &(Amount){.key = key});
 }
 
 static int check_amount(Request *request, const json_t *order, const Amount *amount, Error *error) {
@@ -93,7 +97,9 @@ static uint64_t host_default(const Settings *host, const json_t *order, const Am
     return MIN(number, host->of[amount->host_ceiling].number);
 }
 
-static void fill_in_default(const Request *request, json_t *order, const Amount *amount, bool is_task) {
+/* `of_image` has the sizes that a built image asks for. */
+static void fill_in_default(const Request *request, json_t *order, const Amount *amount,
+                            const Settings *of_image, bool is_task) {
     if (json_object_get(order, order_member(amount->key)))
         return;
     if (amount->set_by_worker && is_task)
@@ -102,6 +108,9 @@ static void fill_in_default(const Request *request, json_t *order, const Amount 
         return;
 
     uint64_t usual = host_default(&request->service->host, order, amount);
+    if (of_image->of[amount->key].text)
+        usual =
+            MIN(of_image->of[amount->key].number, service_setting(request->service, amount->host_ceiling));
     uint64_t ceiling = caller_ceiling(&request->caller, amount);
     ceiling = MIN(ceiling, ORDER_TIME_MAX);
     if (is_task || usual > ceiling)
@@ -260,29 +269,17 @@ static int check_published_ports(Request *request, const json_t *order, Error *e
     return 0;
 }
 
-/* The host would let any caller start from any image whose id it knows, since sbx-api makes the request. */
-static int check_image(Request *request, json_t *order, Error *error) {
-    const char *name = json_get_text(order, "image", "");
-
-    if (!built_image_has_id(name))
-        return 0;
-    if (!request->caller.is_user || strlen(name) != IMAGE_ID_LENGTH)
-        return blame_member(&request->blame, "image",
-                            refuse(error, "bad_image", "you have no image %s", name));
-    json_t *lent = json_string(built_image_lent_name(name, request->caller.uid).text);
-    return json_object_set_new(order, "image", lent) < 0 ? error_oom(error) : 0;
-}
-
 static int apply(Request *request, json_t *order, bool is_task, Error *error) {
-    int r = check_image(request, order, error);
+    ON_EXIT(settings_done) Settings of_image = {0};
+
+    int r = tenant_image_resolve_order(request, order, &of_image, error);
     if (r < 0)
         return r;
-
     for (size_t i = 0; i < COUNT_OF(amounts); i++) {
         r = check_amount(request, order, amounts[i], error);
         if (r < 0)
             return r;
-        fill_in_default(request, order, amounts[i], is_task);
+        fill_in_default(request, order, amounts[i], &of_image, is_task);
     }
     if (is_task && !json_object_get(order, "image"))
         json_object_set_new(order, "image", json_string(request->service->host.of[KEY_IMAGE].text));

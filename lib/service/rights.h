@@ -10,6 +10,9 @@
 int rights_apply_to_sandbox(Request *request, json_t *order, Error *error);
 int rights_apply_to_task(Request *request, json_t *order, Error *error);
 
+/* The caller's own ceiling for VCPUs=, Memory=, Disk=, Timeout= or TTL=. */
+uint64_t rights_ceiling(const Request *request, Key key);
+
 /* Checks the members network and allow. */
 int rights_check_network(Request *request, const json_t *order, Error *error);
 

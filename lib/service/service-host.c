@@ -9,6 +9,7 @@
 #include "paths.h"
 #include "rate-limit.h"
 #include "registry.h"
+#include "service-images.h"
 #include "task-store.h"
 
 /* Anybody may ask for a health check, and each costs sbx-launch a process and the task store a connection.
@@ -43,6 +44,9 @@ int host_list_images(Request *request, const Page *page, json_t **ret, Error *er
             json_object_set_new(description, "memory_mib", json_integer((json_int_t)(image.memory / MIB)));
         json_array_append_new(images, description);
     }
+    r = images_append_own(request, images, error);
+    if (r < 0)
+        return r;
     return describe_page_of_all(page, images, ret, &request->blame, error);
 }
 

@@ -33,10 +33,11 @@ static int sync_and_describe(Request *request, const json_t *row, json_t **ret, 
 }
 
 static json_t *default_rights(void) {
-    return json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:[],s:[],s:b,s:b}", "max_vcpus", 4,
+    return json_pack("{s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:i,s:[],s:[],s:b,s:b,s:b}", "max_vcpus", 4,
                      "max_memory_mib", 4096, "max_disk_mib", 16384, "max_timeout_seconds", 3600,
                      "max_ttl_seconds", 86400, "max_sandboxes", 32, "max_snapshots", 32, "max_tasks", 10000,
-                     "max_rate", 200, "allow", "grants", "metrics", false, "public_ports", false);
+                     "max_rate", 200, "allow", "grants", "metrics", false, "public_ports", false, "build",
+                     false);
 }
 
 /* The defaults are stored with the key, so that a release with other defaults does not change what it may

@@ -1,6 +1,8 @@
 /* The quota in bytes, for what the API and the worker store. */
 #include "storage-quota.h"
 
+#include "build-cache.h"
+#include "built-image.h"
 #include "client-storage.h"
 #include "named-lock.h"
 #include "paths.h"
@@ -77,7 +79,8 @@ ForkName storage_fork_name(const Request *request) {
 
 /* Which of the API's saved guests are one tenant's. */
 typedef struct Belongings {
-    const json_t *names; /* a set of the names of its sandboxes and snapshots */
+    const json_t *names; /* a set of the names of its sandboxes, snapshots and images */
+    const char *tenant;
     ForkName fork_prefix;
     const char *replaced_pause; /* a pause that is about to be replaced, or NULL */
 } Belongings;
@@ -89,6 +92,11 @@ static bool belongs(const char *name, SnapshotKind kind, const void *userdata) {
         return text_after(name, belongings->fork_prefix.text) != NULL;
     if (kind == SNAPSHOT_PAUSED && belongings->replaced_pause && str_equal(name, belongings->replaced_pause))
         return false;
+    if (kind == SNAPSHOT_NAMED && build_cache_belongs_to(name, belongings->tenant))
+        return true;
+    /* The name of a started guest begins with its image's id. */
+    if (built_image_has_id(name))
+        return json_object_getn(belongings->names, name, IMAGE_ID_LENGTH) != NULL;
     return json_object_get(belongings->names, name) != NULL;
 }
 
@@ -136,8 +144,8 @@ static int count_saves_of_tenant(const Account *account, const char *replaced_pa
         return r;
     /* A fork has rows too, for its clones. So a tenant that only has tasks costs sbx-launch nothing. */
     if (json_object_size(names) > 0) {
-        r = measure_belongings(&(Belongings){names, fork_prefix(account->name), replaced_pause}, &storage,
-                               error);
+        r = measure_belongings(
+            &(Belongings){names, account->name, fork_prefix(account->name), replaced_pause}, &storage, error);
         if (r < 0)
             return r;
     }
@@ -306,18 +314,20 @@ void accounts_note_expiry(Service *service) {
         account_note_freed(&(Account){service, *name}, UINT64_MAX);
 }
 
-typedef struct SaveTurn {
-    Account account;
-    const char *replaced_pause;
-    int lock;
-} SaveTurn;
+SaveTurn save_turn_new(const Request *request) {
+    return (SaveTurn){.account = account_of_request(request), .lock = -1};
+}
 
-static void save_turn_done(SaveTurn *turn) {
+void save_turn_release(void *turn) {
+    save_turn_done(turn);
+}
+
+void save_turn_done(SaveTurn *turn) {
     fd_close(&turn->lock);
 }
 
 /* Only the host knows how large the save has become, so it is sent the tenant's figures, and decides. */
-static int take_turn_and_count(void *userdata, json_t *keep, Error *error) {
+int save_turn_take(void *userdata, json_t *keep, Error *error) {
     SaveTurn *turn = userdata;
     Storage storage = {0};
 
@@ -337,13 +347,13 @@ static int take_turn_and_count(void *userdata, json_t *keep, Error *error) {
 
 int storage_save(Request *request, const SaveRequest *save, int *ret_hold, Error *error) {
     Connection *connection = &request->target.connection;
-    ON_EXIT(save_turn_done) SaveTurn turn = {.account = account_of_request(request), .lock = -1};
+    ON_EXIT(save_turn_done) SaveTurn turn = save_turn_new(request);
     SaveRequest within_quota = *save;
 
     /* A sandbox that was resumed still has its last pause, which sbx-launch removes to store the next. */
     if (save->kind == SNAPSHOT_PAUSED)
         turn.replaced_pause = connection->name;
-    within_quota.before_keep = take_turn_and_count;
+    within_quota.before_keep = save_turn_take;
     within_quota.userdata = &turn;
     return client_save(connection, &within_quota, ret_hold, error);
 }

@@ -37,6 +37,19 @@ void account_note_freed(const Account *account, uint64_t bytes);
 /* The same for all accounts, after tasks have expired. */
 void accounts_note_expiry(Service *service);
 
+/* A tenant's saves and images are stored one at a time. */
+typedef struct SaveTurn {
+    Account account;
+    const char *replaced_pause;
+    int lock;
+} SaveTurn;
+
+SaveTurn save_turn_new(const Request *request);
+void save_turn_done(SaveTurn *turn);
+/* These are the hooks before_keep and after_keep of lib/client. Their userdata is a SaveTurn. */
+int save_turn_take(void *userdata, json_t *keep, Error *error);
+void save_turn_release(void *turn);
+
 /* Saves the request's target with client_save(), within the caller's quota. */
 int storage_save(Request *request, const SaveRequest *save, int *ret_hold, Error *error);
 /* The same, for an operation of lib/client that saves as one of its steps. */

@@ -188,6 +188,19 @@ static int pass_file(Conversion *conversion, struct archive_entry *entry, const 
     return 0;
 }
 
+/* A tar need not list a folder before its contents, so each folder above the entry is asked about too. */
+static bool is_skipped(const TreeWriter *writer, const EntryPath *path, bool is_folder) {
+    char joined[PATH_MAX];
+    char *end = joined;
+
+    for (unsigned i = 0; writer->skips && i < path->count; i++) {
+        end = stpcpy(stpcpy(end, i > 0 ? "/" : ""), path->names[i]);
+        if (writer->skips(joined, is_folder || i + 1 < path->count, writer->skips_userdata))
+            return true;
+    }
+    return false;
+}
+
 static int pass_entry(Conversion *conversion, struct archive_entry *entry, Error *error) {
     bool is_folder = archive_entry_filetype(entry) == AE_IFDIR;
     EntryPath path;
@@ -198,7 +211,8 @@ static int pass_entry(Conversion *conversion, struct archive_entry *entry, Error
     if (!is_folder && path.count == 0)
         return bad_archive(error, "the archive", "it has a file with no name");
     /* Data that is skipped counts too, because it still has to be decompressed. */
-    if (!has_content(entry)) {
+    bool is_left_out = is_skipped(conversion->writer, &path, is_folder);
+    if (is_left_out || !has_content(entry)) {
         r = tar_count_data(&conversion->usage, (uint64_t)archive_entry_size(entry), error);
         if (r < 0)
             return r;
@@ -206,6 +220,8 @@ static int pass_entry(Conversion *conversion, struct archive_entry *entry, Error
 
     /* Folders that the tar only implies count as entries too. */
     uint64_t position = tar_reader_position(conversion->reader);
+    if (is_left_out)
+        return tar_count_entries(&conversion->usage, 1, position, error);
     if (is_folder) {
         unsigned entered = change_folder(conversion->writer, &path, path.count, archive_entry_stat(entry));
         return tar_count_entries(&conversion->usage, MAX(entered, 1), position, error);
@@ -323,9 +339,14 @@ static int copy_content(TarReader *reader, uint64_t size, int to, Error *error) 
     }
 }
 
-int tar_extract(int fd, const char *path, int to, Error *error) {
+static const char *without_dot(const char *path) {
+    return text_after(path, "./") ?: path;
+}
+
+static int extract(int fd, const char *path, int to, int if_not_regular, Error *error) {
     ON_EXIT(tar_reader_free) TarReader *reader = NULL;
     bool found = false;
+    int absence = -ENOENT;
 
     int r = open_reader(fd, &reader, error);
     if (r < 0)
@@ -336,14 +357,26 @@ int tar_extract(int fd, const char *path, int to, Error *error) {
         if (r < 0)
             return r;
         if (r == 0)
-            return found ? 0 : -ENOENT;
-        if (found || !has_content(entry) || !str_equal(archive_entry_pathname(entry) ?: "", path))
+            return found ? 0 : absence;
+        if (found || !str_equal(without_dot(archive_entry_pathname(entry) ?: ""), without_dot(path)))
             continue;
+        if (!has_content(entry)) {
+            absence = if_not_regular;
+            continue;
+        }
         r = copy_content(reader, (uint64_t)archive_entry_size(entry), to, error);
         if (r < 0)
             return r;
         found = true;
     }
+}
+
+int tar_extract(int fd, const char *path, int to, Error *error) {
+    return extract(fd, path, to, -ENOENT, error);
+}
+
+int tar_extract_strictly(int fd, const char *path, int to, Error *error) {
+    return extract(fd, path, to, -EBADFD, error);
 }
 
 int tar_in_memory(const void *bytes, size_t size, Error *error) {

@@ -24,6 +24,8 @@ int64_t tar_unpack(int fd, int folder, const TreeRules *rules, Error *error);
 /* Copies one regular file to the empty file `to`. If the tar has no such file, returns -ENOENT and leaves the
  * error alone. */
 int tar_extract(int fd, const char *path, int to, Error *error);
+/* The same, but it returns -EBADFD if that name is a link or a folder. */
+int tar_extract_strictly(int fd, const char *path, int to, Error *error);
 
 /* Returns a descriptor of a file in memory that holds a copy of the bytes. */
 int tar_in_memory(const void *bytes, size_t size, Error *error);

@@ -39,11 +39,13 @@ OPTIONS = {
     "EditOptions": ("EditRequest", ("path", "encoding", "old_text", "new_text")),
     "WatchOptions": ("WatchRequest", ("path", "encoding")),
     "TaskOptions": ("TaskRequest", ("command",)),
+    "BuildOptions": ("BuildRequest", ("name",)),
+    "WarmOptions": ("WarmRequest", ()),
 }
 REPLIES = (
     *("Sandbox", "Execution", "StreamEvent", "InputState", "FileReport", "Snapshot", "Task"),
     *("Context", "FileEntry", "SearchResult", "FileEventList"),
-    *("Shell", "Image", "Preview", "Storage", "Usage", "Health", "ErrorDetail"),
+    *("Shell", "Image", "BuildEvent", "Preview", "Storage", "Usage", "Health", "ErrorDetail"),
 )
 
 

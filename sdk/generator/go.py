@@ -8,12 +8,12 @@ SCALARS = {"string": "string", "number": "float64", "boolean": "bool"}
 # encoding/json turns base64 into a []byte, and back.
 WORDS = {"base64": "Bytes", "mib": "MiB", "vcpus": "VCPUs"} | {
     word: word.upper()
-    for word in ("cpu", "id", "io", "pid", "png", "ttl", "tty", "uid", "gid", "url")
+    for word in ("cpu", "http", "id", "io", "pid", "png", "ttl", "tty", "uid", "gid", "url")
 }
 INT32_MAX = 2**31 - 1
 # These were released with no slice or map, so programs may compare them with ==. A pointer to a
 # slice or a map keeps that possible.
-COMPARABLE = {"FileReport", "ForkOptions"}
+COMPARABLE = {"FileReport", "ForkOptions", "Image"}
 
 
 def _exported(name: str) -> str:

@@ -108,7 +108,7 @@ func (c *Client) ListTasks(ctx context.Context, state TaskState) *Iterator[*Task
 	})
 }
 
-// ListImages lists the host's images, by name.
+// ListImages lists the host's images by name, and then your own.
 func (c *Client) ListImages(ctx context.Context) *Iterator[Image] {
 	return list(ctx, c.connection, "/v1/images", nil, func(i Image) (Image, string) { return i, i.ID })
 }

@@ -45,7 +45,7 @@ const (
 
 // SandboxOptions is sent to the API. A member that is left out gets the host's default, but there is no network unless one is asked for.
 type SandboxOptions struct {
-	// python by default.
+	// One of your own images, by name or id, or else one of the host's; python by default.
 	Image string `json:"image,omitempty"`
 	// Start as a clone of this snapshot, with its machine, network and grants.
 	Snapshot string `json:"snapshot,omitempty"`
@@ -334,7 +334,7 @@ type InputFile struct {
 
 // TaskOptions is sent to the API. A member that is left out gets the default of the host that receives the request.
 type TaskOptions struct {
-	// python by default.
+	// One of your own images, by name or id, or else one of the host's; python by default.
 	Image string `json:"image,omitempty"`
 	// What /workspace starts with.
 	Files []InputFile `json:"files,omitempty"`
@@ -374,6 +374,56 @@ type TaskOptions struct {
 	MaxAttempts int `json:"max_attempts,omitempty"`
 	// Your own labels.
 	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+// BuildOptions is sent to the API. The builder is a sandbox of yours. sbx.build(7) has the rules and the defaults.
+type BuildOptions struct {
+	// The Dockerfile's text. Without it, the context has the Dockerfile.
+	Dockerfile string `json:"dockerfile,omitempty"`
+	// The Dockerfile's path in the context; Dockerfile by default.
+	File string `json:"file,omitempty"`
+	// Values for ARG.
+	Args Environment `json:"args,omitempty"`
+	// The stage to build; the last by default.
+	Target string `json:"target,omitempty"`
+	// By id, for RUN --mount=type=secret. They stay out of the image.
+	Secrets map[string]string `json:"secrets,omitempty"`
+	// Logins for registries, as the text of Docker's config.json.
+	RegistryAuth string `json:"registry_auth,omitempty"`
+	// More authorities to trust for registries, as PEM.
+	RegistryCa string `json:"registry_ca,omitempty"`
+	// Repeat every step.
+	NoCache bool `json:"no_cache,omitempty"`
+	// A shell command that starts the image's server. Sandboxes begin with it running.
+	StartCommand string `json:"start_command,omitempty"`
+	// A shell command that succeeds once the server is ready.
+	ReadyCommand string `json:"ready_command,omitempty"`
+	// How long that may take; 120 by default.
+	ReadyTimeoutSeconds float64 `json:"ready_timeout_seconds,omitempty"`
+	// For the builder, and the default of the image's sandboxes.
+	VCPUs float64 `json:"vcpus,omitempty"`
+	// For the builder, and the default of the image's sandboxes.
+	MemoryMiB int `json:"memory_mib,omitempty"`
+	// The size of the builder's disks.
+	DiskMiB int `json:"disk_mib,omitempty"`
+	// No network device, or the internet. One of: none, public.
+	Network string `json:"network,omitempty"`
+	// Reach only these names, ranges and presets, such as @pypi.
+	Allow []string `json:"allow,omitempty"`
+	// Never reach these, whatever is allowed.
+	Deny []string `json:"deny,omitempty"`
+	// For all of the Dockerfile's steps together.
+	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
+}
+
+// WarmOptions is sent to the API. The network that the start command gets. With one, a guest is saved for sandboxes that have a network too.
+type WarmOptions struct {
+	// No network device, or the internet. One of: none, public.
+	Network string `json:"network,omitempty"`
+	// Reach only these names, ranges and presets, such as @pypi.
+	Allow []string `json:"allow,omitempty"`
+	// Never reach these, whatever is allowed.
+	Deny []string `json:"deny,omitempty"`
 }
 
 // Sleep is received from the API. The terms on which a sandbox that has paused itself is kept.
@@ -736,11 +786,61 @@ type ShellInfo struct {
 
 // Image is received from the API.
 type Image struct {
-	// Its name.
+	// For one of the host's images, its name.
 	ID     string `json:"id"`
 	Object string `json:"object"`
 	// The default memory that the image asks for.
 	MemoryMiB int64 `json:"memory_mib,omitempty"`
+	// Whether your tenant built it. Only such an image has the members below.
+	Own   bool      `json:"own,omitempty"`
+	Names *[]string `json:"names,omitempty"`
+	// Seconds since the epoch.
+	Created   float64 `json:"created,omitempty"`
+	SizeBytes int64   `json:"size_bytes,omitempty"`
+	// What its started guests take besides. With 0, its sandboxes boot.
+	StartedGuestBytes int64   `json:"started_guest_bytes,omitempty"`
+	VCPUs             float64 `json:"vcpus,omitempty"`
+	DiskMiB           int64   `json:"disk_mib,omitempty"`
+	User              string  `json:"user,omitempty"`
+	Cwd               string  `json:"cwd,omitempty"`
+	StartCommand      string  `json:"start_command,omitempty"`
+	ReadyCommand      string  `json:"ready_command,omitempty"`
+}
+
+// ErrorDetail is received from the API.
+type ErrorDetail struct {
+	// Stable. sbx-api(8) lists them.
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// As in the header Request-Id, and in journalctl SBX_REQUEST=ID.
+	RequestID string `json:"request_id"`
+	// Whether the same request may succeed in a moment.
+	Retryable bool `json:"retryable"`
+	// If an operation on files failed in the guest, the name of its errno, such as EACCES.
+	Errno string `json:"errno,omitempty"`
+	// With the code build_failed, the Dockerfile's line at which the failed step begins.
+	Line int64 `json:"line,omitempty"`
+	// With the code build_failed, the end of that step's output.
+	Output string `json:"output,omitempty"`
+	// The member or parameter that is at fault.
+	Param string `json:"param,omitempty"`
+	// With the code sandbox_ended or sandbox_paused, how the sandbox ended.
+	Outcome *Outcome `json:"outcome,omitempty"`
+}
+
+// BuildEvent is received from the API.
+type BuildEvent struct {
+	// One of: log, end, error.
+	Type string `json:"type"`
+	// One line of the log, without its newline.
+	Text string `json:"text,omitempty"`
+	// At the end.
+	Image *Image `json:"image,omitempty"`
+	// At the end, whether the image was up to date already.
+	Unchanged bool         `json:"unchanged,omitempty"`
+	Error     *ErrorDetail `json:"error,omitempty"`
+	// The status that the error would have had before the log began.
+	HTTPStatus int64 `json:"http_status,omitempty"`
 }
 
 // Preview is received from the API.
@@ -836,21 +936,4 @@ type Usage struct {
 type Health struct {
 	Status  string `json:"status"`
 	Version string `json:"version"`
-}
-
-// ErrorDetail is received from the API.
-type ErrorDetail struct {
-	// Stable. sbx-api(8) lists them.
-	Code    string `json:"code"`
-	Message string `json:"message"`
-	// As in the header Request-Id, and in journalctl SBX_REQUEST=ID.
-	RequestID string `json:"request_id"`
-	// Whether the same request may succeed in a moment.
-	Retryable bool `json:"retryable"`
-	// If an operation on files failed in the guest, the name of its errno, such as EACCES.
-	Errno string `json:"errno,omitempty"`
-	// The member or parameter that is at fault.
-	Param string `json:"param,omitempty"`
-	// With the code sandbox_ended or sandbox_paused, how the sandbox ended.
-	Outcome *Outcome `json:"outcome,omitempty"`
 }

@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <sys/socket.h>
 
+#include "built-image.h"
 #include "bundle.h"
 #include "client-guest-usage.h"
 #include "eval-report.h"
@@ -246,6 +247,16 @@ static void fuzz_manifest(Input input) {
         REQUIRE(uid != (uid_t)-1 && gid != (gid_t)-1);
 }
 
+static void fuzz_built_image(Input input) {
+    ON_EXIT(settings_done) Settings settings = {0};
+    ON_EXIT(image_done) Image image = {0};
+    Error error = {0};
+
+    put_file(part_names[PART_SANDBOX], input);
+    if (accepted(built_image_read(fuzz_folder, &image, &error), &error))
+        REQUIRE(built_image_apply_sizes(image.manifest, &settings, &error) >= 0);
+}
+
 static void fuzz_keys(Input input) {
     Keys keys = {0};
     Error error = {0};
@@ -276,6 +287,7 @@ void fuzz_one(Input input) {
                                  {'s', fuzz_snapshot},
                                  {'b', fuzz_bundle},
                                  {'m', fuzz_manifest},
+                                 {'i', fuzz_built_image},
                                  {'k', fuzz_keys},
                                  {'u', fuzz_guest_usage},
                                  {0}},

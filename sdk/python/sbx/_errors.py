@@ -32,6 +32,8 @@ class ApiError(SbxError):
         self.retry_after_seconds = retry_after
         self.errno = detail.get("errno")
         self.param = detail.get("param")
+        self.line = detail.get("line")
+        self.output = detail.get("output")
         self.outcome = detail.get("outcome")
 
     def __str__(self) -> str:

@@ -24,7 +24,7 @@ class SandboxOptions(TypedDict, total=False):
     asked for."""
 
     image: str
-    """python by default."""
+    """One of your own images, by name or id, or else one of the host's; python by default."""
     snapshot: str
     """Start as a clone of this snapshot, with its machine, network and grants."""
     cold: bool
@@ -308,7 +308,7 @@ class TaskOptions(TypedDict, total=False):
     """A member that is left out gets the default of the host that receives the request."""
 
     image: str
-    """python by default."""
+    """One of your own images, by name or id, or else one of the host's; python by default."""
     files: Sequence[InputFile]
     """What /workspace starts with."""
     archive_base64: str | bytes
@@ -347,6 +347,59 @@ class TaskOptions(TypedDict, total=False):
     """How many times the task is started at most if its VM or host is lost; 3 by default."""
     metadata: Mapping[str, str]
     """Your own labels."""
+
+
+class BuildOptions(TypedDict, total=False):
+    """The builder is a sandbox of yours. sbx.build(7) has the rules and the defaults."""
+
+    dockerfile: str
+    """The Dockerfile's text. Without it, the context has the Dockerfile."""
+    file: str
+    """The Dockerfile's path in the context; Dockerfile by default."""
+    args: Mapping[str, str]
+    """Values for ARG."""
+    target: str
+    """The stage to build; the last by default."""
+    secrets: Mapping[str, str]
+    """By id, for RUN --mount=type=secret. They stay out of the image."""
+    registry_auth: str
+    """Logins for registries, as the text of Docker's config.json."""
+    registry_ca: str
+    """More authorities to trust for registries, as PEM."""
+    no_cache: bool
+    """Repeat every step."""
+    start_command: str
+    """A shell command that starts the image's server. Sandboxes begin with it running."""
+    ready_command: str
+    """A shell command that succeeds once the server is ready."""
+    ready_timeout_seconds: float
+    """How long that may take; 120 by default."""
+    vcpus: float
+    """For the builder, and the default of the image's sandboxes."""
+    memory_mib: int
+    """For the builder, and the default of the image's sandboxes."""
+    disk_mib: int
+    """The size of the builder's disks."""
+    network: Literal["none", "public"]
+    """No network device, or the internet."""
+    allow: Sequence[str]
+    """Reach only these names, ranges and presets, such as @pypi."""
+    deny: Sequence[str]
+    """Never reach these, whatever is allowed."""
+    timeout_seconds: float
+    """For all of the Dockerfile's steps together."""
+
+
+class WarmOptions(TypedDict, total=False):
+    """The network that the start command gets. With one, a guest is saved for sandboxes that have a
+    network too."""
+
+    network: Literal["none", "public"]
+    """No network device, or the internet."""
+    allow: Sequence[str]
+    """Reach only these names, ranges and presets, such as @pypi."""
+    deny: Sequence[str]
+    """Never reach these, whatever is allowed."""
 
 
 class Sleep(TypedDict):
@@ -698,10 +751,57 @@ class ShellInfo(TypedDict):
 
 class Image(TypedDict):
     id: str
-    """Its name."""
+    """For one of the host's images, its name."""
     object: Literal["image"]
     memory_mib: NotRequired[int]
     """The default memory that the image asks for."""
+    own: NotRequired[bool]
+    """Whether your tenant built it. Only such an image has the members below."""
+    names: NotRequired[list[str]]
+    created: NotRequired[float]
+    """Seconds since the epoch."""
+    size_bytes: NotRequired[int]
+    started_guest_bytes: NotRequired[int]
+    """What its started guests take besides. With 0, its sandboxes boot."""
+    vcpus: NotRequired[float]
+    disk_mib: NotRequired[int]
+    user: NotRequired[str]
+    cwd: NotRequired[str]
+    start_command: NotRequired[str]
+    ready_command: NotRequired[str]
+
+
+class ErrorDetail(TypedDict):
+    code: str
+    """Stable. sbx-api(8) lists them."""
+    message: str
+    request_id: str
+    """As in the header Request-Id, and in journalctl SBX_REQUEST=ID."""
+    retryable: bool
+    """Whether the same request may succeed in a moment."""
+    errno: NotRequired[str]
+    """If an operation on files failed in the guest, the name of its errno, such as EACCES."""
+    line: NotRequired[int]
+    """With the code build_failed, the Dockerfile's line at which the failed step begins."""
+    output: NotRequired[str]
+    """With the code build_failed, the end of that step's output."""
+    param: NotRequired[str]
+    """The member or parameter that is at fault."""
+    outcome: NotRequired[Outcome]
+    """With the code sandbox_ended or sandbox_paused, how the sandbox ended."""
+
+
+class BuildEvent(TypedDict):
+    type: Literal["log", "end", "error"]
+    text: NotRequired[str]
+    """One line of the log, without its newline."""
+    image: NotRequired[Image]
+    """At the end."""
+    unchanged: NotRequired[bool]
+    """At the end, whether the image was up to date already."""
+    error: NotRequired[ErrorDetail]
+    http_status: NotRequired[int]
+    """The status that the error would have had before the log began."""
 
 
 class Preview(TypedDict):
@@ -803,19 +903,3 @@ class Usage(TypedDict):
 class Health(TypedDict):
     status: Literal["ok"]
     version: str
-
-
-class ErrorDetail(TypedDict):
-    code: str
-    """Stable. sbx-api(8) lists them."""
-    message: str
-    request_id: str
-    """As in the header Request-Id, and in journalctl SBX_REQUEST=ID."""
-    retryable: bool
-    """Whether the same request may succeed in a moment."""
-    errno: NotRequired[str]
-    """If an operation on files failed in the guest, the name of its errno, such as EACCES."""
-    param: NotRequired[str]
-    """The member or parameter that is at fault."""
-    outcome: NotRequired[Outcome]
-    """With the code sandbox_ended or sandbox_paused, how the sandbox ended."""

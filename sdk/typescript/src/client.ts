@@ -1,5 +1,6 @@
+import { buildImage, type BuildImageOptions } from "./build.js";
 import { type Abortable, Connection, wordsOf } from "./connection.js";
-import { Endpoint, pathOf, pathOfAlias } from "./endpoint.js";
+import { Endpoint, pathOf, pathOfAlias, pathOfImage } from "./endpoint.js";
 import { Sandbox } from "./sandbox.js";
 import { Task } from "./task.js";
 import type * as types from "./types.js";
@@ -116,6 +117,34 @@ export class Client {
 
   listImages(): AsyncGenerator<types.Image> {
     return this.#connection.items("/v1/images");
+  }
+
+  /**
+   * Builds an image from a Dockerfile. The key needs the right `build`.
+   * A failed step gives an ApiError with the code build_failed, its `line` and its `output`.
+   */
+  buildImage(name: string, options: BuildImageOptions): Promise<types.Image> {
+    return buildImage(this.#connection, name, options);
+  }
+
+  /** One of your own images, by its name or id. */
+  async getImage(image: string): Promise<types.Image> {
+    return this.#connection.call("GET", pathOfImage(image));
+  }
+
+  /** Gives an image one more name, which any other image then loses. */
+  async tagImage(image: string, name: string): Promise<types.Image> {
+    return this.#connection.post(`${pathOfImage(image)}/tag`, { name });
+  }
+
+  /** Saves the image's started guest anew, as is needed after an upgrade of the host. */
+  async warmImage(image: string, options: types.WarmOptions = {}): Promise<types.Image> {
+    return this.#connection.post(`${pathOfImage(image)}/warm`, options);
+  }
+
+  /** Removes a name, or by its id an image. An image goes with its last name. */
+  async deleteImage(image: string): Promise<void> {
+    await this.#connection.delete(pathOfImage(image));
   }
 
   health(): Promise<types.Health> {

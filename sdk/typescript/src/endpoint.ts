@@ -42,6 +42,13 @@ export function pathOfAlias(alias: string): string {
   return `/v1/aliases/${alias}`;
 }
 
+export function pathOfImage(image: string): string {
+  if (!/^\w[\w.:-]*$/.test(image)) {
+    throw new TypeError("an image's name has letters, digits and '_', and after the first '.:-'");
+  }
+  return `/v1/images/${image}`;
+}
+
 export class Endpoint {
   readonly #url: string;
   readonly #base: URL;

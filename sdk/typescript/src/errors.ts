@@ -32,6 +32,9 @@ export class ApiError extends SbxError {
   /** If an operation on files failed in the guest, the name of its errno, such as EACCES. */
   readonly errno?: string;
   readonly param?: string;
+  /** With the code build_failed, the Dockerfile's line and the end of that step's output. */
+  readonly line?: number;
+  readonly output?: string;
   readonly outcome?: Outcome;
 
   constructor(
@@ -45,6 +48,8 @@ export class ApiError extends SbxError {
     this.retryable = detail.retryable;
     this.errno = detail.errno;
     this.param = detail.param;
+    this.line = detail.line;
+    this.output = detail.output;
     this.outcome = detail.outcome;
   }
 }

@@ -21,7 +21,7 @@ const STREAM_SILENCE_SECONDS = 60;
 // A stream that lasted this long counts as working, even if the command wrote nothing.
 const STEADY_MS = 10_000;
 const LONGEST_WAIT_SECONDS = 300;
-const DATA_FIELD = "data:";
+export const DATA_FIELD = "data:";
 
 export interface WaitOptions extends Abortable {
   /** Throw a StillRunningError after this long. The execution goes on. */
@@ -45,7 +45,7 @@ export interface OutputsOptions extends WaitOptions {
 }
 
 /** Half a line is never yielded. */
-async function* linesOf(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+export async function* linesOf(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let start: Buffer[] = [];
   let size = 0;
   for await (let piece of body) {

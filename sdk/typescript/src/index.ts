@@ -1,5 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
+export type { BuildImageOptions } from "./build.js";
 export { Client, type ClientOptions, type SandboxFilter } from "./client.js";
 export type { Abortable } from "./connection.js";
 export { ApiError, SbxError, StillRunningError, TooLargeError, TransportError } from "./errors.js";

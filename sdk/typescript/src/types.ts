@@ -8,7 +8,7 @@ export type FileType = "file" | "directory" | "symlink" | "other";
 
 /** A member that is left out gets the host's default, but there is no network unless one is asked for. */
 export interface SandboxOptions {
-  /** python by default. */
+  /** One of your own images, by name or id, or else one of the host's; python by default. */
   image?: string;
   /** Start as a clone of this snapshot, with its machine, network and grants. */
   snapshot?: string;
@@ -280,7 +280,7 @@ export interface InputFile {
 
 /** A member that is left out gets the default of the host that receives the request. */
 export interface TaskOptions {
-  /** python by default. */
+  /** One of your own images, by name or id, or else one of the host's; python by default. */
   image?: string;
   /** What /workspace starts with. */
   files?: readonly InputFile[];
@@ -320,6 +320,56 @@ export interface TaskOptions {
   max_attempts?: number;
   /** Your own labels. */
   metadata?: Record<string, string>;
+}
+
+/** The builder is a sandbox of yours. sbx.build(7) has the rules and the defaults. */
+export interface BuildOptions {
+  /** The Dockerfile's text. Without it, the context has the Dockerfile. */
+  dockerfile?: string;
+  /** The Dockerfile's path in the context; Dockerfile by default. */
+  file?: string;
+  /** Values for ARG. */
+  args?: Record<string, string>;
+  /** The stage to build; the last by default. */
+  target?: string;
+  /** By id, for RUN --mount=type=secret. They stay out of the image. */
+  secrets?: Record<string, string>;
+  /** Logins for registries, as the text of Docker's config.json. */
+  registry_auth?: string;
+  /** More authorities to trust for registries, as PEM. */
+  registry_ca?: string;
+  /** Repeat every step. */
+  no_cache?: boolean;
+  /** A shell command that starts the image's server. Sandboxes begin with it running. */
+  start_command?: string;
+  /** A shell command that succeeds once the server is ready. */
+  ready_command?: string;
+  /** How long that may take; 120 by default. */
+  ready_timeout_seconds?: number;
+  /** For the builder, and the default of the image's sandboxes. */
+  vcpus?: number;
+  /** For the builder, and the default of the image's sandboxes. */
+  memory_mib?: number;
+  /** The size of the builder's disks. */
+  disk_mib?: number;
+  /** No network device, or the internet. */
+  network?: "none" | "public";
+  /** Reach only these names, ranges and presets, such as @pypi. */
+  allow?: readonly string[];
+  /** Never reach these, whatever is allowed. */
+  deny?: readonly string[];
+  /** For all of the Dockerfile's steps together. */
+  timeout_seconds?: number;
+}
+
+/** The network that the start command gets. With one, a guest is saved for sandboxes that have a network too. */
+export interface WarmOptions {
+  /** No network device, or the internet. */
+  network?: "none" | "public";
+  /** Reach only these names, ranges and presets, such as @pypi. */
+  allow?: readonly string[];
+  /** Never reach these, whatever is allowed. */
+  deny?: readonly string[];
 }
 
 /** The terms on which a sandbox that has paused itself is kept. */
@@ -659,11 +709,58 @@ export interface ShellInfo {
 }
 
 export interface Image {
-  /** Its name. */
+  /** For one of the host's images, its name. */
   id: string;
   object: "image";
   /** The default memory that the image asks for. */
   memory_mib?: number;
+  /** Whether your tenant built it. Only such an image has the members below. */
+  own?: boolean;
+  names?: string[];
+  /** Seconds since the epoch. */
+  created?: number;
+  size_bytes?: number;
+  /** What its started guests take besides. With 0, its sandboxes boot. */
+  started_guest_bytes?: number;
+  vcpus?: number;
+  disk_mib?: number;
+  user?: string;
+  cwd?: string;
+  start_command?: string;
+  ready_command?: string;
+}
+
+export interface ErrorDetail {
+  /** Stable. sbx-api(8) lists them. */
+  code: string;
+  message: string;
+  /** As in the header Request-Id, and in journalctl SBX_REQUEST=ID. */
+  request_id: string;
+  /** Whether the same request may succeed in a moment. */
+  retryable: boolean;
+  /** If an operation on files failed in the guest, the name of its errno, such as EACCES. */
+  errno?: string;
+  /** With the code build_failed, the Dockerfile's line at which the failed step begins. */
+  line?: number;
+  /** With the code build_failed, the end of that step's output. */
+  output?: string;
+  /** The member or parameter that is at fault. */
+  param?: string;
+  /** With the code sandbox_ended or sandbox_paused, how the sandbox ended. */
+  outcome?: Outcome;
+}
+
+export interface BuildEvent {
+  type: "log" | "end" | "error";
+  /** One line of the log, without its newline. */
+  text?: string;
+  /** At the end. */
+  image?: Image;
+  /** At the end, whether the image was up to date already. */
+  unchanged?: boolean;
+  error?: ErrorDetail;
+  /** The status that the error would have had before the log began. */
+  http_status?: number;
 }
 
 export interface Preview {
@@ -757,20 +854,4 @@ export interface Usage {
 export interface Health {
   status: "ok";
   version: string;
-}
-
-export interface ErrorDetail {
-  /** Stable. sbx-api(8) lists them. */
-  code: string;
-  message: string;
-  /** As in the header Request-Id, and in journalctl SBX_REQUEST=ID. */
-  request_id: string;
-  /** Whether the same request may succeed in a moment. */
-  retryable: boolean;
-  /** If an operation on files failed in the guest, the name of its errno, such as EACCES. */
-  errno?: string;
-  /** The member or parameter that is at fault. */
-  param?: string;
-  /** With the code sandbox_ended or sandbox_paused, how the sandbox ended. */
-  outcome?: Outcome;
 }

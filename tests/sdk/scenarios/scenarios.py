@@ -478,6 +478,24 @@ async def previews(client):
     assert caught.error.code == "not_allowed"
 
 
+async def images(client):
+    log = []
+    built = await client.build_image("app:v1", os.environ["CONTEXT"], on_log=log.append)
+    assert "nothing has changed" in "".join(log)
+
+    assert (await client.tag_image(built["id"], "copy"))["names"] == ["app:v1", "copy"]
+    assert (await client.get_image("copy"))["id"] == built["id"]
+    assert [image["id"] async for image in client.list_images()][-1] == built["id"]
+    await client.delete_image("copy")
+    with raises(sbx.ApiError) as caught:
+        await client.warm_image("copy")
+    assert caught.error.code == "no_image"
+
+    with raises(sbx.ApiError) as caught:
+        await client.build_image("other", os.environ["CONTEXT"], file="absent")
+    assert caught.error.http_status == 400
+
+
 async def rate_limit(client):
     async with sbx.AsyncClient(max_retries=0) as hasty:
         with raises(sbx.ApiError) as caught:

@@ -430,6 +430,21 @@ const scenarios: Record<string, () => Promise<void>> = {
     await assert.rejects(box.preview(3000, { public: true }), { code: "not_allowed" });
   },
 
+  async images() {
+    const context = process.env.CONTEXT;
+    const log: string[] = [];
+    const built = await client.buildImage("app:v1", { context, onLog: (line) => log.push(line) });
+    assert.match(log.join(), /nothing has changed/);
+
+    assert.deepEqual((await client.tagImage(built.id, "copy")).names, ["app:v1", "copy"]);
+    assert.equal((await client.getImage("copy")).id, built.id);
+    assert.equal((await ids(client.listImages())).at(-1), built.id);
+    await client.deleteImage("copy");
+    await assert.rejects(client.warmImage("copy"), { code: "no_image" });
+    const absent = client.buildImage("other", { context, file: "absent" });
+    await assert.rejects(absent, { httpStatus: 400 });
+  },
+
   async rate_limit() {
     const hasty = new sbx.Client({ maxRetries: 0 });
     const flood = async () => {

@@ -1,11 +1,14 @@
 """The client, from which sandboxes and tasks are created."""
 
 import json
-from collections.abc import AsyncIterator, Mapping, Sequence
+import os
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Self, Unpack
 
 from .. import types
-from .._protocol import Endpoint, path_of, path_of_alias, words_of
+from .._protocol import Endpoint, path_of, path_of_alias, path_of_image, words_of
+from .build import build_image
 from .connection import AsyncConnection
 from .sandbox import AsyncSandbox
 from .task import AsyncTask
@@ -119,6 +122,46 @@ class AsyncClient:
 
     def list_images(self) -> AsyncIterator[types.Image]:
         return self._connection.items("/v1/images")
+
+    async def build_image(
+        self,
+        name: str,
+        context: str | os.PathLike[str] | bytes | None = None,
+        *,
+        exclude: Collection[str] = (),
+        on_log: Callable[[str], object] | None = None,
+        **options: Unpack[types.BuildOptions],
+    ) -> types.Image:
+        """Builds an image from a Dockerfile. The key needs the right `build`.
+
+        context: the path of a folder or of a tar, or a tar's bytes. A tar may be gzipped.
+        exclude: names that are not sent, at any depth, such as ".git".
+        on_log: is given each line of the log as it is made.
+
+        A failed step raises an ApiError with the code build_failed, its `line` and its `output`."""
+        source = context if context is None or isinstance(context, bytes) else Path(context)
+        names = [exclude] if isinstance(exclude, str) else exclude
+        return await build_image(self._connection, {**options, "name": name}, source, names, on_log)
+
+    async def get_image(self, image: str) -> types.Image:
+        """One of your own images, by its name or id."""
+        found: types.Image = await self._connection.call("GET", path_of_image(image))
+        return found
+
+    async def tag_image(self, image: str, name: str) -> types.Image:
+        """Gives an image one more name, which any other image then loses."""
+        path = f"{path_of_image(image)}/tag"
+        tagged: types.Image = await self._connection.post(path, {"name": name})
+        return tagged
+
+    async def warm_image(self, image: str, **options: Unpack[types.WarmOptions]) -> types.Image:
+        """Saves the image's started guest anew, as is needed after an upgrade of the host."""
+        warmed: types.Image = await self._connection.post(f"{path_of_image(image)}/warm", options)
+        return warmed
+
+    async def delete_image(self, image: str) -> None:
+        """Removes a name, or by its id an image. An image goes with its last name."""
+        await self._connection.delete(path_of_image(image))
 
     async def storage(self) -> types.Storage:
         """How much the key's tenant keeps on the host, and its limit."""
