@@ -20,7 +20,7 @@ def answers():
     ours = [box.eval(code) for code in CELLS.values()]
     box.output("cat >/tmp/driver.py", input=DRIVER.read_text())
     cells = json.dumps(list(CELLS.values()))
-    theirs = json.loads(box.output("python3 /tmp/driver.py", input=cells, timeout=1200))
+    theirs = json.loads(box.output("python3 /tmp/driver.py", input=cells))
     output("sbxctl", "stop", box.name)
     return dict(zip(CELLS, zip(ours, theirs, strict=True), strict=True))
 
