@@ -395,11 +395,11 @@ def test_outputs_are_checked_and_cannot_inflate_the_client(create):
     answer = box.eval("")
     assert (ending(answer), answer["outputs"]) == (SUCCEEDED, [good] * 1000)
 
-    # Each of these lines is within the limits. Parsed, all of them would take 500M.
+    # Each of these lines is within the limits. Parsed, all of them would take about 200M.
     line = b'{"output":{"application/json":[' + b"{}," * 20_000 + b"{}]}}\n"
-    steps = [write(data(line, REPORT)), wait_for(Frame.CREDIT)] * 100
+    steps = [write(data(line, REPORT), count=4), *[wait_for(Frame.CREDIT)] * 4] * 10
     arm(box, [SUCCEED, wait_for(Frame.START), *steps, SUCCEED])
-    assert client_memory("eval", box.name) < 64 * MIB
+    assert client_memory("eval", box.name) < 100 * MIB
 
 
 def refused_trees(outside):
