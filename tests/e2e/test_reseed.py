@@ -124,6 +124,17 @@ def test_a_node_without_the_preload_is_named(create):
     assert clone.output("pgrep -c node") == "1\n"
 
 
+def test_the_audit_would_find_an_id_in_ipython(create):
+    box = create("--image", "python")
+    search = "list(sbx_probe.find_drawn_names(get_ipython()))"
+    assert (
+        box.value(f"import sys; sys.path.append('/run/sbx/python'); import sbx_probe; {search}")
+        == []
+    )
+    planted = "5f0c1d2e3a4b5c6d7e8f"
+    assert box.value(f"get_ipython().history_manager.key = '{planted}'; {search}") == [planted]
+
+
 def audit(image):
     """Returns each item's counts in forks, with the rewrite and without it."""
     result = sbxctl_json("audit-clones", "--count", 2, "--image", image)
