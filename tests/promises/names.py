@@ -128,7 +128,8 @@ def has_unit(name):
 @cache
 def constants():
     """The read-only data of the installed programs. It has no comments and no debugging symbols."""
-    programs = [path for path in LIBEXEC.iterdir() if path.read_bytes().startswith(b"\x7fELF")]
+    files = (path for path in LIBEXEC.iterdir() if path.is_file())
+    programs = [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
     with tempfile.NamedTemporaryFile() as section:
         data = b""
         for program in programs:
