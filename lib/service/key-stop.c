@@ -90,6 +90,8 @@ static void stop_starting_sandbox(Stopping *stopping, const json_t *row) {
     auto_json json_t *ready = NULL;
     Error failure = {0};
 
+    /* A built image's start command runs before the creation is over, and may take long to get ready. */
+    (void)discard_until_gone(stopping->request, row, &(Error){0});
     int r = resource_await_creation(service, row, START_TIMEOUT, &failure);
     if (r >= 0)
         r = sql_row(&service->registry, &ready, &failure, "SELECT * FROM resources WHERE id = $1",

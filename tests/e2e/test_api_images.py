@@ -142,7 +142,8 @@ def test_hanging_up_cancels_a_build():
 def test_a_revocation_ends_a_guest_that_is_getting_ready():
     api = Api.with_key("--build")
     since = journal_from_here()
-    events = follow(api, SMALL | {"dockerfile": "FROM base\n", "ready_command": "false"})
+    never_ready = {"ready_command": "false", "ready_timeout_seconds": 1800}
+    events = follow(api, SMALL | {"dockerfile": "FROM base\n"} | never_ready)
     next(event for event in events if "storing the image" in event["text"])
     await_record(since, "--grep", "started: /bin/sh$")
     output("sbxctl", "key", "revoke", "--stop", api.key["id"])
