@@ -42,8 +42,8 @@ With *--json*, the reply has the members of any execution, and these:
 	The index of the last expression's output. It is absent if there is none.
 
 *value*
-	The repr of the last expression, up to 1M characters. It is null for None, and on IPython
-	also after a semicolon. The output's text/plain can differ, because IPython formats it.
+	The repr of the last expression, up to 1M characters. It is null for None. The output's
+	text/plain can differ, because IPython formats it. After a semicolon there is a value, but no output.
 
 *traceback*
 	Null, or the exception as *type*, *message*, *text*, and *frames*, each with *file*, *line*,

@@ -65,6 +65,12 @@ class Publisher(DisplayPublisher):
 class ResultHook(DisplayHook):
     """Takes the value of a cell's last expression."""
 
+    def __call__(self, result: object = None) -> None:
+        super().__call__(result)
+        # A semicolon hides the value from the outputs. The reply's own member still has it.
+        if result is not None:
+            self.fill_exec_result(result)
+
     def write_output_prompt(self) -> None:
         """A report has no prompt."""
 

@@ -38,6 +38,11 @@ await asyncio.sleep(0, int)
     assert (texts(answer)[1], answer["main_output"], answer["value"]) == ("int", 1, "<class 'int'>")
 
 
+def test_a_semicolon_hides_the_output_and_keeps_the_value(python):
+    answer = python.eval("6 * 7;")
+    assert (answer["outputs"], answer["value"]) == ([], "42")
+
+
 def test_a_table_comes_as_data(python):
     code = "import pandas as pd\npd.DataFrame({'n': [1.5, None], 't': pd.Timestamp(0)}, ['x', 'y'])"
     (bundle,) = python.eval(code)["outputs"]
