@@ -18,7 +18,8 @@ static void clean_pattern(char *pattern) {
         size_t length = strlen(part);
 
         if (str_equal(part, "..") && end > pattern) {
-            end = memrchr(pattern, '/', (size_t)(end - pattern)) ?: pattern;
+            char *slash = memrchr(pattern, '/', (size_t)(end - pattern));
+            end = slash ? slash : pattern;
         } else if (length > 0 && !str_equal(part, ".")) {
             if (end > pattern)
                 *end++ = '/';

@@ -318,6 +318,7 @@ static int join_parts(const NewImage *image, json_t **ret_sizes, Error *error) {
     if (parts < 0)
         return parts;
 
+    assert(config);
     size_t config_size = roundup(strlen(config), CONFIG_ALIGNMENT);
     if (dprintf(parts, "%-*s", (int)config_size, config) < 0)
         r = -errno;

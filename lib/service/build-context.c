@@ -31,6 +31,7 @@ static int read_member(int tar, const char *path, size_t limit, char **ret, Erro
                       format_size(limit).text);
     if (r < 0)
         return error_system(error, r, "cannot read %.200s back", path);
+    assert(*ret);
     if (strlen(*ret) != size)
         return refuse(error, "bad_request", "%.200s has NUL bytes; save it as UTF-8", path);
     return 1;
@@ -45,6 +46,7 @@ static int read_ignore_file(BuildContext *context, const char *prefix, Error *er
     int r = read_member(context->tar, path, IGNORE_FILE_MAX, &text, error);
     if (r <= 0)
         return r;
+    assert(text);
     r = ignore_parse(text, strlen(text), &context->ignored, error);
     return r < 0 ? error_reason(error, r, "bad_request") : 1;
 }

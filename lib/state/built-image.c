@@ -63,10 +63,12 @@ int built_image_find(int folder, const char *name, ImageName *ret_id) {
 
     if (is_id(name))
         snprintf(id.text, sizeof id.text, "%s", name);
-    else if (built_image_parse_name(name, &parsed, &(Error){0}) < 0)
-        return -ENOENT;
-    else if (!read_name(folder, built_image_name_entry(&parsed).text, &id))
-        return -ENOENT;
+    else {
+        if (built_image_parse_name(name, &parsed, &(Error){0}) < 0)
+            return -ENOENT;
+        if (!read_name(folder, built_image_name_entry(&parsed).text, &id))
+            return -ENOENT;
+    }
 
     int image = dir_open(folder, snapshot_entry(id.text, SNAPSHOT_IMAGE).text);
     if (image >= 0)
