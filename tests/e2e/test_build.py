@@ -155,7 +155,7 @@ def test_a_registry_is_reached_only_if_allowed_and_a_failed_step_gives_its_line(
 
     refused = build(folder / "context", "app", *registry)
     assert (refused["reason"], refused["line"]) == ("build_failed", 1), refused
-    assert (stored_by("alice"), sbxctl_json("list")) == ([], [])
+    assert (stored_by("alice"), sbxctl_json("list", user="alice")) == ([], [])
 
 
 @pytest.mark.slow
@@ -193,7 +193,7 @@ def test_an_interrupt_in_a_step_leaves_nothing(tiny, folder):
         read_until(process.stderr, b"under way\n")
         process.send_signal(signal.SIGINT)
         assert finish(process)["rc"] == 130
-    assert (stored_by("alice"), sbxctl_json("list")) == ([], [])
+    assert (stored_by("alice"), sbxctl_json("list", user="alice")) == ([], [])
 
 
 @pytest.mark.slow

@@ -104,7 +104,7 @@ def test_a_hostile_result_is_refused_and_leaves_nothing(context):
         sparse = build(context(f"truncate -s 1T {file}\n"), "app", *OPTIONS)
         assert sparse["reason"] == "too_large", sparse
     assert build(context("echo junk >root.erofs\n"), "app", *OPTIONS)["rc"] == 125
-    assert (stored_by("alice"), sbxctl_json("list")) == ([], [])
+    assert (stored_by("alice"), sbxctl_json("list", user="alice")) == ([], [])
 
 
 def test_a_build_that_is_cut_short_leaves_nothing(context):
@@ -119,7 +119,7 @@ def test_a_build_that_is_cut_short_leaves_nothing(context):
         await_end(running["name"])
     late = build(folder, "app", *OPTIONS, "--timeout", "2s")
     assert (late["reason"], "2s" in late["message"]) == ("build_failed", True), late
-    assert (stored_by("alice"), sbxctl_json("list")) == ([], [])
+    assert (stored_by("alice"), sbxctl_json("list", user="alice")) == ([], [])
 
 
 @pytest.mark.vmm

@@ -101,14 +101,15 @@ def test_hooks_run_as_their_owners_before_the_thaw(create):
     """
     parent.output(f"cat >{hook}; chmod +x {hook}", input=script)
     parent.detach("while :; do echo >>/tmp/watched; sleep 0.05; done")
-    parent.output("until test -s /tmp/watched; do :; done")
+    parent.detach("exec tail -f /dev/null")
+    parent.output("until test -s /tmp/watched && pgrep -x tail; do :; done")
     result = sbxctl("fork", parent.name)
     clone = result.stdout.strip()
     assert output("sbxctl", "exec", clone, "cat", "/tmp/said") == f"2 user {clone}\n"
     first, second = output("sbxctl", "exec", clone, "cat", "/tmp/at-hook").split()
     assert first == second
     assert "not reseeded" in result.stderr
-    assert "bash[" in result.stderr
+    assert "tail[" in result.stderr
     assert parent.exec("test -e /tmp/said")["rc"] == 1
 
 
