@@ -110,8 +110,8 @@ ssize_t build_stream_read(BuildStream *stream, char *out, size_t room) {
 
     bool may_comment = !stream->is_inside_event && room >= strlen(EMPTY_COMMENT);
     if (may_comment && poll(&events, 1, SILENCE_MAX_MS) <= 0) {
-        memcpy(out, EMPTY_COMMENT, strlen(EMPTY_COMMENT));
-        return (ssize_t)strlen(EMPTY_COMMENT);
+        memcpy(out, EMPTY_COMMENT, sizeof EMPTY_COMMENT - 1);
+        return sizeof EMPTY_COMMENT - 1;
     }
     ssize_t n = read(stream->events, out, room);
     if (n < 0)
