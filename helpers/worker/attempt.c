@@ -341,8 +341,11 @@ static void note_wanted_results(Work *work) {
     const char *member;
 
     /* A damaged order has failed the task before its command began. */
-    if (json_parse_object(buffer_data(text), buffer_size(text), &order) >= 0)
-        (void)order_to_settings(order, &work->results, &member, &(Error){0});
+    if (json_parse_object(buffer_data(text), buffer_size(text), &order) < 0)
+        return;
+    if (order_recover_from_store(order) < 0)
+        return;
+    (void)order_to_settings(order, &work->results, &member, &(Error){0});
 }
 
 static int pack_results(Work *work, json_t **ret_report, Error *error) {
