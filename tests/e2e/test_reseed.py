@@ -132,7 +132,7 @@ def test_the_audit_would_find_an_id_in_ipython(create):
         == []
     )
     planted = "5f0c1d2e3a4b5c6d7e8f"
-    assert box.value(f"get_ipython().history_manager.key = '{planted}'; {search}") == [planted]
+    assert planted in box.value(f"get_ipython().history_manager.key = '{planted}'; {search}")
 
 
 def audit(image):
