@@ -155,13 +155,10 @@ static int set_default(Settings *settings, Key key, uint64_t value, uint64_t cei
 static int choose_limits(Settings *settings, Error *error) {
     ON_EXIT(settings_done) Settings host = {0};
 
-    int r = settings_init(&host, error);
-    if (r < 0)
-        return r;
     /* The start applies the ceilings whatever is read here, and reports a broken file. */
     (void)settings_load_host(&host, KEYS_SANDBOXES, &(Error){0});
 
-    r = set_default(settings, KEY_DISK, DEFAULT_DISK, host.of[KEY_MAX_DISK].number, error);
+    int r = set_default(settings, KEY_DISK, DEFAULT_DISK, host.of[KEY_MAX_DISK].number, error);
     if (r < 0)
         return r;
     r = set_default(settings, KEY_TIMEOUT, DEFAULT_TIMEOUT, host.of[KEY_MAX_TIMEOUT].number, error);
