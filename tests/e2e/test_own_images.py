@@ -162,9 +162,11 @@ def test_a_task_starts_from_its_users_image(store, folder):
     command = ("--workspace", folder, "--", "sh", "-c", "echo $MARK; cat input")
     task = output("sbxctl", "task", "submit", "--image", "app", *command, user="alice").strip()
     assert output("sbxctl", "task", "wait", task, user="alice") == "alice\ngiven\n"
+    output("sbxctl", "task", "remove", task, user="alice")
 
     task = output("sbxctl", "task", "submit", "--image", image, *command, user="bob").strip()
     assert "you have no image" in sbxctl("task", "wait", task, user="bob").stderr
+    output("sbxctl", "task", "remove", task, user="bob")
     lent = f"{image}.{output('id', '-u', 'alice').strip()}"
     assert "no image" in sbxctl("task", "submit", "--image", lent, *command, user="bob").stderr
 
