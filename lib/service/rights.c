@@ -64,9 +64,9 @@ usec_t rights_latest_start(const Request *request, usec_t duration) {
 int rights_check_age(Request *request, usec_t more, const char *member, Error *error) {
     if (now(CLOCK_REALTIME) <= rights_latest_start(request, more))
         return 0;
-    /* A wake starts the sandbox's life anew. */
+    /* A wake starts the sandbox's life anew. If one fails or is still under way, that is the answer. */
     int r = target_connect(request, error);
-    if (r < 0 && r != -ESHUTDOWN)
+    if (r == -EREMOTE || r == -EAGAIN)
         return r;
     *error = (Error){0};
     if (now(CLOCK_REALTIME) <= rights_latest_start(request, more))
