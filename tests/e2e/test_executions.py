@@ -203,7 +203,8 @@ def test_a_terminal_with_resize_and_ctrl_c(box):
         termios.tcsetwinsize(terminal, (40, 120))
         read_until(terminal, b"40 120\r\n")
         os.write(terminal, b"\x03")
-        read_until(terminal, b"caught\r\n")
+        # The terminal's echo of the key may come between this word and the end of its line.
+        read_until(terminal, b"caught")
         assert process.wait(TIMEOUT) == 5
         assert termios.tcgetattr(terminal)[3] & termios.ICANON
     assert box.exec("test -t 0 || test -t 1")["exit_code"] == 1
