@@ -14,6 +14,7 @@ typedef struct Matcher {
 static void clean_pattern(char *pattern) {
     char *end = pattern, *rest = pattern;
 
+    assert(pattern);
     for (const char *part; (part = strsep(&rest, "/"));) {
         size_t length = strlen(part);
 
