@@ -29,9 +29,9 @@ def test_an_images_key_follows_its_base_and_copies_but_not_its_comments(tmp_path
 
 def test_only_files_with_the_marker_cost_a_search_for_images():
     lane = lanes.LabLane("lane", "tests/e2e")
-    assert lane.may_ask_for_images(["-k", "sudo"])
-    assert lane.may_ask_for_images(["tests/e2e/test_dev_image.py::test_any"])
-    assert not lane.may_ask_for_images(["tests/e2e/test_completion.py"])
+    assert lane.may_have_needs(["-k", "sudo"])
+    assert lane.may_have_needs(["tests/e2e/test_dev_image.py::test_any"])
+    assert not lane.may_have_needs(["tests/e2e/test_completion.py"])
 
 
 def test_an_image_with_no_recipe_is_refused():

@@ -22,6 +22,15 @@ def pytest_runtestloop(session):
         pytest.exit("These tests change the host that they run on. Use tests/run sdk.", 2)
 
 
+def pytest_runtest_setup(item):
+    """Only the JavaScript clients may be missing, because their Node comes through micromamba."""
+    for marker in item.iter_markers("client"):
+        for name in marker.args:
+            from_npm = Path(f"/src/tools/packages/clients/{name}.npm").exists()
+            if from_npm and not Path("/opt/clients/node").exists():
+                pytest.skip("needs micromamba on the machine's PATH")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def api():
     """Selects the small image, makes every deadline long, and has the API listen on TCP as well."""

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from . import build, rootfs
+from . import build, clients, rootfs
 from .base import STEP_SECONDS, SUITES, LabError, run_main
 from .scratch import ends_within, new_scratch
 
@@ -17,6 +17,14 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--variant", choices=build.VARIANTS, default="plain")
     parser.add_argument("--linters", action="store_true", help="add the linters to the root")
     parser.add_argument("--sdk-tools", action="store_true", help="add the SDKs' tools to the root")
+    parser.add_argument(
+        "--client",
+        type=clients.named,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="as --sdk-tools, and add that client from tools/packages/clients",
+    )
     parser.add_argument("--share", type=Path, metavar="DIR", help="show DIR, writable, at /share")
     parser.add_argument("command", nargs="*", metavar="COMMAND", help="runs in /src; see /build")
     return parser.parse_args()
@@ -27,8 +35,9 @@ def main() -> int:
     with new_scratch() as scratch:
         root = rootfs.suite_root(scratch, arguments.suite)
         command_root = rootfs.with_linters(scratch, root) if arguments.linters else root
-        if arguments.sdk_tools:
+        if arguments.sdk_tools or arguments.client:
             command_root = rootfs.with_sdk_tools(scratch, command_root)
+            command_root = clients.add(scratch, command_root, arguments.client)
         # The command gets a copy of the build, so that no lab has to wait for it to end.
         copy = scratch.folder("build")
         with build.built(scratch, root, arguments.variant, scratch.folder("install")) as folder:

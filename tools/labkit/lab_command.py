@@ -9,7 +9,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from . import build, container, images, locks, machine, network, relay, releases, rootfs, vm
+from . import (
+    build,
+    clients,
+    container,
+    images,
+    locks,
+    machine,
+    network,
+    relay,
+    releases,
+    rootfs,
+    vm,
+)
 from .base import SUITES, LabError, run_main
 from .plan import Plan, write_layer
 from .releases import Release
@@ -51,6 +63,14 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--sdk-tools", action="store_true", help="add the SDKs' tools to the host")
     parser.add_argument(
+        "--client",
+        type=clients.named,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="as --sdk-tools, and add that client from tools/packages/clients",
+    )
+    parser.add_argument(
         "script",
         nargs="?",
         metavar="SCRIPT",
@@ -82,6 +102,8 @@ def _plan(arguments: argparse.Namespace) -> Plan:
         state=arguments.state.resolve() if arguments.state else None,
         script=_read_script(arguments.script),
     )
+    if arguments.client and plan.host == "vm":
+        raise LabError("--client needs the container host")
     plan.vmm_programs()  # A missing Firecracker is reported here, before minutes of set-up.
     return plan
 
@@ -135,8 +157,9 @@ def main() -> int:
         layer, guest_images = _software(scratch, root, arguments, release)
         if arguments.link:
             plan = replace(plan, member=network.join(scratch, arguments.link))
-        if arguments.sdk_tools:
+        if arguments.sdk_tools or arguments.client:
             root = rootfs.with_sdk_tools(scratch, root)
+            root = clients.add(scratch, root, arguments.client)
         write_layer(layer, plan)
         command = HOSTS[plan.host](scratch, plan, root, layer, guest_images)
         return relay.run(scratch, command, terminal=plan.terminal)

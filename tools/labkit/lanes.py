@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import releases
+from . import needs, releases
 from .base import CHECKOUT
 from .releases import Release
 from .scratch import Command
@@ -76,21 +76,22 @@ class LabLane:
         return _in_lab(folder, f"python3 {pytest} --junitxml=/share/{REPORT}", options)
 
     def collect_command(self, folder: Path, arguments: Sequence[str]) -> Command:
-        """Lists the lane's tests in COLLECTED, and the images that they ask for, in a plain lab."""
+        """Lists the lane's tests in COLLECTED, and what they ask for, in a plain lab."""
         pytest = shlex.join(_pytest(self.tests, self.markers, arguments))
-        listing = "-p tools.labkit.image_marker --collect-only --verbosity=-1"
+        listing = "-p tools.labkit.needs --collect-only --verbosity=-1"
         options = [option for option in self.options if option == "--sdk-tools"]
         return _in_lab(folder, f"python3 {pytest} {listing} >/share/{COLLECTED}", options)
 
-    def may_ask_for_images(self, arguments: Sequence[str]) -> bool:
-        """Searches the tests' files for the marker, which is much faster than collecting them."""
+    def may_have_needs(self, arguments: Sequence[str]) -> bool:
+        """Searches the tests' files for the markers, which is much faster than collecting them."""
         named = [word.partition("::")[0] for word in arguments if word.startswith("tests/")]
         paths = [CHECKOUT / name for name in named or [self.tests]]
-        files = (file for path in paths for file in (path, *path.rglob("test_*.py")))
-        return any(file.is_file() and "mark.image(" in file.read_text() for file in files)
+        files = (file for path in paths for file in (path, *path.rglob("*.py")))
+        texts = (file.read_text() for file in files if file.is_file())
+        return any(f"mark.{marker}(" in text for text in texts for marker in needs.MARKERS)
 
-    def with_images(self, names: Sequence[str]) -> "LabLane":
-        return replace(self, options=(*self.options, *(f"--image={name}" for name in names)))
+    def with_options(self, options: Sequence[str]) -> "LabLane":
+        return replace(self, options=(*self.options, *options))
 
 
 Lane = UnitLane | MachineLane | LabLane

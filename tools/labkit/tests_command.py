@@ -12,7 +12,7 @@ from itertools import takewhile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from . import image_marker, lanes
+from . import lanes, needs
 from .base import CHECKOUT, LabError, run_main
 from .lanes import LabLane, Lane
 from .link import CHUNK_BYTES, write_all
@@ -110,16 +110,16 @@ async def _skip_without_firecracker(
     return Counter(skipped=len(tests))
 
 
-async def _with_wanted_images(
+async def _with_needs(
     lane: LabLane, folder: Path, arguments: Sequence[str], output: Output
 ) -> LabLane:
-    """A lab cannot build an image once it has booted, so a first lab only collects the tests."""
-    if not lane.may_ask_for_images(arguments):
+    """A booted lab can add no image or client, so a first lab only collects the tests."""
+    if not lane.may_have_needs(arguments):
         return lane
     # If a test file is broken, the lane itself will report that.
     await _execute(lane.collect_command(folder, arguments), output)
-    wanted = folder / image_marker.LIST
-    return lane.with_images(wanted.read_text().split() if wanted.exists() else [])
+    wanted = folder / needs.LIST
+    return lane.with_options(wanted.read_text().split() if wanted.exists() else [])
 
 
 async def _test(lane: Lane, folder: Path, arguments: Sequence[str], output: Output) -> Counter[str]:
@@ -129,7 +129,7 @@ async def _test(lane: Lane, folder: Path, arguments: Sequence[str], output: Outp
             return Counter(skipped=1)
         if _lacks_firecracker(lane):
             return await _skip_without_firecracker(lane, folder, arguments, output)
-        lane = await _with_wanted_images(lane, folder, arguments, output)
+        lane = await _with_needs(lane, folder, arguments, output)
 
     succeeded = await _execute(lane.command(folder, arguments), output)
     report = folder / lanes.REPORT
