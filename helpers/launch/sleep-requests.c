@@ -29,14 +29,21 @@ static void record_ending(const char *name, uid_t owner, const json_t *ending) {
         (void)run_sync(run);
 }
 
-/* The lock keeps a wake from being admitted between the answer and the removal. */
 int request_expire(Request *request, Error *error) {
     uid_t owner;
 
+    /* Most looks find nothing, and those must neither wait for starts and pauses nor delay them. */
+    int r = ask_config("expire", request->body, &request->answer, error);
+    if (r < 0 || !json_object_get(request->answer, "name"))
+        return r;
+    json_decref(request->answer);
+    request->answer = NULL;
+
+    /* The lock keeps a wake from being admitted between the answer and the removal. */
     auto_close int lock = slot_lock();
     if (lock < 0)
         return error_system(error, lock, "cannot lock " SBX_ADMISSION_LOCK);
-    int r = ask_config("expire", request->body, &request->answer, error);
+    r = ask_config("expire", request->body, &request->answer, error);
     const char *name = json_get_text(request->answer, "name", "");
     if (r < 0 || !name_valid(name) || !paused_exists(name, &owner))
         return r;

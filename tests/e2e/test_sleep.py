@@ -114,6 +114,8 @@ def test_fifty_commands_that_meet_the_pause_are_each_served_once(create, folder)
             with box.running("cat") as keeps_awake:
                 invocation = box.status()["invocation"]
                 held.enter_context(pauses_held())
+                # It looks for expired sleepers when it starts, and that must not block the pause.
+                output("systemctl", "restart", "sbx-sleep.service")
                 finish(keeps_awake)
             await_event(box.name, "saved", f"SBX_INVOCATION={invocation}")
             waiting = [
