@@ -4,7 +4,7 @@
 # A wrong dependency fails the build in one of two places. The compiler finds only the headers of the layers
 # that are listed. And every function of the layer is linked against those layers alone, which catches a
 # header that was included by a relative path.
-foreach layer : ['base', 'wire', 'archive', 'config', 'state', 'vmm', 'root', 'client', 'service']
+foreach layer : ['base', 'wire', 'archive', 'config', 'state', 'vmm', 'root', 'client', 'mcp', 'service']
     subdir(layer)
     headers = include_directories(layer)
     library = static_library('sbx-' + layer, layer_sources, include_directories: headers,
@@ -16,7 +16,7 @@ foreach layer : ['base', 'wire', 'archive', 'config', 'state', 'vmm', 'root', 'c
 endforeach
 
 # For the tests.
-all_layers = declare_dependency(dependencies: [lib_archive, lib_root, lib_service])
+all_layers = declare_dependency(dependencies: [lib_archive, lib_mcp, lib_root, lib_service])
 
 # The guest's programs are static, and use only these parts of base and wire, which need nothing but libc.
 guest_library_sources = tree_sources + files(

@@ -4,11 +4,9 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "json-bounded.h"
 #include "schema.h"
 #include "text.h"
-
-#define JSON_DEPTH_MAX 16
-#define JSON_VALUES_MAX 100000
 
 static json_t *contract;
 static Operation operations[OPERATIONS_MAX];
@@ -259,55 +257,6 @@ int contract_route(const char *method, const char *path, Route *route, Blame *bl
     return refuse(error, "no_route", "there is no such path; GET /v1/openapi.json lists them");
 }
 
-/* A parsed value takes far more memory than its text, so the values are counted before the body is parsed. */
-static int check_extent(const char *text, size_t size, Error *error) {
-    size_t depth;
-    size_t values = json_count_values(text, size, &depth);
-
-    if (depth > JSON_DEPTH_MAX)
-        return refuse(error, "bad_request", "the body is nested deeper than the limit of %d", JSON_DEPTH_MAX);
-    if (values > JSON_VALUES_MAX)
-        return refuse(error, "too_large", "the body has more than the limit of %d values", JSON_VALUES_MAX);
-    return 0;
-}
-
-/* jansson's own message is not used, because it quotes the input, which may be a secret. */
-static const char *describe_fault(const json_error_t *fault) {
-    switch (json_error_code(fault)) {
-    case json_error_invalid_utf8:
-        return "it is not UTF-8";
-    case json_error_null_character:
-    case json_error_null_byte_in_key:
-        return "a string has a NUL in it; send bytes as base64";
-    case json_error_duplicate_key:
-        return "a member is given twice";
-    case json_error_numeric_overflow:
-        return "a number is too large";
-    case json_error_premature_end_of_input:
-        return "it ends early";
-    default:
-        return "it is not JSON";
-    }
-}
-
-static int parse_body(const char *text, size_t size, json_t **ret, Error *error) {
-    size_t mark_size = strlen(BYTE_ORDER_MARK);
-    json_error_t fault;
-
-    if (size >= mark_size && memcmp(text, BYTE_ORDER_MARK, mark_size) == 0) {
-        text += mark_size;
-        size -= mark_size;
-    }
-    int r = check_extent(text, size, error);
-    if (r < 0)
-        return r;
-    *ret = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
-    if (!*ret)
-        return refuse(error, "bad_request", "the body cannot be read at line %d, column %d: %s", fault.line,
-                      fault.column, describe_fault(&fault));
-    return 0;
-}
-
 int contract_read_body(const Operation *operation, const void *bytes, size_t size, json_t **ret, Blame *blame,
                        Error *error) {
     auto_json json_t *body = NULL;
@@ -318,7 +267,7 @@ int contract_read_body(const Operation *operation, const void *bytes, size_t siz
         bytes = "{}";
         size = strlen(bytes);
     }
-    int r = parse_body(bytes, size, &body, error);
+    int r = json_parse_bounded(bytes, size, "the body", &body, error);
     if (r < 0)
         return r;
 

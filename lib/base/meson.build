@@ -5,6 +5,7 @@ layer_sources = files(
     'confine.c',
     'file.c',
     'format.c',
+    'json-bounded.c',
     'json.c',
     'lock-file.c',
     'netlink.c',
