@@ -56,10 +56,12 @@ static int check_version(const McpHeaders *headers, const McpMessage *request, M
     return mcp_check_version(headers->version, fault);
 }
 
-int mcp_headers_check(const McpHeaders *headers, const McpMessage *message, McpFault *fault) {
-    if (message->kind == MCP_RESPONSE)
-        return 0;
-    int r = check_version(headers, message, fault);
+static int admit_message(const McpHeaders *headers, const json_t *value, McpMessage *message,
+                         McpFault *fault) {
+    int r = mcp_message_read(value, message, fault);
+    if (r < 0 || message->kind == MCP_RESPONSE)
+        return r;
+    r = check_version(headers, message, fault);
     if (r < 0)
         return r;
     r = check_method_and_name(headers, message, fault);
@@ -68,8 +70,22 @@ int mcp_headers_check(const McpHeaders *headers, const McpMessage *message, McpF
     return mcp_check_request(message, mcp_headers_negotiated(headers), fault);
 }
 
-int mcp_headers_check_batch(const McpHeaders *headers, McpFault *fault) {
-    if (headers->method || headers->name)
-        return mcp_refuse(fault, MCP_HEADER_MISMATCH, "a batch must not have Mcp-Method or Mcp-Name");
+int mcp_headers_admit(const McpHeaders *headers, const json_t *value, McpMessage *message, McpFault *fault) {
+    if (!json_is_array(value))
+        return admit_message(headers, value, message, fault);
+
+    *message = (McpMessage){.kind = MCP_NOTIFICATION};
+    int r = mcp_check_batch(value, mcp_headers_negotiated(headers), fault);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        McpMessage part;
+
+        r = admit_message(headers, json_array_get(value, i), &part, fault);
+        if (r < 0)
+            return r;
+        if (part.kind == MCP_REQUEST)
+            message->kind = MCP_REQUEST;
+    }
     return 0;
 }

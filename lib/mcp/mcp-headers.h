@@ -13,10 +13,9 @@ typedef struct McpHeaders {
 /* The version that the client has negotiated with `initialize`, or NULL if the headers name another. */
 const char *mcp_headers_negotiated(const McpHeaders *headers);
 
-/* Checks one message that is not part of a batch. Every fault calls for the HTTP status 400.
+/* Reads a message or a batch, and checks the headers against it. Every fault calls for the HTTP status 400.
+ * For a batch, `message` gets only its kind, which is MCP_REQUEST if the batch has a request.
  *
  * A gateway may allow or deny a tool by the headers alone. So a header must agree with the message, even in a
  * version that does not require the header. */
-int mcp_headers_check(const McpHeaders *headers, const McpMessage *message, McpFault *fault);
-/* A batch has no one method or name that a header could agree with. */
-int mcp_headers_check_batch(const McpHeaders *headers, McpFault *fault);
+int mcp_headers_admit(const McpHeaders *headers, const json_t *value, McpMessage *message, McpFault *fault);

@@ -5,6 +5,8 @@
 
 /* The most that a client's message may take as JSON text. */
 #define MCP_REQUEST_MAX (4 * MIB)
+/* The most messages in a batch. */
+#define MCP_BATCH_MAX 32
 /* The longest string that may be an id or a progress token. */
 #define MCP_ID_MAX 256
 

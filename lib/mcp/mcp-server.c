@@ -193,19 +193,10 @@ static int receive_message(McpServer *server, json_t *value) {
     return mcp_server_cancel(server, mcp_cancelled_id(&message));
 }
 
-int mcp_server_check_batch(const McpServer *server, const json_t *batch, McpFault *fault) {
-    if (!str_equal(server->negotiated ?: "", MCP_VERSION_WITH_BATCHES))
-        return mcp_refuse(fault, MCP_INVALID_REQUEST,
-                          "only version " MCP_VERSION_WITH_BATCHES " of the protocol has batches");
-    if (json_array_size(batch) == 0 || json_array_size(batch) > MCP_BATCH_MAX)
-        return mcp_refuse(fault, MCP_INVALID_REQUEST, "a batch must have 1 to %d messages", MCP_BATCH_MAX);
-    return 0;
-}
-
 static int receive_batch(McpServer *server, const json_t *batch) {
     auto_fault McpFault fault = {0};
 
-    if (mcp_server_check_batch(server, batch, &fault) < 0)
+    if (mcp_check_batch(batch, server->negotiated, &fault) < 0)
         return mcp_server_send(server, mcp_error(NULL, &fault));
     auto_json json_t *responses = json_array();
     if (!responses)

@@ -11,7 +11,6 @@
 
 /* The most calls that have not finished, including those that wait for their turn to run. */
 #define MCP_CALLS_MAX 128
-#define MCP_BATCH_MAX 32
 /* The most descriptors of its own that a transport can wait for. */
 #define MCP_TRANSPORT_FDS_MAX (MCP_BATCH_MAX + 2)
 /* A call that has a progress token reports this often. */
@@ -27,8 +26,6 @@ void mcp_server_free(McpServer **server);
 
 /* Takes a message or a batch. A call of a tool starts in the next mcp_server_wait(). */
 int mcp_server_receive(McpServer *server, json_t *value);
-/* Refuses a batch that the server would refuse as a whole. */
-int mcp_server_check_batch(const McpServer *server, const json_t *batch, McpFault *fault);
 /* Does what a notifications/cancelled for this id does. NULL cancels nothing. */
 int mcp_server_cancel(McpServer *server, const json_t *id);
 

@@ -60,3 +60,12 @@ int mcp_check_request(const McpMessage *request, const char *negotiated, McpFaul
                       "params._meta must have " MCP_META_VERSION
                       ", unless the client begins with initialize");
 }
+
+int mcp_check_batch(const json_t *batch, const char *negotiated, McpFault *fault) {
+    if (!str_equal(negotiated ?: "", MCP_VERSION_WITH_BATCHES))
+        return mcp_refuse(fault, MCP_INVALID_REQUEST,
+                          "only version " MCP_VERSION_WITH_BATCHES " of the protocol has batches");
+    if (json_array_size(batch) == 0 || json_array_size(batch) > MCP_BATCH_MAX)
+        return mcp_refuse(fault, MCP_INVALID_REQUEST, "a batch must have 1 to %d messages", MCP_BATCH_MAX);
+    return 0;
+}

@@ -29,3 +29,5 @@ static inline bool mcp_is_stateless(const McpMessage *message) {
 /* Checks what a stateless request must have in `_meta`. Another request needs a `negotiated` version, unless
  * it may come before the handshake. */
 int mcp_check_request(const McpMessage *request, const char *negotiated, McpFault *fault);
+/* Checks that the version has batches, and the size of this one. */
+int mcp_check_batch(const json_t *batch, const char *negotiated, McpFault *fault);

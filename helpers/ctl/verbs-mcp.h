@@ -1,0 +1,6 @@
+/* `sbxctl mcp`. */
+#pragma once
+
+#include "verb-table.h"
+
+VerbFunction verb_mcp;
