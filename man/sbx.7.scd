@@ -584,6 +584,10 @@ These are the values of *SBX_EVENT*, each with its *MESSAGE_ID*:
 	their key's rate, share a limit of 50 records a second. A record of *sbx-preview*(8) has the
 	operation visitPreview, *SBX_PREVIEW*, and neither a status nor a duration.
 
+*tool* (4531ba877e8845d59d9215684e6481b4)
+	A client of the API's /mcp called the tool *SBX_TOOL*. Has *SBX_REQUEST*, *SBX_PEER*,
+	*SBX_KEY* and *SBX_TENANT*, and also *SBX_SANDBOX* and *SBX_JOB* if the call reached a sandbox.
+
 *task* (1e9d64b0a7f34c52b8d3f06c5a71e294)
 	A worker acted on a task. Has *SBX_TASK*, *SBX_ATTEMPT* and *SBX_STEP*. The step is claimed
 	when the worker leases the task. It is recorded, requeued or rejected when the attempt is

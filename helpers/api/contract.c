@@ -104,6 +104,20 @@ static const json_t *find_parameter(const Operation *operation, const char *plac
     return NULL;
 }
 
+/* Reads the strings of an array, which have commas between them. */
+static json_t *parse_list(const char *text, size_t size) {
+    auto_json json_t *list = json_array();
+
+    for (size_t start = 0; size > 0 && start <= size;) {
+        const char *comma = memchr(text + start, ',', size - start);
+        size_t length = comma ? (size_t)(comma - text) - start : size - start;
+        if (json_array_append_new(list, json_stringn(text + start, length)) < 0)
+            return NULL;
+        start += length + 1;
+    }
+    return TAKE(list);
+}
+
 /* Reads an argument's text as the type in its schema. Returns NULL for text that cannot be a JSON string.
  * Text that is no number or boolean gives JSON's null, which the schema then refuses with the type that it
  * wants. */
@@ -112,6 +126,8 @@ static json_t *parse_argument(const json_t *schema, const char *text, size_t siz
         return NULL;
     if (str_equal(json_get_text(schema, "type", ""), "string"))
         return json_stringn(text, size);
+    if (str_equal(json_get_text(schema, "type", ""), "array"))
+        return parse_list(text, size);
     /* The limit on a request's head bounds an object's size, and jansson bounds its depth. */
     if (str_equal(json_get_text(schema, "type", ""), "object"))
         return json_loadb(text, size, JSON_REJECT_DUPLICATES, NULL) ?: json_null();

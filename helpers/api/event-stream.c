@@ -4,9 +4,6 @@
  * makes a lossless execution wait. */
 #include "event-stream.h"
 
-/* After this long without output, a comment is sent, so that proxies keep the connection open. */
-#define SILENCE_MAX (15 * SECOND)
-#define EMPTY_COMMENT ":\n\n"
 /* In base64, this much output fits in EVENT_STREAM_BLOCK. */
 #define EVENT_OUTPUT_MAX (45 * KIB)
 
@@ -61,7 +58,7 @@ int event_stream_new(Request *request, ExecutionId id, const StreamStart *start,
     stream->with_outputs = start->with_outputs;
     stream->outputs_offset = start->outputs_offset;
     if (start->with_comment) {
-        r = add_text(stream, EMPTY_COMMENT);
+        r = add_text(stream, EVENT_EMPTY_COMMENT);
         if (r < 0)
             return error_oom(error);
     }
@@ -189,11 +186,11 @@ static int refill(EventStream *stream, Error *error) {
         if (stream->watch.record)
             return add_end_event(stream, error);
 
-        r = watch_wait(&stream->watch, MIN(stream->deadline - current, SILENCE_MAX) + MSEC, error);
+        r = watch_wait(&stream->watch, MIN(stream->deadline - current, EVENT_SILENCE_MAX) + MSEC, error);
         if (r < 0)
             return r;
         if (r == 0)
-            return add_text(stream, EMPTY_COMMENT);
+            return add_text(stream, EVENT_EMPTY_COMMENT);
     }
 }
 

@@ -20,18 +20,24 @@ static bool should_log(const Call *call) {
     return rate_allows("", UNBOUNDED_RECORDS_EACH_SECOND);
 }
 
+static void add_caller_and_sandbox(Fields *fields, const Call *call) {
+    const Request *request = &call->request;
+
+    fields_add(fields, "SBX_REQUEST", request->id);
+    fields_add(fields, "SBX_PEER", call->session->peer.name);
+    fields_add(fields, "SBX_KEY", null_if_empty(request->caller.key));
+    fields_add(fields, "SBX_TENANT", null_if_empty(request->caller.tenant));
+    fields_add(fields, "SBX_SANDBOX", json_get_text(request->target.row, "id", NULL));
+}
+
 static void add_fields(Fields *fields, const Call *call, const char *operation, usec_t duration) {
     const Request *request = &call->request;
 
     const char *task = null_if_empty(request->task);
     if (!task)
         task = route_text(&call->route, "task");
-    fields_add(fields, "SBX_REQUEST", request->id);
+    add_caller_and_sandbox(fields, call);
     fields_add(fields, "SBX_OPERATION", operation);
-    fields_add(fields, "SBX_PEER", call->session->peer.name);
-    fields_add(fields, "SBX_KEY", null_if_empty(request->caller.key));
-    fields_add(fields, "SBX_TENANT", null_if_empty(request->caller.tenant));
-    fields_add(fields, "SBX_SANDBOX", json_get_text(request->target.row, "id", NULL));
     fields_add(fields, "SBX_TASK", task);
     fields_add(fields, "SBX_ERROR", null_if_empty(call->error.reason));
     fields_add_number(fields, "SBX_HTTP_STATUS", call->reply.status);
@@ -60,4 +66,15 @@ void log_call(const Call *call, usec_t duration) {
     else
         journal_log(EVENT_REQUEST, LOG_INFO, &fields, "%s", summary);
     journal_set_run(NULL, NULL);
+}
+
+void log_tool_call(const Call *call, const char *tool, bool has_failed) {
+    const Request *request = &call->request;
+    Fields fields = {0};
+
+    add_caller_and_sandbox(&fields, call);
+    fields_add(&fields, "SBX_TOOL", tool);
+    journal_set_run(null_if_empty(request->target.connection.name), NULL);
+    journal_log(EVENT_TOOL, LOG_INFO, &fields, "%s: the tool %s by %s%s", request->id, tool,
+                request->caller.tenant, has_failed ? ": failed" : "");
 }

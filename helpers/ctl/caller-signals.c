@@ -41,7 +41,7 @@ static int set_handler(int number, void (*handler)(int)) {
     return posix_result(sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL));
 }
 
-static int catch_hangup(void) {
+static int catch_hangup(void (*handler)(int)) {
     struct sigaction inherited;
 
     if (sigaction(SIGHUP, NULL, &inherited) < 0)
@@ -49,7 +49,11 @@ static int catch_hangup(void) {
     /* Under nohup, the signal stays ignored. */
     if (inherited.sa_handler == SIG_IGN)
         return 0;
-    return set_handler(SIGHUP, exit_at_once);
+    return set_handler(SIGHUP, handler);
+}
+
+int signals_interrupt_on_hangup(void) {
+    return catch_hangup(on_interrupt);
 }
 
 int signals_catch(void) {
@@ -61,7 +65,7 @@ int signals_catch(void) {
     r = set_handler(SIGTERM, on_interrupt);
     if (r < 0)
         return r;
-    r = catch_hangup();
+    r = catch_hangup(exit_at_once);
     if (r < 0)
         return r;
 

@@ -7,6 +7,8 @@
 #include "base.h"
 
 int signals_catch(void);
+/* For a verb that has to clean up when its terminal is gone: SIGHUP then counts as SIGTERM does. */
+int signals_interrupt_on_hangup(void);
 
 /* Whether SIGINT or SIGTERM has arrived. */
 bool signals_interrupted(void);

@@ -12,10 +12,14 @@ void service_init(Service *service, const char *folder) {
     };
 }
 
-void service_done(Service *service) {
-    run_cache_done(&service->last_run);
+void service_close_databases(Service *service) {
     task_connection_close(&service->tasks);
     sql_close(&service->registry);
+}
+
+void service_done(Service *service) {
+    run_cache_done(&service->last_run);
+    service_close_databases(service);
     settings_done(&service->host);
     fd_close(&service->hangup);
 }

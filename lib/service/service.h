@@ -26,6 +26,8 @@ typedef struct Service {
 /* Opens nothing, and cannot fail. Databases are opened when an operation first needs them. */
 void service_init(Service *service, const char *folder);
 void service_done(Service *service);
+/* After this the service may be used on both sides of a fork. Each side opens the databases again. */
+void service_close_databases(Service *service);
 /* Takes ownership of a descriptor that becomes readable when the caller has gone away. */
 void service_set_hangup(Service *service, int fd);
 

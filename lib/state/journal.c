@@ -35,6 +35,7 @@ static const struct {
     [EVENT_CALL] = {"7be0a5c3914d4f6a8c2d5e91b03f67a8", "call"},
     [EVENT_BROKER] = {"41f9d8b26ac04e75a3b7c10e95d2f8c6", "broker"},
     [EVENT_REQUEST] = {"c83a5f1e72d94b08a6e1d47f90b25c3e", "request"},
+    [EVENT_TOOL] = {"4531ba877e8845d59d9215684e6481b4", "tool"},
     [EVENT_TASK] = {"1e9d64b0a7f34c52b8d3f06c5a71e294", "task"},
     [EVENT_WORKER] = {"f05b2c8d41e6479a93c7a1be68d0347f", "worker"},
     [EVENT_SECCOMP] = {"8b27d4e9a15f4c06b3e8f7120c96ad54", "seccomp"},

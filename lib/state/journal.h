@@ -28,6 +28,7 @@ typedef enum Event {
     EVENT_CALL,
     EVENT_BROKER,
     EVENT_REQUEST,
+    EVENT_TOOL,
     EVENT_TASK,
     EVENT_WORKER,
     EVENT_SECCOMP,
