@@ -1,0 +1,5 @@
+#pragma once
+
+#include "tool-definition.h"
+
+extern const Tool tool_run_code;
