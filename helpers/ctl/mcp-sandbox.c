@@ -1,0 +1,321 @@
+#include "mcp-sandbox.h"
+
+#include <sys/mman.h>
+
+#include <sodium.h>
+
+#include "client-launch.h"
+#include "client-reuse.h"
+#include "client-rollback.h"
+#include "client-wake.h"
+#include "labels.h"
+#include "mcp-checkpoints.h"
+#include "mcp-keeper.h"
+#include "mcp-ports.h"
+#include "mcp-temporary.h"
+#include "output-folder.h"
+#include "start-sandbox.h"
+#include "tool-list.h"
+#include "verb-errors.h"
+
+/* A sandbox with a name to keep has this label. Its value is a hash of the options that gave its limits. */
+#define OPTIONS_LABEL "mcp.options"
+#define OPTIONS_HASH_LENGTH 16
+
+/* What the calls, which are processes of their own, tell each other and the keeper. */
+typedef struct SharedState {
+    atomic_bool was_used;
+    atomic_bool has_sandbox; /* A call has reached it, and the model has not been told of its end. */
+    ExposedPorts ports;
+} SharedState;
+
+typedef struct LocalSandbox {
+    ToolSandbox tools;
+    /* The command line's, except that `settings` and `labels` are copies with the defaults added. */
+    Options options;
+    Settings host;
+    TemporaryName temporary_name;
+    const char *name;
+    Connection connection;
+    SharedState *shared;
+    Keeper keeper;
+} LocalSandbox;
+
+static void local_sandbox_free(LocalSandbox **pointer) {
+    LocalSandbox *local = TAKE(*pointer);
+
+    if (!local)
+        return;
+    settings_done(&local->options.settings);
+    json_decref(local->options.labels);
+    settings_done(&local->host);
+    connection_done(&local->connection);
+    keeper_done(&local->keeper);
+    if (local->shared)
+        munmap(local->shared, sizeof *local->shared);
+    free(local);
+}
+
+/* In a call's process */
+
+static int start(const char *name, Connection *connection, const void *options, Error *error) {
+    int r = start_held_sandbox(options, name, connection, error);
+    if (r >= 0)
+        return 0;
+
+    /* A guest that did not boot is a failure to start, and not the loss of a sandbox that the model had. */
+    if (r == -ESHUTDOWN) {
+        *error = client_explain(connection, r, error).why;
+        r = -EREMOTE;
+    }
+    stop_started_sandbox(connection);
+    return r;
+}
+
+static int set_default(Settings *settings, Key key, const char *text, Error *error) {
+    if (settings->of[key].asked || !text)
+        return 0;
+    auto_free char *origin = text_format("--%s", key_option(key));
+    if (!origin)
+        return error_oom(error);
+    return settings_set(settings, key, text, origin, error);
+}
+
+/* The options are the limits, so a sandbox that other options made must not pass for theirs. One that the
+ * user made with another verb has no such label, and is taken as it is. */
+static int check_made_by_same_options(LocalSandbox *local, Error *error) {
+    const char *wanted = json_get_text(local->options.labels, OPTIONS_LABEL, "");
+    auto_json json_t *status = NULL;
+
+    int r = client_call(&local->connection, "status", NULL, CALL_TIMEOUT, &status, error);
+    if (r < 0)
+        return r;
+    if (str_equal(json_get_text(json_object_get(status, "labels"), OPTIONS_LABEL, wanted), wanted))
+        return 0;
+    return verb_error(error, EEXIST, "name_in_use",
+                      "the sandbox %1$s was made with other options; give sbxctl mcp those again, or another "
+                      "--name, or remove the sandbox with sbxctl stop %1$s",
+                      local->name);
+}
+
+static int take_over(LocalSandbox *local, Error *error) {
+    Connection *connection = &local->connection;
+
+    int r = connection->paused ? client_resume(connection, error) : 0;
+    if (r < 0)
+        return r;
+    r = client_connect_awake(connection, error);
+    if (r < 0)
+        return r;
+    return check_made_by_same_options(local, error);
+}
+
+static int find_or_make(LocalSandbox *local, Error *error) {
+    Options *options = &local->options;
+
+    if (!options->settings.of[KEY_FROM].text) {
+        const char *image = tool_sandbox_choose_image(&local->host, options->workspace != NULL);
+        int r = set_default(&options->settings, KEY_IMAGE, image, error);
+        if (r < 0)
+            return r;
+    }
+    /* This comes first, because the process may be killed as soon as the sandbox exists. */
+    if (local->keeper.is_temporary)
+        local->shared->was_used = true;
+    int existed = client_get_or_create(&local->connection, local->name, start, options, error);
+    if (existed < 0)
+        return existed;
+
+    int r = existed ? take_over(local, error) : client_connect_awake(&local->connection, error);
+    if (r < 0)
+        return r;
+    if (!existed)
+        exposed_ports_clear(&local->shared->ports);
+    local->shared->was_used = true;
+    local->shared->has_sandbox = true;
+    return !existed;
+}
+
+static int connect_sandbox(void *userdata, Error *error) {
+    LocalSandbox *local = userdata;
+
+    if (!local->shared->has_sandbox)
+        return find_or_make(local, error);
+    return client_connect_awake(&local->connection, error);
+}
+
+static void forget_sandbox(void *userdata) {
+    LocalSandbox *local = userdata;
+
+    local->shared->has_sandbox = false;
+}
+
+static int expose(void *userdata, uint16_t port, char **ret_url, Error *error) {
+    LocalSandbox *local = userdata;
+
+    return exposed_ports_add(&local->shared->ports, local->name, port, local->keeper.lifeline[0], ret_url,
+                             error);
+}
+
+static int list_checkpoints(void *userdata, json_t *list, Error *error) {
+    const LocalSandbox *local = userdata;
+
+    return local_checkpoints_list(local->name, list, error);
+}
+
+static int save_checkpoint(void *userdata, const char *name, Error *error) {
+    LocalSandbox *local = userdata;
+
+    return local_checkpoint_save(&local->connection, name, local->options.copy_secrets, error);
+}
+
+static int remove_checkpoint(void *userdata, const char *id, Error *error) {
+    return client_remove_snapshot(id, error);
+}
+
+static int roll_back(void *userdata, const char *id, Error *error) {
+    LocalSandbox *local = userdata;
+
+    return client_rollback(&local->connection, &(Rollback){.snapshot = id}, NULL, error);
+}
+
+/* In the server */
+
+static int label_with_options(Options *options, Error *error) {
+    auto_json json_t *limits = settings_to_request(&options->settings, SCOPE_SHAPE);
+    unsigned char hash[crypto_hash_sha256_BYTES];
+    char label[sizeof OPTIONS_LABEL "=" + OPTIONS_HASH_LENGTH] = OPTIONS_LABEL "=";
+
+    auto_free char *text = json_dumps(limits, JSON_COMPACT | JSON_SORT_KEYS);
+    if (!text)
+        return error_oom(error);
+    crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
+    sodium_bin2hex(label + strlen(label), OPTIONS_HASH_LENGTH + 1, hash, OPTIONS_HASH_LENGTH / 2);
+    return labels_set(&options->labels, label, error);
+}
+
+static int copy_options(const Options *given, Options *options, Error *error) {
+    auto_json json_t *settings = settings_to_json(&given->settings);
+
+    *options = *given;
+    options->settings = (Settings){0};
+    options->labels = json_copy(given->labels);
+    if (!settings || settings_from_json(&options->settings, settings) < 0)
+        return error_oom(error);
+    if (given->labels && !options->labels)
+        return error_oom(error);
+
+    int r = set_default(&options->settings, KEY_ON_IDLE, "pause", error);
+    if (r < 0)
+        return r;
+    return set_default(&options->settings, KEY_ON_TTL, "pause", error);
+}
+
+/* A mistake in sbx.conf is reported when the sandbox starts, where the model sees it. */
+static int load_host_settings(Settings *host, Error *error) {
+    if (settings_load_host(host, KEYS_SANDBOXES, &(Error){0}) >= 0)
+        return 0;
+    settings_done(host);
+    return settings_init(host, error);
+}
+
+static int choose_name(LocalSandbox *local, Error *error) {
+    Options *options = &local->options;
+    int r;
+
+    if (options->name && temporary_name_is_reserved(options->name))
+        return bad_usage(error, "--name %.64s: such names are for the sandboxes that are not kept",
+                         options->name);
+    if (options->name)
+        r = label_with_options(options, error);
+    else
+        r = temporary_name_take(options->results != NULL, &local->temporary_name, &local->keeper.name_lock,
+                                error);
+    if (r < 0)
+        return r;
+    local->name = options->name ?: local->temporary_name.text;
+    return client_name(&local->connection, local->name, error);
+}
+
+static int start_keeper(LocalSandbox *local, Error *error) {
+    Keeper *keeper = &local->keeper;
+
+    int r = output_folder_open("--results", local->options.results, &keeper->results, error);
+    if (r < 0)
+        return r;
+    void *shared =
+        mmap(NULL, sizeof *local->shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return error_oom(error);
+    local->shared = shared;
+
+    keeper->options = &local->options;
+    keeper->sandbox = local->name;
+    keeper->is_temporary = !local->options.name;
+    keeper->was_used = &local->shared->was_used;
+    return keeper_start(keeper, error);
+}
+
+static ToolSandbox describe_for_tools(LocalSandbox *local) {
+    const Setting *asked = &local->options.settings.of[KEY_TIMEOUT];
+    usec_t timeout = asked->asked ? asked->number : local->host.of[KEY_TIMEOUT].number;
+    usec_t most = asked->asked ? timeout : MAX(timeout, TOOL_TIMEOUT_MAX);
+
+    return (ToolSandbox){
+        .userdata = local,
+        .connection = &local->connection,
+        .timeout = timeout,
+        .timeout_max = MIN(most, local->host.of[KEY_MAX_TIMEOUT].number),
+        .connect = connect_sandbox,
+        .forget = forget_sandbox,
+        .expose = expose,
+        .list_checkpoints = list_checkpoints,
+        .save_checkpoint = save_checkpoint,
+        .remove_checkpoint = remove_checkpoint,
+        .roll_back = roll_back,
+        .how_to_change_limits =
+            "You cannot change the sandbox's limits. If the work needs that, ask the user to "
+            "give the option to sbxctl mcp, in their client's settings.",
+        .how_to_grant = "Only the user can grant a source, by giving sbxctl mcp the option --grant NAME.",
+        .how_to_visit = "The URL works on the machine that runs sbx, until this session ends.",
+    };
+}
+
+int mcp_local_open(const Options *options, McpToolbox *ret, Error *error) {
+    int r = start_check_workspace(options, error);
+    if (r < 0)
+        return r;
+    ON_EXIT(local_sandbox_free) LocalSandbox *local = malloc(sizeof *local);
+    if (!local)
+        return error_oom(error);
+    *local = (LocalSandbox){.connection = CONNECTION_NONE, .keeper = KEEPER_NONE};
+
+    r = copy_options(options, &local->options, error);
+    if (r < 0)
+        return r;
+    r = load_host_settings(&local->host, error);
+    if (r < 0)
+        return r;
+    r = choose_name(local, error);
+    if (r < 0)
+        return r;
+    r = start_keeper(local, error);
+    if (r < 0)
+        return r;
+
+    local->tools = describe_for_tools(local);
+    r = tool_list_open(&local->tools, ret, error);
+    if (r < 0)
+        return r;
+    local = NULL;
+    return 0;
+}
+
+int mcp_local_close(McpToolbox *toolbox, Error *error) {
+    const ToolSandbox *tools = TAKE(toolbox->userdata);
+    ON_EXIT(local_sandbox_free) LocalSandbox *local = tools->userdata;
+
+    json_decref(TAKE(toolbox->tools));
+    client_set_interrupt(-1);
+    return keeper_finish(&local->keeper, error);
+}
