@@ -49,6 +49,7 @@ typedef struct Channel {
     /* The guest's counters as they stood at the start. EXIT reports which of them have risen since. */
     SpaceMark space_mark;
     uint64_t unroutable_mark;
+    bool always_reports_no_route;
 } Channel;
 
 static Channel channels[CHANNELS_MAX];
@@ -201,6 +202,7 @@ static void start_channel(Link *link, const Frame *start) {
         .cgroup.fd = -1,
         .space_mark = space_mark(),
         .unroutable_mark = unroutable_mark(),
+        .always_reports_no_route = frame_number(start, "always_no_route", 0) != 0,
     };
     Error error = {0};
 
@@ -356,10 +358,10 @@ static void report_exit(Link *link, Channel *channel) {
     fd_close(&channel->exit_fd);
     relay_on_exit(&channel->relay);
 
-    /* A missing network matters only as the cause of a failure, so a success does not wait for the counter.
-     */
+    /* A missing network matters mostly as the cause of a failure, so a success waits for the counter only if
+     * the host has asked for that. */
     bool no_route = false;
-    if (!exited_with_zero(&exit))
+    if (channel->always_reports_no_route || !exited_with_zero(&exit))
         no_route = unroutable_rose_since(channel->unroutable_mark);
     unroutable_request_refresh();
 

@@ -5,7 +5,6 @@
 
 #include "file.h"
 #include "outcome.h"
-#include "text.h"
 
 #define PNG_SIGNATURE "\x89PNG\r\n\x1a\n"
 
@@ -60,21 +59,8 @@ static int print_line(const json_t *text) {
     return 0;
 }
 
-/* IPython's plain text for Markdown, HTML and the like only names the class. */
-static const json_t *choose_text(const json_t *bundle) {
-    static const char *const types[] = {"text/markdown", "text/latex", "text/html"};
-    const json_t *plain = json_object_get(bundle, "text/plain");
-
-    if (plain && !text_after(json_string_value(plain), "<IPython.core.display."))
-        return plain;
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (json_object_get(bundle, types[i]))
-            return json_object_get(bundle, types[i]);
-    return plain;
-}
-
 int eval_print_output(const ReportOutput *output) {
-    const json_t *text = choose_text(output->bundle);
+    const json_t *text = report_choose_text(output->bundle);
 
     if (!text || output->is_main || output->is_figure)
         return 0;

@@ -8,8 +8,7 @@
 #include "verb-errors.h"
 #include "verb-output.h"
 
-/* This reports a mistake before a VM is started for nothing. */
-static int check_workspace(const Options *options, Error *error) {
+int start_check_workspace(const Options *options, Error *error) {
     if (!options->workspace)
         return 0;
     if (options->settings.of[KEY_FROM].text)
@@ -37,7 +36,7 @@ static int start_sandbox(const Options *options, const char *name, bool for_one_
         .has_secrets = options->secrets != NULL,
     };
 
-    int r = check_workspace(options, error);
+    int r = start_check_workspace(options, error);
     if (r < 0)
         return r;
     if (options->workspace)

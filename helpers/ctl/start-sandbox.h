@@ -3,6 +3,9 @@
 
 #include "verb-options.h"
 
+/* Reports a mistake in --workspace before a VM is started for nothing. A start does this itself. */
+int start_check_workspace(const Options *options, Error *error);
+
 /* Both leave the connection made to the new sandbox. After a failure too, a sandbox may have started. */
 
 /* For a sandbox that ends after its first command. */

@@ -3,6 +3,9 @@
 
 #include "client-ask.h"
 #include "journal.h"
+#include "paths.h"
+#include "registry.h"
+#include "service-checkpoints.h"
 
 /* After this many, sandboxes that wait to fall asleep get a turn. */
 #define REMOVALS_AT_ONCE 16
@@ -13,6 +16,16 @@ static void log_ending(const char *name, const json_t *ending) {
     journal_set_run(name, NULL);
     journal_log_outcome(EVENT_ENDED, NULL, "Ended", &outcome);
     journal_set_run(NULL, NULL);
+}
+
+/* Nothing else tells of the end of a client that used the API's /mcp. */
+static void remove_checkpoints(const char *name) {
+    ON_EXIT(service_done) Service service;
+
+    service_init(&service, SBX_API_DIR);
+    /* A host on which nobody uses the API must not get a registry from this. */
+    if (access(SBX_API_DIR "/" REGISTRY_FILE, F_OK) == 0)
+        checkpoints_sweep(&service, name);
 }
 
 int remove_expired(usec_t *ret_next, Error *error) {
@@ -30,6 +43,7 @@ int remove_expired(usec_t *ret_next, Error *error) {
             return 0;
         }
         log_ending(name, json_object_get(answer, "ending"));
+        remove_checkpoints(name);
     }
     *ret_next = now(CLOCK_REALTIME);
     return 0;

@@ -91,7 +91,11 @@ static int handle_exec(Client *client, const json_t *request, Error *error) {
     /* Each context and each shell runs one call at a time. */
     if (json_get_flag(request, "eval") && context_is_busy(request))
         return REQUEST_NOT_YET;
-    if (shell_running_call(json_get_text(request, "shell", "")))
+    const Channel *earlier = shell_running_call(json_get_text(request, "shell", ""));
+    /* A call that has its outcome is about to end, so it is always waited for. */
+    if (earlier && earlier->outcome.status == STATUS_RUNNING && json_get_flag(request, "no_wait"))
+        return request_refuse(error, "shell_busy", "the shell is running another call");
+    if (earlier)
         return REQUEST_NOT_YET;
     if (!execution_token_prepare())
         return REQUEST_NOT_YET;

@@ -39,6 +39,7 @@ struct Execution {
 
     uint64_t earlier_refusals; /* How many the network had made when the execution started. */
     bool found_no_route;       /* The agent says that the command tried to use a network. */
+    bool hints_on_success;
 };
 
 Execution *execution_new(uint32_t id, bool is_main) {
@@ -189,6 +190,7 @@ void execution_on_started(const Channel *channel, char *const *argv, const json_
     execution->record = new_record(execution->id, output_show_command(argv), now(CLOCK_REALTIME), request);
     set_context(execution, context);
     execution->details = select_details(request);
+    execution->hints_on_success = json_get_flag(request, "hint_on_success");
     write_record(channel);
     if (execution->is_main)
         main_command_on_started();
@@ -368,7 +370,7 @@ void execution_finish(const Channel *channel) {
 
     if (execution->log)
         output_log_finish(execution->log);
-    if (command_failed(&channel->outcome))
+    if (execution->hints_on_success || command_failed(&channel->outcome))
         add_network_hint(execution);
     add_totals(execution, duration);
     write_record(channel);

@@ -139,6 +139,8 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
         fields_add_number(start, "report_pid", 1);
     if (json_get_flag(request, "wait_for_output"))
         fields_add_number(start, "wait_for_output", 1);
+    if (json_get_flag(request, "hint_on_success"))
+        fields_add_number(start, "always_no_route", 1);
     if (!outlives_call)
         return 0;
 

@@ -113,6 +113,30 @@ int client_write_finish(FileWrite *write, json_t **ret, Error *error) {
     return 0;
 }
 
+int client_write_whole(Connection *connection, const char *path, const void *data, size_t size, json_t **ret,
+                       Error *error) {
+    auto_write FileWrite write = {0};
+    auto_json json_t *entries = NULL;
+
+    int r = client_write_begin(connection, NULL, NULL, &write, error);
+    if (r < 0)
+        return r;
+    r = client_write_open(&write, &(WrittenFile){.path = path, .mode = FILE_MODE_DEFAULT}, error);
+    if (r < 0)
+        return r;
+    r = client_write_data(&write, data, size, error);
+    if (r < 0)
+        return r;
+    r = client_write_close(&write, error);
+    if (r < 0)
+        return r;
+    r = client_write_finish(&write, &entries, error);
+    if (r < 0)
+        return r;
+    *ret = json_incref(json_array_get(entries, 0));
+    return 0;
+}
+
 int client_unpack_begin(Connection *connection, const FileTarget *folder, GuestQuery *ret, Error *error) {
     Question question = file_question("unpack", folder);
 

@@ -43,6 +43,10 @@ int client_write_close(FileWrite *write, Error *error);
 /* Gives an array with a FileEntry for each file. */
 int client_write_finish(FileWrite *write, json_t **ret, Error *error);
 
+/* Writes one file from memory, with the rights of the sandbox's user, and gives its FileEntry. */
+int client_write_whole(Connection *connection, const char *path, const void *data, size_t size, json_t **ret,
+                       Error *error);
+
 /* Starts to unpack an extended tree stream, which the caller writes to the query, into the folder. Nothing is
  * changed there unless the whole stream arrives. */
 int client_unpack_begin(Connection *connection, const FileTarget *folder, GuestQuery *ret, Error *error);

@@ -14,6 +14,7 @@ layer_sources = files(
     'client-feature.c',
     'client-files.c',
     'client-fork.c',
+    'client-forward.c',
     'client-guest-usage.c',
     'client-image-guest.c',
     'client-image.c',

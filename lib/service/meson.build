@@ -14,6 +14,7 @@ layer_sources = files(
     'resource.c',
     'rights.c',
     'service-processes.c',
+    'service-checkpoints.c',
     'service-contexts.c',
     'service-build.c',
     'service-download.c',

@@ -52,7 +52,7 @@ int registry_open(Service *service, Sql **ret, Error *error) {
     *ret = sql;
     if (sql_is_open(sql))
         return 0;
-    auto_free char *path = text_format("%s/api.db", service->folder);
+    auto_free char *path = text_format("%s/" REGISTRY_FILE, service->folder);
     if (!path)
         return error_oom(error);
     int r = sql_open_sqlite(path, false, sql, error);

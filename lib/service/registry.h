@@ -4,6 +4,8 @@
 
 #include "service.h"
 
+#define REGISTRY_FILE "api.db"
+
 /* Opens it, unless it is open already. The connection belongs to the service. */
 int registry_open(Service *service, Sql **ret, Error *error);
 /* Commits to the registry are not synced. This makes all of them so far survive a power cut. */

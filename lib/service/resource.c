@@ -260,6 +260,18 @@ int resource_find_alias(Request *request, const char *alias, json_t **ret_row, E
     return 0;
 }
 
+int resource_recall_alias(Request *request, const char *alias, json_t **ret_row, Error *error) {
+    Sql *sql;
+
+    int r = registry_open(request->service, &sql, error);
+    if (r < 0)
+        return r;
+    return sql_row(sql, ret_row, error,
+                   "SELECT * FROM resources WHERE tenant = $1 AND alias = $2 AND ready AND ended IS NULL "
+                   "ORDER BY seq DESC LIMIT 1",
+                   SQL_TEXT(request->caller.tenant), SQL_TEXT(alias));
+}
+
 int resource_list(Request *request, ResourceKind kind, const Page *page, json_t **ret_rows, Error *error) {
     auto_json json_t *cursor = NULL;
 

@@ -18,6 +18,8 @@ typedef enum ResourceKind {
 int resource_find(Request *request, ResourceKind kind, const char *id, json_t **ret_row, Error *error);
 /* Returns 1 with the row of the caller's sandbox that has the alias and still exists, or 0. */
 int resource_find_alias(Request *request, const char *alias, json_t **ret_row, Error *error);
+/* The same, but it does not ask the host. So it also finds a sandbox whose end nobody has noticed yet. */
+int resource_recall_alias(Request *request, const char *alias, json_t **ret_row, Error *error);
 /* Gives the rows of the caller's resources that still exist, newest first: the page, and one more. */
 int resource_list(Request *request, ResourceKind kind, const Page *page, json_t **ret_rows, Error *error);
 
