@@ -1017,6 +1017,8 @@ components:
         group: {type: string}
         target: {type: string, description: What a link points to.}
         target_type: {$ref: "#/components/schemas/FileType", description: The type of what a link leads to. A broken link has none.}
+        target_mode: {type: integer, maximum: 4095, description: The permission bits of what a link leads to.}
+        target_path: {type: string, description: "The absolute path of what a link leads to, with no link in it."}
         attributes: {type: object, additionalProperties: {type: string}, description: "The extended attributes user.NAME, by NAME. A value with a NUL is left out."}
         unreadable: {type: boolean, description: "In a listing, it marks a folder whose entries are missing because the user may not read it."}
     FileList:

@@ -101,12 +101,11 @@ static int enter_folder(const char *folder, Error *error) {
     return 0;
 }
 
-static int enter_working_folder(const Frame *start, Error *error) {
+static int enter_working_folder(const Frame *start, const Account *account, Error *error) {
     const char *folder = frame_field(start, "cwd", NULL) ?: WORKSPACE;
 
-    /* A relative path starts from the workspace. */
     if (folder[0] != '/') {
-        int r = enter_folder(WORKSPACE, error);
+        int r = enter_folder(frame_number(start, "from_home", 0) ? account->home : WORKSPACE, error);
         if (r < 0)
             return r;
     }
@@ -130,7 +129,7 @@ static int do_work(const Child *child, Error *error) {
     r = become_user(child, &account);
     if (r < 0)
         return error_system(error, r, "cannot prepare the process");
-    r = enter_working_folder(start, error);
+    r = enter_working_folder(start, &account, error);
     if (r < 0)
         return r;
 

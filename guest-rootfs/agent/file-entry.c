@@ -42,12 +42,11 @@ int file_path_argument(const Frame *arguments, const char *key, char ret[static 
 
     if (given[0] == '\0')
         return error_set(error, ENOENT, "the path is empty");
-    if (given[0] != '/') {
-        int r = home_of ? account_find(home_of, &account, error) : 0;
-        if (r < 0)
-            return r;
+    int r = home_of ? account_find(home_of, &account, error) : 0;
+    if (r < 0)
+        return r;
+    if (given[0] != '/')
         (void)append_components(ret, &length, account.home);
-    }
     if (home_of && (str_equal(given, "~") || text_after(given, "~/")))
         given++;
 
@@ -142,6 +141,8 @@ static void add_target(Fields *record, const char *path) {
     fields_add(record, "target", target);
     if (stat(path, &st) == 0)
         fields_add_number(record, "target_mode", st.st_mode);
+    if (realpath(path, target))
+        fields_add(record, "target_path", target);
 }
 
 void file_entry_add(Fields *record, const char *path, const struct stat *st) {

@@ -175,12 +175,20 @@ static int end_file(Incoming *file, bool sets_owner) {
     if (r < 0)
         return r;
     /* A call with an invalid id gives the current one, which file_create_as_owner() has set. */
-    if (sets_owner && !part->is_device &&
-        fchown(fd, (uid_t)setfsuid((uid_t)-1), (gid_t)setfsgid((gid_t)-1)) < 0)
+    uid_t uid = (uid_t)setfsuid((uid_t)-1);
+    gid_t gid = (gid_t)setfsgid((gid_t)-1);
+    bool is_new = part->target < 0 && !part->is_direct;
+    if (sets_owner && !is_new && !part->is_device && fchown(fd, uid, gid) < 0)
         return -errno;
 
     clock_gettime(CLOCK_REALTIME, &mtime);
-    return tree_part_commit(part, mtime);
+    r = tree_part_commit(part, mtime);
+    if (r < 0 || !sets_owner || !is_new)
+        return r;
+    /* A new file has its owner, but may have its folder's group. A watcher hears of a change only to a file
+     * that has a name, so this comes last. The workload may have taken the file away by now. */
+    r = posix_result(fchownat(part->dir, part->name, uid, gid, AT_SYMLINK_NOFOLLOW));
+    return r == -ENOENT ? 0 : r;
 }
 
 /* Returns 1 with a frame, or 0 at the end of the input. */

@@ -256,6 +256,8 @@ static void signal_channel(Channel *channel, const Frame *frame) {
 
     if (channel->exited)
         return;
+    if (frame_number(frame, "ends_wait", 0))
+        channel->waits_for_output = false;
     switch (channel->runner) {
     case RUNNER_INTERPRETER:
         interpreter_signal(channel->interpreter, signal, main_only);

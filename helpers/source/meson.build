@@ -1,7 +1,7 @@
 # The parts that the tests link as well.
 source_rules = declare_dependency(
-    sources: files('encode.c', 'forward.c', 'inflater.c', 'name-service.c', 'postgres-values.c', 'redact.c'),
-    dependencies: dependency('zlib'),
+    sources: files('encode.c', 'forward.c', 'name-service.c', 'postgres-values.c', 'redact.c'),
+    dependencies: lib_archive,
     include_directories: include_directories('.'),
 )
 

@@ -27,7 +27,8 @@ void streams_run_in_foreground(Channel *channel, Client *client) {
 
 void streams_run_detached(Channel *channel, DetachOptions options) {
     channel->streams.takes_input = options.takes_input;
-    channel->streams.lossless = options.lossless;
+    channel->streams.lossless = options.lossless || options.paced;
+    channel->streams.paced = options.paced && !options.lossless;
     streams_end_unused_input(channel);
 }
 
@@ -80,10 +81,37 @@ static void credit_stored_output(Channel *channel, Stream stream) {
         return_credit(channel, stream, (uint32_t)bytes);
 }
 
+void streams_start_pacing(Channel *channel) {
+    Streams *streams = &channel->streams;
+
+    if (streams->lossless || channel->outcome.status != STATUS_RUNNING)
+        return;
+    streams->lossless = true;
+    streams->paced = true;
+    streams->passed_on[STREAM_OUT] = execution_ring(channel->execution, STREAM_OUT)->end;
+    streams->passed_on[STREAM_ERR] = execution_ring(channel->execution, STREAM_ERR)->end;
+}
+
+/* `leaving` is a client that does not count, or NULL. */
+static bool lacks_pacer(const Channel *channel, const Client *leaving) {
+    if (!channel->streams.paced)
+        return false;
+    CLIENT_EACH (client)
+        if (client != leaving && client->channel == channel && client->task == CLIENT_ATTACHED &&
+            client->paces)
+            return false;
+    return true;
+}
+
+bool streams_lack_pacer(const Channel *channel) {
+    return lacks_pacer(channel, NULL);
+}
+
 void streams_stop_waiting_for_reader(Channel *channel) {
     if (!channel->streams.lossless)
         return;
     channel->streams.lossless = false;
+    channel->streams.paced = false;
     credit_stored_output(channel, STREAM_OUT);
     credit_stored_output(channel, STREAM_ERR);
 }
@@ -259,6 +287,8 @@ void streams_detach(const Client *client) {
 
     if (!channel)
         return;
+    if (client->paces && lacks_pacer(channel, client))
+        streams_stop_waiting_for_reader(channel);
     if (channel->streams.input_client == client) {
         channel->streams.input_client = NULL;
         /* A terminal stays open for whoever attaches next. */

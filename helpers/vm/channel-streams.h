@@ -16,11 +16,12 @@ typedef struct Streams {
     bool takes_input; /* From `input` requests. A terminal always does. */
     uint64_t input_size;
     bool lossless; /* The command waits for a reader, where its rings would otherwise overflow. */
+    bool paced;    /* It is lossless only for as long as a client that paces it is attached. */
     uint64_t passed_on[STREAM_COUNT]; /* How much output a reader has said that it has passed on. */
 } Streams;
 
 typedef struct DetachOptions {
-    bool takes_input, lossless;
+    bool takes_input, lossless, paced;
 } DetachOptions;
 
 /* Call one of these two when a channel has started. */
@@ -49,5 +50,9 @@ void streams_end_unused_input(Channel *channel);
 
 /* Whether the guest cannot send its last output because a reader is slow. */
 bool streams_wait_for_reader(const Channel *channel);
+/* Makes the execution lossless from its next byte on, for a client that has attached to pace it. */
+void streams_start_pacing(Channel *channel);
+/* Whether the execution is paced, and no client is there to do that. */
+bool streams_lack_pacer(const Channel *channel);
 /* Turns `lossless` off. */
 void streams_stop_waiting_for_reader(Channel *channel);

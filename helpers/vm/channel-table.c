@@ -23,6 +23,8 @@
 #define START_SIZE_MAX (LINK_PAYLOAD_MAX - 4 * KIB)
 /* Requests wait for a place in a full table, until no place has changed hands for this long. */
 #define TURNOVER_TIMEOUT (30 * SECOND)
+/* A paced execution waits this long for the client that started it to attach. */
+#define PACER_TIMEOUT MINUTE
 #define INTERRUPTS_MAX 5
 #define INTERRUPT_INTERVAL SECOND
 
@@ -347,6 +349,8 @@ static void on_deadline(Channel *channel) {
 static usec_t settle_channel(Channel *channel, usec_t current) {
     /* A reader that never comes back must not keep a lossless execution for ever. */
     usec_t reader_deadline = usec_add(channel->started, channel->timeout);
+    if (streams_lack_pacer(channel))
+        reader_deadline = MIN(reader_deadline, channel->started + PACER_TIMEOUT);
     if (current >= reader_deadline)
         streams_stop_waiting_for_reader(channel);
     usec_t next = channel->streams.lossless ? reader_deadline : FOREVER;
@@ -396,7 +400,7 @@ json_t *channel_save(const Channel *channel, usec_t frozen_at) {
         "lacks_code", lacked_code_at(channel, frozen_at),
         "takes_input", channel->streams.takes_input,
         "input_size", (json_int_t)channel->streams.input_size,
-        "lossless", channel->streams.lossless);
+        "lossless", channel->streams.lossless && !channel->streams.paced);
     /* clang-format on */
     if (execution && execution_details(execution))
         json_object_set(saved, "details", execution_details(execution));

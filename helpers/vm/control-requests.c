@@ -111,6 +111,7 @@ static int handle_exec(Client *client, const json_t *request, Error *error) {
         DetachOptions options = {
             .takes_input = json_get_flag(request, "takes_input"),
             .lossless = json_get_flag(request, "lossless"),
+            .paced = json_get_flag(request, "paced"),
         };
         streams_run_detached(channel, options);
     } else
@@ -128,6 +129,9 @@ static int handle_attach(Client *client, const json_t *request, Error *error) {
     bool gets_input = !json_get_flag(request, "watch") && streams_terminal_is_free(channel);
     control_reply(client, json_pack("{s:b,s:b}", "running", true, "terminal", gets_input));
     streams_attach(channel, client, gets_input);
+    control_set_paces(client, json_get_flag(request, "paced"));
+    if (client->paces)
+        streams_start_pacing(channel);
     return 0;
 }
 

@@ -51,6 +51,10 @@ void control_set_wants_results(Client *client, bool wants_results) {
     client->wants_results = wants_results;
 }
 
+void control_set_paces(Client *client, bool paces) {
+    client->paces = paces;
+}
+
 void control_note_stay(Client *client, usec_t current) {
     client->stays_since = current;
 }

@@ -41,8 +41,9 @@ typedef struct Client {
     Link link;
     sd_event_source *source;
     bool gone;
-    bool is_relay;                /* It is not the owner, and may only open a published port. */
-    bool wants_results;           /* If so, the supervisor stays for it after the VM has ended. */
+    bool is_relay;      /* It is not the owner, and may only open a published port. */
+    bool wants_results; /* If so, the supervisor stays for it after the VM has ended. */
+    bool paces;         /* While it is attached, its execution waits for it to pass the output on. */
     ResultsFormat results_format; /* transfer.c sets this one itself. */
     usec_t stays_since;           /* When it asked the sandbox to stay awake, or 0. */
 
@@ -70,6 +71,7 @@ void control_reply_error(Client *client, const Error *error);
 /* `channel` may be NULL. */
 void control_set_task(Client *client, ClientTask task, Channel *channel);
 void control_set_wants_results(Client *client, bool wants_results);
+void control_set_paces(Client *client, bool paces);
 void control_note_stay(Client *client, usec_t current);
 /* Closes the connection, once the current event has been handled. */
 void control_drop_client(Client *client);

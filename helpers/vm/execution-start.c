@@ -27,6 +27,8 @@ static int read_command(const json_t *request, char ***argv, Error *error) {
     if (json_get_flag(request, "eval") && asks_for_own_process)
         return request_refuse(error, "bad_request",
                               "the interpreter runs as the sandbox's user, with no terminal");
+    if (json_get_flag(request, "from_home"))
+        return agent_require_feature(LINK_FEATURE_HOME, error);
     if (json_get_flag(request, "wait_for_output"))
         return agent_require_feature(LINK_FEATURE_PROCESS, error);
     return 0;
@@ -141,6 +143,8 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
         fields_add_number(start, "wait_for_output", 1);
     if (json_get_flag(request, "hint_on_success"))
         fields_add_number(start, "always_no_route", 1);
+    if (json_get_flag(request, "from_home"))
+        fields_add_number(start, "from_home", 1);
     if (!outlives_call)
         return 0;
 

@@ -30,6 +30,7 @@ int process_handle_signal(Client *client, const json_t *request, Error *error) {
     if (!channel->exited) {
         fields_add_number(&order, "signal", signal);
         fields_add_number(&order, "main_only", json_get_flag(request, "main_only"));
+        fields_add_number(&order, "ends_wait", json_get_flag(request, "ends_wait"));
         agent_send_fields(FRAME_KILL, channel->id, &order);
     }
     control_reply(client, json_pack("{s:b,s:O*}", "sent", !channel->exited, "record",
@@ -75,6 +76,8 @@ int process_handle_list(Client *client, const json_t *request, Error *error) {
 
         if (id == 0)
             (void)json_object_update(process, execution_details(channel->execution));
+        if (id == 0 && channel->terminal)
+            (void)json_object_set_new(process, "terminal", json_true());
         json_array_append_new(list, process);
     }
     control_reply(client, json_pack("{s:o}", "processes", list));

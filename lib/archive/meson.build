@@ -1,6 +1,7 @@
 # Reading files, compressed streams and tars with the checks that a faithful copy needs, and writing tars.
 layer_sources = files(
     'decompressor.c',
+    'inflater.c',
     'source-file.c',
     'tar-limits.c',
     'tar-reader.c',

@@ -10,6 +10,10 @@ int client_exec(Connection *connection, json_t *request, json_t **ret_reply, Err
     if (json_object_get(request, "context") || json_object_get(request, "language"))
         return client_call_with_feature(connection, LINK_FEATURE_CONTEXTS, "exec", request, CALL_TIMEOUT,
                                         ret_reply, error);
+    /* Every agent that knows homes can also wait for output, and its supervisor can pace it. */
+    if (json_get_flag(request, "from_home") || json_get_flag(request, "paced"))
+        return client_call_with_feature(connection, LINK_FEATURE_HOME, "exec", request, CALL_TIMEOUT,
+                                        ret_reply, error);
     /* Every agent that has kept shells can also wait for output. */
     if (json_object_get(request, "shell"))
         return client_call_with_feature(connection, LINK_FEATURE_SHELL, "exec", request, CALL_TIMEOUT,
@@ -62,10 +66,11 @@ int client_await_pid(Connection *connection, const json_t *exec_reply, json_t **
 int client_signal(Connection *connection, const SignalOrder *order, json_t **ret_record, Error *error) {
     auto_json json_t *reply = NULL;
 
-    json_t *arguments = json_pack("{s:I,s:i,s:b}", "id", (json_int_t)order->execution, "signal",
-                                  order->signal, "main_only", order->main_only);
-    int r = client_call_with_feature(connection, LINK_FEATURE_PROCESS, "signal", arguments, CALL_TIMEOUT,
-                                     &reply, error);
+    json_t *arguments =
+        json_pack("{s:I,s:i,s:b,s:b}", "id", (json_int_t)order->execution, "signal", order->signal,
+                  "main_only", order->main_only, "ends_wait", order->ends_wait);
+    LinkFeature feature = order->ends_wait ? LINK_FEATURE_HOME : LINK_FEATURE_PROCESS;
+    int r = client_call_with_feature(connection, feature, "signal", arguments, CALL_TIMEOUT, &reply, error);
     if (r < 0)
         return r;
 

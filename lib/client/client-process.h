@@ -16,6 +16,7 @@ typedef struct SignalOrder {
     uint32_t execution;
     int signal;
     bool main_only; /* Spare the processes that the command has started. */
+    bool ends_wait; /* The execution then ends with its process, whoever still has its output open. */
 } SignalOrder;
 
 /* Sends a signal, and does not wait for its effect. Returns 1 if it was sent, and 0 if the execution had

@@ -40,7 +40,8 @@ static int attach(Watch *watch, json_t **ret_reply, Error *error) {
         if (r < 0)
             return r;
     }
-    json_t *arguments = json_pack("{s:I,s:b}", "id", (json_int_t)watch->id, "watch", true);
+    json_t *arguments =
+        json_pack("{s:I,s:b,s:b}", "id", (json_int_t)watch->id, "watch", true, "paced", watch->paces);
     return client_call(connection, "attach", arguments, CALL_TIMEOUT, ret_reply, error);
 }
 
@@ -55,6 +56,16 @@ int watch_begin(Watch *watch, Error *error) {
     if (!json_get_flag(reply, "running"))
         return load_record(watch, false, error);
     return client_open_run(watch->connection, error);
+}
+
+void watch_skip_output(Watch *watch) {
+    for (Stream stream = STREAM_OUT; stream <= STREAM_ERR; stream++) {
+        auto_close int fd = run_open_ring(watch->connection->run, watch->id, stream);
+        Ring ring = {.fd = fd};
+
+        if (fd >= 0 && ring_load(&ring) >= 0)
+            watch->offsets[stream] = ring.end;
+    }
 }
 
 static int take_record(Watch *watch, const Frame *message, Error *error) {

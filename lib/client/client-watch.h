@@ -12,11 +12,15 @@ typedef struct Watch {
     Connection *connection;
     uint32_t id;
     uint64_t offsets[STDIO_COUNT];
+    /* While this watch lasts, the execution waits for watch_acknowledge(), as a lossless one does. */
+    bool paces;
     json_t *record; /* It is NULL until the execution has ended. */
 } Watch;
 
 /* The connection needs only its name. This also works for a sandbox that has ended. */
 int watch_begin(Watch *watch, Error *error);
+/* Passes over the output that has been written so far. */
+void watch_skip_output(Watch *watch);
 /* Returns 1 if there may be more output or the record has come, and 0 if nothing happened within `timeout`.
  */
 int watch_wait(Watch *watch, usec_t timeout, Error *error);

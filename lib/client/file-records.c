@@ -67,6 +67,18 @@ static json_t *attributes_of(const Frame *record) {
     return attributes;
 }
 
+static void add_link_target(json_t *entry, const Frame *record) {
+    uint64_t mode = frame_number(record, "target_mode", 0);
+
+    json_object_set_new(entry, "target", text_of(record, "target", PATH_MAX));
+    if (!frame_field(record, "target_mode", NULL))
+        return;
+    json_object_set_new(entry, "target_type", json_string(type_name(mode)));
+    json_object_set_new(entry, "target_mode", json_integer((json_int_t)(mode & 07777)));
+    if (frame_field(record, "target_path", NULL))
+        json_object_set_new(entry, "target_path", text_of(record, "target_path", PATH_MAX));
+}
+
 json_t *file_entry_from_record(const Frame *record) {
     const char *path = frame_field(record, "path", NULL);
     uint64_t mode = frame_number(record, "mode", 0);
@@ -89,10 +101,7 @@ json_t *file_entry_from_record(const Frame *record) {
         "attributes", attributes_of(record));
     /* clang-format on */
     if (S_ISLNK(mode))
-        json_object_set_new(entry, "target", text_of(record, "target", PATH_MAX));
-    if (S_ISLNK(mode) && frame_field(record, "target_mode", NULL))
-        json_object_set_new(entry, "target_type",
-                            json_string(type_name(frame_number(record, "target_mode", 0))));
+        add_link_target(entry, record);
     if (frame_number(record, "unreadable", 0))
         json_object_set_new(entry, "unreadable", json_true());
     return with_name(entry, "path", "path_base64", path);

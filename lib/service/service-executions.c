@@ -168,6 +168,9 @@ static json_t *exec_arguments(const Request *request, const json_t *order, char 
                                                 json_object_get(order, "wait_for_output")));
     json_object_update_new(arguments, json_pack("{s:O*,s:O*}", "context", json_object_get(order, "context"),
                                                 "language", json_object_get(order, "language")));
+    json_object_update_new(arguments,
+                           json_pack("{s:O*,s:O*}", "from_home", json_object_get(order, "from_home"), "paced",
+                                     json_object_get(order, "paced")));
     if (timeout > 0)
         json_object_set_new(arguments, "timeout_usec", json_integer((json_int_t)timeout));
     if (terminal) {
@@ -400,7 +403,7 @@ static int describe_input(Request *request, uint32_t number, const json_t *state
 int execution_write(Request *request, ExecutionId id, const ExecutionInput *input, json_t **ret,
                     Error *error) {
     auto_json json_t *state = NULL;
-    char block[LINK_CHUNK];
+    uint8_t block[LINK_CHUNK];
     uint64_t sent = 0;
 
     int r = target_find_for_execution(request, id.sandbox, id.number, error);
@@ -411,11 +414,11 @@ int execution_write(Request *request, ExecutionId id, const ExecutionInput *inpu
     /* Empty input is sent too, because it may close the stream. */
     do {
         InputChunk chunk = {
-            .data = block,
+            .data = input->bytes ? input->bytes + sent : block,
             .size = MIN(input->size - sent, sizeof block),
             .offset = input->offset == INPUT_APPEND ? INPUT_APPEND : input->offset + sent,
         };
-        r = spool_read_back(input->file, block, chunk.size, sent, error);
+        r = input->bytes ? 0 : spool_read_back(input->file, block, chunk.size, sent, error);
         if (r < 0)
             return r;
         sent += chunk.size;

@@ -16,7 +16,9 @@ typedef struct ExecutionId {
 /* Reads an id such as "exe_3", whose form the front has checked. */
 ExecutionId execution_id(const char *sandbox, const char *id);
 
-/* `order` is an ExecutionRequest. The description has the pid, if the command could start. */
+/* `order` is an ExecutionRequest. The description has the pid, if the command could start. The order
+ * may have two more flags. With `from_home`, a relative cwd starts at the user's home. With `paced`, the
+ * execution is lossless for as long as a Watch paces it, and the caller must begin such a watch at once. */
 int execution_start(Request *request, const char *sandbox, const json_t *order, json_t **ret, Error *error);
 /* `order` is an EvalRequest. The code first waits for its context to finish any earlier code. */
 int execution_start_eval(Request *request, const char *sandbox, const json_t *order, json_t **ret,
@@ -37,7 +39,8 @@ int execution_describe_fully(Request *request, const json_t *record, json_t **re
 #define INPUT_APPEND UINT64_MAX
 
 typedef struct ExecutionInput {
-    int file; /* It holds the bytes, from its start. */
+    const uint8_t *bytes;
+    int file; /* If `bytes` is NULL, this holds them, from its start. */
     uint64_t size;
     /* Where they belong in the input, or INPUT_APPEND. Bytes that the execution already has are skipped,
      * which makes a retry safe. */

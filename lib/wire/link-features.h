@@ -33,6 +33,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_USAGE,
     /* The agent answers the questions about files (file-questions.h). */
     LINK_FEATURE_FILES,
+    /* START takes from_home=, KILL with a signal takes ends_wait=, and a link's entry has target_path=. */
+    LINK_FEATURE_HOME,
     LINK_FEATURE_COUNT,
 } LinkFeature;
 

@@ -722,6 +722,10 @@ type FileEntry struct {
 	Target string `json:"target,omitempty"`
 	// The type of what a link leads to. A broken link has none.
 	TargetType FileType `json:"target_type,omitempty"`
+	// The permission bits of what a link leads to.
+	TargetMode int `json:"target_mode,omitempty"`
+	// The absolute path of what a link leads to, with no link in it.
+	TargetPath string `json:"target_path,omitempty"`
 	// The extended attributes user.NAME, by NAME. A value with a NUL is left out.
 	Attributes map[string]string `json:"attributes"`
 	// In a listing, it marks a folder whose entries are missing because the user may not read it.

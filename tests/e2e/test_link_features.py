@@ -29,6 +29,7 @@ FEATURES = [
     "ports",
     "usage",
     "files",
+    "home",
 ]
 MISSING_FILE = {"path": "/workspace/missing", "name": ""}
 

@@ -690,6 +690,10 @@ class FileEntry(TypedDict):
     """What a link points to."""
     target_type: NotRequired[FileType]
     """The type of what a link leads to. A broken link has none."""
+    target_mode: NotRequired[int]
+    """The permission bits of what a link leads to."""
+    target_path: NotRequired[str]
+    """The absolute path of what a link leads to, with no link in it."""
     attributes: dict[str, str]
     """The extended attributes user.NAME, by NAME. A value with a NUL is left out."""
     unreadable: NotRequired[bool]

@@ -651,6 +651,10 @@ export interface FileEntry {
   target?: string;
   /** The type of what a link leads to. A broken link has none. */
   target_type?: FileType;
+  /** The permission bits of what a link leads to. */
+  target_mode?: number;
+  /** The absolute path of what a link leads to, with no link in it. */
+  target_path?: string;
   /** The extended attributes user.NAME, by NAME. A value with a NUL is left out. */
   attributes: Record<string, string>;
   /** In a listing, it marks a folder whose entries are missing because the user may not read it. */
