@@ -9,8 +9,6 @@
 #include "request-log.h"
 
 #define SESSION_HEADER "Mcp-Session-Id"
-/* An answer that is ready by then is sent as plain JSON, after which clients keep their connection. */
-#define STREAM_AFTER (MCP_PROGRESS_INTERVAL / 2)
 
 /* The parameters of the URL that are members of a SandboxRequest. */
 static const char *const order_members[] = {
@@ -96,8 +94,10 @@ static int answer(Call *call, const McpMessage *message, McpExchange **exchange,
     json_t *response = NULL;
     int r;
 
+    /* A stream begins only when it has to. After plain JSON clients keep their connection, and some limit the
+     * size of an event. */
     if (accepts_streams(call))
-        r = mcp_exchange_wait(*exchange, STREAM_AFTER, &response);
+        r = mcp_exchange_wait(*exchange, EVENT_SILENCE_MAX, &response);
     else
         r = mcp_exchange_wait_for_response(*exchange, &response);
     if (r == -EPIPE)
