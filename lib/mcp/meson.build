@@ -1,5 +1,6 @@
 # The Model Context Protocol and its tools, for both sbxctl and the API.
 layer_sources = files(
+    'long-output.c',
     'mcp-headers.c',
     'mcp-lines.c',
     'mcp-message.c',
@@ -8,5 +9,18 @@ layer_sources = files(
     'mcp-server.c',
     'mcp-stdio.c',
     'mcp-version.c',
+    'text-page.c',
+    'tool-call.c',
+    'tool-checkpoints.c',
+    'tool-code.c',
+    'tool-definition.c',
+    'tool-endings.c',
+    'tool-execution.c',
+    'tool-files.c',
+    'tool-list.c',
+    'tool-port.c',
+    'tool-sandbox.c',
+    'tool-shell.c',
+    'tool-source.c',
 )
 layer_uses = [lib_client]
