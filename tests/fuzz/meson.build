@@ -11,6 +11,7 @@ targets = {
     'deletions': {},
     'files': {},
     'import': {'links': image_parsers},
+    'mcp': {},
     'machine': {'links': [doctor_filters, image_parsers], 'wraps': ['vmm_connect']},
     'preview': {'links': preview_parsers},
     'proxy': {'links': proxy_parsers},

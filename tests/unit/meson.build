@@ -22,7 +22,7 @@ parts = {
 }
 
 foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'encode', 'environment',
-                 'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'report', 'ring',
+                 'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'mcp', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'report', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'built-image', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
     test(topic,
