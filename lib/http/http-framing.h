@@ -42,6 +42,9 @@ int body_pass(Body *body, Buffer *in, Buffer *out);
 /* Call this at the end of the input. It gives -ECONNRESET if the body is incomplete. */
 int body_end_input(Body *body, Buffer *out);
 
+/* Appends one chunk. An empty one would end the body. */
+int http_write_chunk(const void *data, size_t size, Buffer *out);
+
 static inline bool body_has_ended(const Body *body) {
     return body->phase == BODY_ENDED;
 }

@@ -1,4 +1,4 @@
-/* Removing what a killed process of the API has left: its spools, and what it had half created. */
+/* Removing what a killed process of a front has left: its spools, and what it had half created. */
 #pragma once
 
 #include <systemd/sd-event.h>

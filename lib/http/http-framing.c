@@ -40,7 +40,7 @@ void body_write_header(const Body *body, HeadWriter *writer) {
         head_write(writer, "Content-Length: %" PRIu64 CRLF, body->left);
 }
 
-static int write_chunk(const uint8_t *data, size_t size, Buffer *out) {
+int http_write_chunk(const void *data, size_t size, Buffer *out) {
     char line[32];
 
     int length = snprintf(line, sizeof line, "%zx" CRLF, size);
@@ -71,7 +71,7 @@ static int pass_data(Body *body, Buffer *in, Buffer *out) {
             body->phase = body->framing == FRAMING_CHUNKS ? BODY_CHUNK_END : BODY_ENDED;
     }
     if (body->writes_chunks)
-        r = write_chunk(buffer_data(in), size, out);
+        r = http_write_chunk(buffer_data(in), size, out);
     else
         r = buffer_append(out, buffer_data(in), size);
     buffer_consume(in, size);

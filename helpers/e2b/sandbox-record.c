@@ -1,0 +1,176 @@
+/* The records and the notes, which are in the registry. */
+#include "sandbox-record.h"
+
+#include "description.h"
+#include "e2b-names.h"
+#include "format.h"
+#include "registry.h"
+
+#define DEFAULT_USER "user"
+
+int sandbox_id_from_e2b(const char *text, char ret[static SANDBOX_ID_SIZE], Error *error) {
+    /* An id that was copied from sbxctl or from sbx's own API works too. */
+    const char *label = text_after(text, E2B_ID_OMITS) ?: text;
+    size_t length = strspn(label, "abcdefghijklmnopqrstuvwxyz0123456789");
+
+    if (length == 0 || label[length] != '\0' || length >= SANDBOX_ID_SIZE - strlen(E2B_ID_OMITS))
+        return refuse(error, "no_sandbox", "that is not the id of a sandbox");
+    memcpy(stpcpy(ret, E2B_ID_OMITS), label, length + 1);
+    return 0;
+}
+
+int record_read(Service *service, const char *resource, json_t **ret, Error *error) {
+    auto_json json_t *row = NULL;
+    Sql *sql;
+
+    int r = registry_open(service, &sql, error);
+    if (r < 0)
+        return r;
+    r = sql_row(sql, &row, error, "SELECT record FROM e2b_records WHERE resource = $1", SQL_TEXT(resource));
+    if (r < 0)
+        return r;
+    return description_return(row ? sql_json(row, "record") : json_object(), ret, error);
+}
+
+static int run_with_json(Service *service, const char *statement, const char *resource, const json_t *value,
+                         Error *error) {
+    auto_free char *text = value ? json_dumps(value, JSON_FLAGS) : NULL;
+    Sql *sql;
+
+    if (!text)
+        return error_oom(error);
+    int r = registry_open(service, &sql, error);
+    if (r < 0)
+        return r;
+    return sql_run(sql, error, statement, SQL_TEXT(resource), SQL_TEXT(text));
+}
+
+int record_write(Service *service, const char *resource, const json_t *record, Error *error) {
+    return run_with_json(service, "INSERT OR REPLACE INTO e2b_records (resource, record) VALUES ($1, $2)",
+                         resource, record, error);
+}
+
+int record_change(Service *service, const char *resource, json_t *change, Error *error) {
+    auto_json json_t *owned = change;
+
+    return run_with_json(service,
+                         "INSERT INTO e2b_records (resource, record) VALUES ($1, json_patch('{}', $2)) "
+                         "ON CONFLICT (resource) DO UPDATE SET record = json_patch(record, $2)",
+                         resource, owned, error);
+}
+
+int sandbox_record_load(Request *request, const char *id, SandboxRecord *record, Error *error) {
+    int r = target_find(request, id, error);
+    if (r < 0)
+        return r;
+    r = record_read(request->service, id, &record->stored, error);
+    if (r < 0)
+        return r;
+
+    snprintf(record->id, sizeof record->id, "%s", id);
+    snprintf(record->e2b_id, sizeof record->e2b_id, "%s", id + strlen(E2B_ID_OMITS));
+    record->template_id = json_get_text(record->stored, "template_id", "");
+    record->user = json_get_text(record->stored, "user", DEFAULT_USER);
+    record->folder = json_get_text(record->stored, "folder", NULL);
+    record->variables = sandbox_variables(record->e2b_id, record->template_id);
+    return record->variables ? 0 : error_oom(error);
+}
+
+json_t *sandbox_variables(const char *e2b_id, const char *template_id) {
+    return json_pack("{s:s,s:s,s:s}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", e2b_id, "E2B_TEMPLATE_ID",
+                     template_id);
+}
+
+void sandbox_record_done(SandboxRecord *record) {
+    json_decref(record->variables);
+    json_decref(record->stored);
+    *record = (SandboxRecord){0};
+}
+
+static json_t *value_of_note(const json_t *row) {
+    return json_loads(json_get_text(row, "value", ""), JSON_DECODE_ANY, NULL);
+}
+
+int note_get(Service *service, const char *sandbox, const char *name, json_t **ret, Error *error) {
+    auto_json json_t *row = NULL;
+    Sql *sql;
+
+    int r = registry_open(service, &sql, error);
+    if (r < 0)
+        return r;
+    r = sql_row(sql, &row, error, "SELECT value FROM e2b_notes WHERE resource = $1 AND name = $2",
+                SQL_TEXT(sandbox), SQL_TEXT(name));
+    if (r <= 0)
+        return r;
+    r = description_return(value_of_note(row), ret, error);
+    return r < 0 ? r : 1;
+}
+
+int note_put(Service *service, const char *sandbox, const char *name, const json_t *value, Error *error) {
+    auto_free char *text = value ? json_dumps(value, JSON_FLAGS | JSON_ENCODE_ANY) : NULL;
+    Sql *sql;
+
+    if (!text)
+        return error_oom(error);
+    if (strlen(text) > NOTE_SIZE_MAX)
+        return refuse(error, "too_large", "the request's description is larger than the limit of %s",
+                      format_size(NOTE_SIZE_MAX).text);
+    int r = registry_open(service, &sql, error);
+    if (r < 0)
+        return r;
+    r = sql_run(sql, error,
+                "INSERT INTO e2b_notes (resource, name, value) SELECT $1, $2, $3 "
+                "WHERE (SELECT count(*) FROM e2b_notes WHERE resource = $1 AND name != $2) < $4 "
+                "ON CONFLICT (resource, name) DO UPDATE SET value = $3 RETURNING seq",
+                SQL_TEXT(sandbox), SQL_TEXT(name), SQL_TEXT(text), SQL_NUMBER(NOTES_FOR_EACH_SANDBOX));
+    if (r == 0)
+        return refuse(error, "quota", "the sandbox has its limit of %d processes, contexts and watchers",
+                      NOTES_FOR_EACH_SANDBOX);
+    return MIN(r, 0);
+}
+
+static int run_with_texts(Service *service, const char *statement, const char *first, const char *second,
+                          Error *error) {
+    Sql *sql;
+
+    int r = registry_open(service, &sql, error);
+    if (r < 0)
+        return r;
+    return sql_run(sql, error, statement, SQL_TEXT(first), SQL_TEXT(second));
+}
+
+int note_remove(Service *service, const char *sandbox, const char *name, Error *error) {
+    return run_with_texts(service, "DELETE FROM e2b_notes WHERE resource = $1 AND name = $2", sandbox, name, error);
+}
+
+int note_list(Service *service, const char *sandbox, const char *prefix, json_t **ret, Error *error) {
+    auto_json json_t *rows = NULL, *notes = json_object();
+    const json_t *row;
+    size_t i;
+    Sql *sql;
+
+    int r = registry_open(service, &sql, error);
+    if (r < 0)
+        return r;
+    r = sql_rows(sql, &rows, error,
+                 "SELECT name, value FROM e2b_notes WHERE resource = $1 AND substr(name, 1, length($2)) = $2 "
+                 "ORDER BY seq",
+                 SQL_TEXT(sandbox), SQL_TEXT(prefix));
+    if (r < 0)
+        return r;
+    json_array_foreach (rows, i, row)
+        if (json_object_set_new(notes, json_get_text(row, "name", ""), value_of_note(row)) < 0)
+            return error_oom(error);
+    return description_return(TAKE(notes), ret, error);
+}
+
+int notes_copy(Service *service, const char *from, const char *to, Error *error) {
+    return run_with_texts(service,
+                          "INSERT OR IGNORE INTO e2b_notes (resource, name, value) "
+                          "SELECT $2, name, value FROM e2b_notes WHERE resource = $1 ORDER BY seq",
+                          from, to, error);
+}
+
+int notes_clear(Service *service, const char *resource, Error *error) {
+    return run_with_texts(service, "DELETE FROM e2b_notes WHERE resource = $1", resource, NULL, error);
+}
