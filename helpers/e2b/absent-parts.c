@@ -1,4 +1,5 @@
-/* What the program does without its parts for envd, the interpreter and templates. Their own definitions win. */
+/* What the program does without its parts for envd, the interpreter and templates. Their own definitions win.
+ */
 #include "route.h"
 #include "snapshot-names.h"
 #include "template-lookup.h"

@@ -57,14 +57,16 @@ static int access_by_proof(Call *call, const Proof *proof, Error *error) {
     const json_t *pair;
     size_t i;
 
-    int r = tokens_list(call->request.service, call->named_sandbox[0] ? call->named_sandbox : NULL, &pairs, error);
+    int r = tokens_list(call->request.service, call->named_sandbox[0] ? call->named_sandbox : NULL, &pairs,
+                        error);
     if (r < 0)
         return r;
     json_array_foreach (pairs, i, pair)
         if (proves(proof, pair))
             return open_sandbox(call, pair, error);
     return refuse(error, "unauthorized", "%s",
-                  proof->matches ? "invalid signature" : "the request has no valid access token for this sandbox");
+                  proof->matches ? "invalid signature"
+                                 : "the request has no valid access token for this sandbox");
 }
 
 static int access_and_wake(Call *call, const Proof *proof, Error *error) {

@@ -1,12 +1,11 @@
 /* Reading a request's headers, arguments and body. */
 #include "call-stages.h"
+#include "description.h"
 #include "format.h"
+#include "json-bounded.h"
 #include "session.h"
 
 #define BODY_SILENCE_MAX MINUTE
-/* A value of two bytes takes hundreds once it is parsed. */
-#define JSON_VALUES_MAX 65536
-#define JSON_DEPTH_MAX 32
 #define CONTINUE "HTTP/1.1 100 Continue" CRLF CRLF
 
 const char *call_header(const Call *call, const char *name) {
@@ -85,18 +84,16 @@ ssize_t call_read_body(Call *call, uint64_t limit, const uint8_t **ret_data, Err
 }
 
 static int parse_json(const Buffer *text, json_t **ret, Error *error) {
-    size_t depth;
+    auto_json json_t *value = NULL;
 
-    if (buffer_size(text) == 0) {
-        *ret = json_object();
-        return *ret ? 0 : error_oom(error);
-    }
-    size_t count = json_count_values(buffer_data(text), buffer_size(text), &depth);
-    if (count > JSON_VALUES_MAX || depth > JSON_DEPTH_MAX)
-        return refuse(error, "too_large", "the body has over %d values, or is nested over %d deep",
-                      JSON_VALUES_MAX, JSON_DEPTH_MAX);
-    if (json_parse_object(buffer_data(text), buffer_size(text), ret) < 0)
-        return refuse(error, "bad_request", "the body is not a JSON object, or it has a NUL or a member twice");
+    if (buffer_size(text) == 0)
+        return description_return(json_object(), ret, error);
+    int r = json_parse_bounded(buffer_data(text), buffer_size(text), "the body", &value, error);
+    if (r < 0)
+        return r;
+    if (!json_is_object(value))
+        return refuse(error, "bad_request", "the body must be a JSON object");
+    *ret = TAKE(value);
     return 0;
 }
 

@@ -55,10 +55,12 @@ static int write_head(Call *call, unsigned status, const char *content_type, uin
         head_write(&writer, "Content-Length: %" PRIu64 CRLF, size);
     if (!call->keeps_alive)
         head_write(&writer, "Connection: close" CRLF);
-    /* A guest chose the bytes of a file, and a browser can open a signed URL. It must not run them as a page. */
+    /* A guest chose the bytes of a file, and a browser can open a signed URL. It must not run them as a page.
+     */
     head_write(&writer, "X-Content-Type-Options: nosniff" CRLF "Content-Security-Policy: sandbox" CRLF);
     head_write(&writer, "Cache-Control: no-store" CRLF "Request-Id: %s" CRLF, call->request.id);
-    head_write(&writer, "%.*s" CRLF, (int)buffer_size(&call->reply_headers), buffer_data(&call->reply_headers));
+    head_write(&writer, "%.*s" CRLF, (int)buffer_size(&call->reply_headers),
+               buffer_data(&call->reply_headers));
     return writer.result < 0 ? error_oom(error) : 0;
 }
 
@@ -124,7 +126,8 @@ int call_reply_empty(Call *call, unsigned status, Error *error) {
 }
 
 int call_reply_failure(Call *call, unsigned status, const char *message, Error *error) {
-    json_t *failure = json_pack("{s:i,s:o}", "code", (int)status, "message", json_lossy(message, strlen(message)));
+    json_t *failure =
+        json_pack("{s:i,s:o}", "code", (int)status, "message", json_lossy(message, strlen(message)));
 
     return call_reply_json(call, status, failure, error);
 }

@@ -118,15 +118,18 @@ static int parse_pausing(const json_t *body, Pausing *pausing, Error *error) {
     r = member_flag(resume, "enabled", &pausing->resumes, error);
     if (r < 0)
         return r;
-    r = member_count(body, "pausedRetentionSeconds", 1, TIMEOUT_MAX_SECONDS, &pausing->retention_seconds, error);
+    r = member_count(body, "pausedRetentionSeconds", 1, TIMEOUT_MAX_SECONDS, &pausing->retention_seconds,
+                     error);
     if (r < 0)
         return r;
 
     if (pausing->at_timeout && pausing->resumes && !pausing->keeps_memory)
-        return refuse(error, "bad_request", "autoResume cannot be combined with a pause that keeps no memory");
+        return refuse(error, "bad_request",
+                      "autoResume cannot be combined with a pause that keeps no memory");
     if (!pausing->at_timeout && member_get(body, "pausedRetentionSeconds"))
-        return refuse(error, "bad_request", "pausedRetentionSeconds needs autoPause, because sbx never removes a "
-                                            "sandbox that was paused by hand");
+        return refuse(error, "bad_request",
+                      "pausedRetentionSeconds needs autoPause, because sbx never removes a "
+                      "sandbox that was paused by hand");
     return 0;
 }
 
@@ -154,7 +157,8 @@ static int read_pausing(const Draft *draft, Error *error) {
                error);
 }
 
-/* Metadata becomes the sandbox's labels. E2B has no limits on it, so what is too much for those stays here. */
+/* Metadata becomes the sandbox's labels. E2B has no limits on it, so what is too much for those stays here.
+ */
 static int read_metadata(const Draft *draft, Error *error) {
     json_t *metadata = NULL;
 
@@ -217,8 +221,8 @@ static int read_outgoing(const Draft *draft, Error *error) {
     if (r < 0)
         return r;
     return add(draft->record,
-               json_pack("{s:{s:O*,s:O*,s:O*}}", "network", "allowOut", member_get(network, "allowOut"), "denyOut",
-                         member_get(network, "denyOut"), "allowInternetAccess",
+               json_pack("{s:{s:O*,s:O*,s:O*}}", "network", "allowOut", member_get(network, "allowOut"),
+                         "denyOut", member_get(network, "denyOut"), "allowInternetAccess",
                          member_get(draft->body, "allow_internet_access")),
                error);
 }
@@ -231,8 +235,9 @@ static int read_incoming(const Draft *draft, Error *error) {
     if (r < 0)
         return r;
     if (is_public && !has_right)
-        return refuse(error, "not_allowed",
-                      "allowPublicTraffic: only a key whose rights include \"public_ports\" may make ports public");
+        return refuse(
+            error, "not_allowed",
+            "allowPublicTraffic: only a key whose rights include \"public_ports\" may make ports public");
     return add(draft->record, json_pack("{s:b}", "public_ports", is_public), error);
 }
 

@@ -28,17 +28,23 @@ static const struct {
     unsigned status;
     const char *code;
 } connect_codes[] = {
-    {400, "invalid_argument"},    {401, "unauthenticated"},    {403, "permission_denied"},
-    {404, "not_found"},           {405, "unimplemented"},      {409, "failed_precondition"},
-    {413, "resource_exhausted"},  {422, "invalid_argument"},   {429, "resource_exhausted"},
+    {400, "invalid_argument"},   {401, "unauthenticated"},  {403, "permission_denied"},
+    {404, "not_found"},          {405, "unimplemented"},    {409, "failed_precondition"},
+    {413, "resource_exhausted"}, {422, "invalid_argument"}, {429, "resource_exhausted"},
     {503, "unavailable"},
 };
 
 /* lib/service names the members of sbx's own API. */
 static const char *const member_names[][2] = {
-    {"allow", "network.allowOut"}, {"deny", "network.denyOut"}, {"env", "envVars"},
-    {"image", "templateID"},       {"memory_mib", "memoryMB"},  {"sleep_ttl_seconds", "pausedRetentionSeconds"},
-    {"snapshot", "templateID"},    {"timeout_seconds", "timeout"}, {"ttl_seconds", "timeout"},
+    {"allow", "network.allowOut"},
+    {"deny", "network.denyOut"},
+    {"env", "envVars"},
+    {"image", "templateID"},
+    {"memory_mib", "memoryMB"},
+    {"sleep_ttl_seconds", "pausedRetentionSeconds"},
+    {"snapshot", "templateID"},
+    {"timeout_seconds", "timeout"},
+    {"ttl_seconds", "timeout"},
     {"vcpus", "cpuCount"},
 };
 

@@ -99,7 +99,8 @@ int lifecycle_resume_for_traffic(Request *request, const SandboxRecord *sandbox,
     return resume(request, sandbox->id, MIN(timeout, MAX(most, 1) - 1), error);
 }
 
-static int lengthen(Request *request, const char *id, const json_t *description, uint64_t timeout, Error *error) {
+static int lengthen(Request *request, const char *id, const json_t *description, uint64_t timeout,
+                    Error *error) {
     auto_json json_t *extended = NULL;
     const json_t *left = json_object_get(description, "ttl_left_seconds");
 
@@ -120,7 +121,8 @@ static int try_to_connect(Call *call, uint64_t timeout, bool keeps_memory, Error
         return lengthen(request, call->sandbox.id, description, timeout, error);
 
     if (!keeps_memory && !pause_is_disks_only(&request->target.connection))
-        return refuse(error, "bad_request", "memory: sbx cannot boot a sandbox that was paused with its memory");
+        return refuse(error, "bad_request",
+                      "memory: sbx cannot boot a sandbox that was paused with its memory");
     r = resume(request, call->sandbox.id, timeout, error);
     return r < 0 ? r : 1;
 }
@@ -141,7 +143,8 @@ int handle_connect(Call *call, Error *error) {
     if (r < 0)
         return r;
     if (member_get(body, "cpuCount") || member_get(body, "memoryMB"))
-        return refuse(error, "bad_request", "sbx cannot change a sandbox's size; leave out cpuCount and memoryMB");
+        return refuse(error, "bad_request",
+                      "sbx cannot change a sandbox's size; leave out cpuCount and memoryMB");
 
     int resumed = -ESHUTDOWN;
     for (unsigned tries = 0; resumed == -ESHUTDOWN && tries < CONNECT_TRIES_MAX; tries++) {
@@ -310,7 +313,8 @@ static int answer_health_to_stranger(Call *call, Error *error) {
                 SQL_TEXT(call->named_sandbox));
     if (r < 0)
         return r;
-    if (row && client_name(&connection, json_get_text(row, "name", ""), error) >= 0 && is_running(&connection))
+    if (row && client_name(&connection, json_get_text(row, "name", ""), error) >= 0 &&
+        is_running(&connection))
         return call_reply_empty(call, 204, error);
     return call_reply_failure(call, 502, "The sandbox was not found", error);
 }

@@ -44,8 +44,8 @@ int member_count(const json_t *object, const char *name, uint64_t least, uint64_
     double number = json_number_value(value);
     bool is_in_range = json_is_number(value) && number >= (double)least && number <= (double)most;
     if (!is_in_range || (double)(uint64_t)number < number)
-        return refuse(error, "bad_request", "%s must be a whole number from %" PRIu64 " to %" PRIu64, name, least,
-                      most);
+        return refuse(error, "bad_request", "%s must be a whole number from %" PRIu64 " to %" PRIu64, name,
+                      least, most);
     *count = (uint64_t)number;
     return 0;
 }
@@ -99,5 +99,6 @@ int member_refuse_unsupported(const json_t *object, const char *name, Error *err
 
     if (!value || is_empty(value))
         return 0;
-    return refuse(error, "bad_request", "sbx does not offer %s, and will not go on without it; leave it out", name);
+    return refuse(error, "bad_request", "sbx does not offer %s, and will not go on without it; leave it out",
+                  name);
 }

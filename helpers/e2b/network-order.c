@@ -35,8 +35,9 @@ int network_order(Request *request, const NetworkRules *rules, bool can_have_dev
     if (r < 0)
         return r;
     if (names_any && !can_have_device)
-        return refuse(error, "bad_request", "allowOut cannot be granted: the guest was started with no network "
-                                            "device, and cannot be given one");
+        return refuse(error, "bad_request",
+                      "allowOut cannot be granted: the guest was started with no network "
+                      "device, and cannot be given one");
     if (!can_have_device || json_array_size(allowed_to_key(request)) == 0)
         return set_member(order, "network", json_string("none"), error);
 

@@ -22,7 +22,8 @@ static bool is_ipv6(const char *text) {
 /* sbx's own lists have more forms, such as ports and presets, whose overlaps this file does not work out. */
 static int parse_entry(const char *member, const char *text, Buffer *list, Error *error) {
     if (!text[0] || text[strcspn(text, " \t\r\n,\"'@:")] != '\0')
-        return refuse(error, "bad_request", "%s: '%.200s' is not an IPv4 address, a range or a name", member, text);
+        return refuse(error, "bad_request", "%s: '%.200s' is not an IPv4 address, a range or a name", member,
+                      text);
     if (destinations_parse(text, list, error) < 0)
         return refuse(error, "bad_request", "%s: %s", member, error->message);
     return 0;
@@ -62,14 +63,17 @@ static bool overlaps_any(Range range, const Buffer *list) {
     return false;
 }
 
-/* Adds the parts of the range that are outside the allowed ranges, by halving it until each half is on one side. */
+/* Adds the parts of the range that are outside the allowed ranges, by halving it until each half is on one
+ * side. */
 static int deny_remainder(Range range, const Buffer *allowed, json_t *denied, Error *error) {
     if (destinations_contain(allowed, range))
         return 0;
     if (!overlaps_any(range, allowed)) {
         if (json_array_size(denied) == NETWORK_ENTRIES_MAX)
-            return refuse(error, "bad_request", "allowOut cuts denyOut into over %d ranges", NETWORK_ENTRIES_MAX);
-        return json_array_append_new(denied, json_string(format_range(range).text)) < 0 ? error_oom(error) : 0;
+            return refuse(error, "bad_request", "allowOut cuts denyOut into over %d ranges",
+                          NETWORK_ENTRIES_MAX);
+        return json_array_append_new(denied, json_string(format_range(range).text)) < 0 ? error_oom(error)
+                                                                                        : 0;
     }
 
     Range half = {range.address, range.prefix + 1};
@@ -99,7 +103,8 @@ static int restate(const Buffer *allowed, const Buffer *denied, bool allows_inte
         return 0;
 
     if (has_name(allowed))
-        return refuse(error, "bad_request", "names in allowOut restrict nothing unless denyOut has 0.0.0.0/0");
+        return refuse(error, "bad_request",
+                      "names in allowOut restrict nothing unless denyOut has 0.0.0.0/0");
     DESTINATION_EACH (each, denied) {
         int r = deny_remainder(each->range, allowed, rules->denied, error);
         if (r < 0)
@@ -109,7 +114,8 @@ static int restate(const Buffer *allowed, const Buffer *denied, bool allows_inte
 }
 
 static int refuse_unsupported(const json_t *network, Error *error) {
-    static const char *const members[] = {"dnsServers", "egressProxy", "httpsPorts", "maskRequestHost", "rules"};
+    static const char *const members[] = {"dnsServers", "egressProxy", "httpsPorts", "maskRequestHost",
+                                          "rules"};
     bool exposes_loopback = true;
 
     for (size_t i = 0; i < COUNT_OF(members); i++) {
@@ -121,8 +127,9 @@ static int refuse_unsupported(const json_t *network, Error *error) {
     if (r < 0)
         return r;
     if (!exposes_loopback)
-        return refuse(error, "bad_request", "exposeLocalhostPorts must be true, because sbx reaches every port "
-                                            "through the guest's loopback");
+        return refuse(error, "bad_request",
+                      "exposeLocalhostPorts must be true, because sbx reaches every port "
+                      "through the guest's loopback");
     return 0;
 }
 

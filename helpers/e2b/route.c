@@ -37,7 +37,8 @@ static int read_address(Call *call, Address *address, Error *error) {
     if (port && !text_to_number(port, &address->port))
         return refuse(error, "bad_request", "the header E2b-Sandbox-Port is not a number");
     if (address->port != 0 && !e2b_serves_port(address->port))
-        return refuse(error, "no_route", "a sandbox's own ports are served by the preview listener, sbx-preview(8)");
+        return refuse(error, "no_route",
+                      "a sandbox's own ports are served by the preview listener, sbx-preview(8)");
     if (!sandbox && !address->sandbox[0])
         return 0;
 

@@ -9,7 +9,7 @@
 #include "sandbox-info.h"
 #include "service-sandboxes.h"
 
-#define FORK_COUNT_MAX 100
+#define CLONES_MAX 100
 
 /* Nobody would learn the id of a sandbox whose request fails after it has started. */
 static void discard(Request *request, const char *id) {
@@ -41,8 +41,9 @@ static int start(Call *call, const json_t *body, json_t **ret_answer, Error *err
     bool is_newer_route = text_after(call->route->path, "/v2/") != NULL;
     Request *request = &call->request;
 
-    int r = create_order_read(call, body, is_newer_route ? TIMEOUT_DEFAULT_SECONDS : TIMEOUT_OLD_DEFAULT_SECONDS,
-                              order, record, error);
+    int r =
+        create_order_read(call, body, is_newer_route ? TIMEOUT_DEFAULT_SECONDS : TIMEOUT_OLD_DEFAULT_SECONDS,
+                          order, record, error);
     if (r < 0)
         return r;
     r = sandbox_create(request, order, &description, error);
@@ -132,7 +133,7 @@ int handle_fork(Call *call, Error *error) {
     int r = call_read_json(call, &body, error);
     if (r < 0)
         return r;
-    r = member_count(body, "count", 1, FORK_COUNT_MAX, &options.count, error);
+    r = member_count(body, "count", 1, CLONES_MAX, &options.count, error);
     if (r < 0)
         return r;
     uint64_t longest = MIN(rights_ceiling(&call->request, KEY_TTL) / SECOND, TIMEOUT_MAX_SECONDS);
@@ -147,7 +148,8 @@ int handle_fork(Call *call, Error *error) {
         return r;
 
     json_array_foreach (json_object_get(clones, "data"), i, clone)
-        if (json_array_append_new(results, result_of_clone(call, json_get_text(clone, "id", ""), timeout)) < 0)
+        if (json_array_append_new(results, result_of_clone(call, json_get_text(clone, "id", ""), timeout)) <
+            0)
             return error_oom(error);
     return call_reply_json(call, 201, TAKE(results), error);
 }

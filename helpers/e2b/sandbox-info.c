@@ -82,7 +82,8 @@ static usec_t end_of_timeout(Service *service, const SandboxRecord *sandbox, con
     usec_t earliest = asked + usec_of_seconds(left), latest = current + usec_of_seconds(left);
     if (shown + END_TOLERANCE >= earliest && shown <= latest + END_TOLERANCE)
         return shown;
-    (void)record_change(service, sandbox->id, json_pack("{s:I}", "end_usec", (json_int_t)earliest), &(Error){0});
+    (void)record_change(service, sandbox->id, json_pack("{s:I}", "end_usec", (json_int_t)earliest),
+                        &(Error){0});
     return earliest;
 }
 
@@ -132,13 +133,15 @@ int sandbox_describe_info(Call *call, const SandboxRecord *sandbox, json_t **ret
         return 0;
 
     json_t *machine = json_object_get(sandbox->stored, "machine");
-    json_t *metadata = json_object_get(sandbox->stored, "metadata") ?: json_object_get(description, "metadata");
+    json_t *metadata =
+        json_object_get(sandbox->stored, "metadata") ?: json_object_get(description, "metadata");
     json_t *parts[] = {
         machine ? json_incref(machine) : sandbox_describe_machine(description),
         describe_network(sandbox),
         describe_pausing(call, sandbox, description),
-        json_pack("{s:o,s:o,s:O*}", "startedAt", timestamp_to_json(json_get_number(request->target.row, "started", 0)),
-                  "endAt", timestamp_to_json(end_of_timeout(request->service, sandbox, description, asked)),
+        json_pack("{s:o,s:o,s:O*}", "startedAt",
+                  timestamp_to_json(json_get_number(request->target.row, "started", 0)), "endAt",
+                  timestamp_to_json(end_of_timeout(request->service, sandbox, description, asked)),
                   "metadata", metadata),
     };
     bool is_whole = true;

@@ -13,7 +13,8 @@ static inline bool description_has_state(const json_t *description, const char *
 
 bool pause_is_disks_only(const Connection *connection);
 
-/* The size of a description's machine, in E2B's members. A paused sandbox may outlast the host's record of that. */
+/* The size of a description's machine, in E2B's members. A paused sandbox may outlast the host's record of
+ * that. */
 json_t *sandbox_describe_machine(const json_t *description);
 /* Gives what a create or a connect replies, with the caller's tokens. */
 int sandbox_describe_access(Call *call, const SandboxRecord *sandbox, json_t **ret, Error *error);

@@ -1,5 +1,5 @@
-/* Nothing watches a sandbox that nobody asks about. So each request takes a sample, and the series consists of
- * the samples that requests have taken. */
+/* Nothing watches a sandbox that nobody asks about. So each request takes a sample, and the series consists
+ * of the samples that requests have taken. */
 #include "sandbox-metrics.h"
 
 #include "lifecycle.h"
@@ -42,14 +42,16 @@ static int take_sample(Call *call, Sql *sql, uint64_t cpu_count, Error *error) {
     if (!text)
         return error_oom(error);
 
-    r = sql_run(sql, error, "INSERT OR REPLACE INTO e2b_samples (resource, second, sample) VALUES ($1, $2, $3)",
+    r = sql_run(sql, error,
+                "INSERT OR REPLACE INTO e2b_samples (resource, second, sample) VALUES ($1, $2, $3)",
                 SQL_TEXT(id), SQL_NUMBER(second), SQL_TEXT(text));
     if (r < 0)
         return r;
-    return sql_run(sql, error,
-                   "DELETE FROM e2b_samples WHERE resource = $1 AND second <= "
-                   "(SELECT second FROM e2b_samples WHERE resource = $1 ORDER BY second DESC LIMIT 1 OFFSET $2)",
-                   SQL_TEXT(id), SQL_NUMBER(SAMPLES_KEPT));
+    return sql_run(
+        sql, error,
+        "DELETE FROM e2b_samples WHERE resource = $1 AND second <= "
+        "(SELECT second FROM e2b_samples WHERE resource = $1 ORDER BY second DESC LIMIT 1 OFFSET $2)",
+        SQL_TEXT(id), SQL_NUMBER(SAMPLES_KEPT));
 }
 
 static int read_second(const Call *call, const char *name, uint64_t *second, Error *error) {
@@ -72,9 +74,10 @@ static int reply_with_samples(Call *call, Sql *sql, Error *error) {
     r = read_second(call, "end", &end, error);
     if (r < 0)
         return r;
-    r = sql_rows(sql, &rows, error,
-                 "SELECT sample FROM e2b_samples WHERE resource = $1 AND second BETWEEN $2 AND $3 ORDER BY second",
-                 SQL_TEXT(call->sandbox.id), SQL_NUMBER(start), SQL_NUMBER(end));
+    r = sql_rows(
+        sql, &rows, error,
+        "SELECT sample FROM e2b_samples WHERE resource = $1 AND second BETWEEN $2 AND $3 ORDER BY second",
+        SQL_TEXT(call->sandbox.id), SQL_NUMBER(start), SQL_NUMBER(end));
     if (r < 0)
         return r;
     json_array_foreach (rows, i, row)

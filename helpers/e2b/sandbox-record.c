@@ -140,7 +140,8 @@ static int run_with_texts(Service *service, const char *statement, const char *f
 }
 
 int note_remove(Service *service, const char *sandbox, const char *name, Error *error) {
-    return run_with_texts(service, "DELETE FROM e2b_notes WHERE resource = $1 AND name = $2", sandbox, name, error);
+    return run_with_texts(service, "DELETE FROM e2b_notes WHERE resource = $1 AND name = $2", sandbox, name,
+                          error);
 }
 
 int note_list(Service *service, const char *sandbox, const char *prefix, json_t **ret, Error *error) {

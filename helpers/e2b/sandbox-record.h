@@ -7,7 +7,7 @@
 
 /* All zeroes is no record. The texts point into `stored`. */
 typedef struct SandboxRecord {
-    char id[SANDBOX_ID_SIZE]; /* sbx's id, which the operations of lib/service take. */
+    char id[SANDBOX_ID_SIZE];     /* sbx's id, which the operations of lib/service take. */
     char e2b_id[SANDBOX_ID_SIZE]; /* The id that E2B's clients know: the same, without its prefix. */
     const char *template_id;
     const char *user;   /* The user of a request that names none. */
@@ -15,8 +15,8 @@ typedef struct SandboxRecord {
     /* E2B_SANDBOX and its like. Pass these to each command, before its own. The sandbox itself already has
      * the envVars of its creation. */
     json_t *variables;
-    /* The members template_id, alias, user, folder, auto_resume, auto_pause, timeout_seconds, retention_seconds,
-     * public_ports, network, metadata, machine and end_usec. Any may be missing. */
+    /* The members template_id, alias, user, folder, auto_resume, auto_pause, timeout_seconds,
+     * retention_seconds, public_ports, network, metadata, machine and end_usec. Any may be missing. */
     json_t *stored;
 } SandboxRecord;
 
@@ -32,14 +32,15 @@ void sandbox_record_done(SandboxRecord *record);
 /* The variables that E2B gives every command. Returns NULL if memory ran out. */
 json_t *sandbox_variables(const char *e2b_id, const char *template_id);
 
-/* These three take the id of a sandbox or of a snapshot. The first gives an empty object if there is no record.
- * The last changes some members, as a JSON merge patch does, and takes ownership of `change`. */
+/* These three take the id of a sandbox or of a snapshot. The first gives an empty object if there is no
+ * record. The last changes some members, as a JSON merge patch does, and takes ownership of `change`. */
 int record_read(Service *service, const char *resource, json_t **ret, Error *error);
 int record_write(Service *service, const char *resource, const json_t *record, Error *error);
 int record_change(Service *service, const char *resource, json_t *change, Error *error);
 
-/* A note is a JSON value that a handler keeps under a name for one sandbox. It outlives a restart and a pause,
- * is copied to a fork and through a snapshot that has memory, and is removed when the guest boots anew. */
+/* A note is a JSON value that a handler keeps under a name for one sandbox. It outlives a restart and a
+ * pause, is copied to a fork and through a snapshot that has memory, and is removed when the guest boots
+ * anew. */
 #define NOTES_FOR_EACH_SANDBOX 4096
 #define NOTE_SIZE_MAX (256 * KIB)
 

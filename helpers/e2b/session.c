@@ -13,7 +13,8 @@
 #include "request-record.h"
 #include "route.h"
 
-/* E2B's SDKs keep an idle connection for 300 seconds. A client that closes first never sends into a closed one.
+/* E2B's SDKs keep an idle connection for 300 seconds. A client that closes first never sends into a closed
+ * one.
  */
 #define IDLE_TIMEOUT (310 * SECOND)
 
@@ -88,7 +89,8 @@ static int check_transport(const Session *session, Error *error) {
     if (service_setting(&session->service, KEY_API_PLAINTEXT))
         return 0;
     if (peer_is_exposed(&session->peer, session->stream.tls != NULL))
-        return refuse(error, "needs_tls", "beyond the loopback, this host answers only over TLS; see sbx-e2b(8)");
+        return refuse(error, "needs_tls",
+                      "beyond the loopback, this host answers only over TLS; see sbx-e2b(8)");
     return 0;
 }
 
@@ -163,7 +165,8 @@ static int start(Session *session, const Tls *tls) {
     service_set_hangup(&session->service, hangup);
     service_load_settings(&session->service);
 
-    /* A command's output must go out at once. And a client that vanishes must not hold its stream for ever. */
+    /* A command's output must go out at once. And a client that vanishes must not hold its stream for ever.
+     */
     (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     (void)setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     seat_mark_stranger(session->seat, now(CLOCK_MONOTONIC));

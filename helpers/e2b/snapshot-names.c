@@ -24,13 +24,14 @@ static int find_snapshots(Call *call, const char *text, bool with_any_tag, json_
     int r = registry_open(call->request.service, &sql, error);
     if (r < 0)
         return r;
-    return sql_rows(sql, ret_rows, error,
-                    "SELECT id FROM (SELECT id, seq, json_extract(record, '$.name') AS tagged FROM resources "
-                    "LEFT JOIN e2b_records ON resource = id "
-                    "WHERE tenant = $1 AND kind = 'snapshot' AND ended IS NULL AND ready) "
-                    "WHERE id || ':" DEFAULT_TAG "' = $2 OR tagged = $2 OR substr(tagged, 1, length($3)) = $3 "
-                    "ORDER BY seq DESC",
-                    SQL_TEXT(call->request.caller.tenant), SQL_TEXT(tagged), SQL_TEXT(with_any_tag ? prefix : NULL));
+    return sql_rows(
+        sql, ret_rows, error,
+        "SELECT id FROM (SELECT id, seq, json_extract(record, '$.name') AS tagged FROM resources "
+        "LEFT JOIN e2b_records ON resource = id "
+        "WHERE tenant = $1 AND kind = 'snapshot' AND ended IS NULL AND ready) "
+        "WHERE id || ':" DEFAULT_TAG "' = $2 OR tagged = $2 OR substr(tagged, 1, length($3)) = $3 "
+        "ORDER BY seq DESC",
+        SQL_TEXT(call->request.caller.tenant), SQL_TEXT(tagged), SQL_TEXT(with_any_tag ? prefix : NULL));
 }
 
 int snapshot_lookup(Call *call, const char *name, json_t **ret, Error *error) {
@@ -142,14 +143,14 @@ int handle_create_snapshot(Call *call, Error *error) {
     r = lifecycle_load(call, error);
     if (r < 0)
         return r;
-    r = snapshots_create(&call->request, sandbox->id, &(SnapshotOptions){.disks_only = !has_memory}, &snapshot,
-                         error);
+    r = snapshots_create(&call->request, sandbox->id, &(SnapshotOptions){.disks_only = !has_memory},
+                         &snapshot, error);
     if (r < 0)
         return r;
 
     const char *id = json_get_text(snapshot, "id", "");
-    auto_json json_t *record = json_pack("{s:s*,s:s,s:s,s:s*}", "name", name, "sandbox", sandbox->e2b_id, "user",
-                                         sandbox->user, "folder", sandbox->folder);
+    auto_json json_t *record = json_pack("{s:s*,s:s,s:s,s:s*}", "name", name, "sandbox", sandbox->e2b_id,
+                                         "user", sandbox->user, "folder", sandbox->folder);
     r = store_record(call, id, record, has_memory, error);
     if (r < 0) {
         (void)snapshots_delete(&call->request, id, &(Error){0});

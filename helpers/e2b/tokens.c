@@ -13,13 +13,15 @@ static int find_pair(Request *request, Sql *sql, const char *sandbox, json_t **r
                    SQL_TEXT(sandbox), SQL_TEXT(request->caller.key));
 }
 
-/* The traffic token is that of a preview of every port. A public preview also ends with the key that made it, so
- * each key that has the right makes it anew. */
+/* The traffic token is that of a preview of every port. A public preview also ends with the key that made it,
+ * so each key that has the right makes it anew. */
 static int make_previews(Request *request, const SandboxRecord *sandbox, json_t **ret_private, Error *error) {
     auto_json json_t *public_preview = NULL;
 
-    if (json_get_flag(sandbox->stored, "public_ports") && json_get_flag(request->caller.rights, "public_ports")) {
-        int r = previews_add_for_every_port(request, sandbox->id, /* is_public= */ true, &public_preview, error);
+    if (json_get_flag(sandbox->stored, "public_ports") &&
+        json_get_flag(request->caller.rights, "public_ports")) {
+        int r =
+            previews_add_for_every_port(request, sandbox->id, /* is_public= */ true, &public_preview, error);
         if (r < 0)
             return r;
     }
@@ -37,10 +39,11 @@ static int add_pair(Request *request, Sql *sql, const SandboxRecord *sandbox, Er
     if (r < 0)
         return r;
     /* If another request was faster, its pair stands. */
-    return sql_run(sql, error,
-                   "INSERT OR IGNORE INTO e2b_tokens (resource, key, access, traffic) VALUES ($1, $2, $3, $4)",
-                   SQL_TEXT(sandbox->id), SQL_TEXT(request->caller.key), SQL_TEXT(access),
-                   SQL_TEXT(json_get_text(preview, "token", NULL)));
+    return sql_run(
+        sql, error,
+        "INSERT OR IGNORE INTO e2b_tokens (resource, key, access, traffic) VALUES ($1, $2, $3, $4)",
+        SQL_TEXT(sandbox->id), SQL_TEXT(request->caller.key), SQL_TEXT(access),
+        SQL_TEXT(json_get_text(preview, "token", NULL)));
 }
 
 int tokens_grant(Request *request, const SandboxRecord *sandbox, json_t **ret, Error *error) {
@@ -68,7 +71,8 @@ int tokens_list(Service *service, const char *sandbox, json_t **ret_rows, Error 
     if (r < 0)
         return r;
     if (sandbox)
-        return sql_rows(sql, ret_rows, error, "SELECT * FROM e2b_tokens WHERE resource = $1", SQL_TEXT(sandbox));
+        return sql_rows(sql, ret_rows, error, "SELECT * FROM e2b_tokens WHERE resource = $1",
+                        SQL_TEXT(sandbox));
     return sql_rows(sql, ret_rows, error,
                     "SELECT e2b_tokens.* FROM resources CROSS JOIN e2b_tokens ON resource = resources.id "
                     "WHERE ended IS NULL");

@@ -16,7 +16,8 @@ int url_decode(const char *text, size_t size, bool is_query, char **ret) {
         if (byte == '+' && is_query)
             byte = ' ';
         else if (byte == '%') {
-            if (size - i < 3 || !isxdigit((unsigned char)text[i + 1]) || !isxdigit((unsigned char)text[i + 2]))
+            if (size - i < 3 || !isxdigit((unsigned char)text[i + 1]) ||
+                !isxdigit((unsigned char)text[i + 2]))
                 return -EBADMSG;
             char digits[] = {text[i + 1], text[i + 2], '\0'};
             byte = (char)strtoul(digits, NULL, 16);

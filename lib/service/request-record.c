@@ -20,13 +20,18 @@ static bool should_log(const Request *request, const Error *error) {
     return rate_allows("", UNBOUNDED_RECORDS_EACH_SECOND);
 }
 
-static void add_fields(Fields *fields, const Request *request, const RequestRecord *record, const Error *error) {
+void request_add_fields(Fields *fields, const Request *request, const char *peer) {
     fields_add(fields, "SBX_REQUEST", request->id);
-    fields_add(fields, "SBX_OPERATION", record->operation ?: "-");
-    fields_add(fields, "SBX_PEER", record->peer);
+    fields_add(fields, "SBX_PEER", peer);
     fields_add(fields, "SBX_KEY", null_if_empty(request->caller.key));
     fields_add(fields, "SBX_TENANT", null_if_empty(request->caller.tenant));
     fields_add(fields, "SBX_SANDBOX", json_get_text(request->target.row, "id", NULL));
+}
+
+static void add_fields(Fields *fields, const Request *request, const RequestRecord *record,
+                       const Error *error) {
+    request_add_fields(fields, request, record->peer);
+    fields_add(fields, "SBX_OPERATION", record->operation ?: "-");
     fields_add(fields, "SBX_TASK", null_if_empty(request->task) ?: record->task);
     fields_add(fields, "SBX_ERROR", null_if_empty(error->reason));
     fields_add_number(fields, "SBX_HTTP_STATUS", record->status);

@@ -11,5 +11,7 @@ typedef struct RequestRecord {
     usec_t duration;
 } RequestRecord;
 
+/* Adds the fields that name the request, its caller and its sandbox. */
+void request_add_fields(Fields *fields, const Request *request, const char *peer);
 /* The error is empty if the request has succeeded. */
 void request_log(const Request *request, const RequestRecord *record, const Error *error);
