@@ -4,7 +4,7 @@
 # A wrong dependency fails the build in one of two places. The compiler finds only the headers of the layers
 # that are listed. And every function of the layer is linked against those layers alone, which catches a
 # header that was included by a relative path.
-foreach layer : ['base', 'wire', 'archive', 'config', 'state', 'vmm', 'root', 'client', 'mcp', 'service']
+foreach layer : ['base', 'wire', 'http', 'archive', 'config', 'state', 'vmm', 'root', 'client', 'mcp', 'service']
     subdir(layer)
     headers = include_directories(layer)
     library = static_library('sbx-' + layer, layer_sources, include_directories: headers,

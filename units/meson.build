@@ -13,7 +13,7 @@ unit_words = {
 
 foreach unit : ['sbx@.service', 'sbx-api.service', 'sbx-broker.service', 'sbx-launch.service',
                 'sbx-launch-config.service', 'sbx-net.service', 'sbx-pool.service', 'sbx-port@.service',
-                'sbx-preview.service',
+                'sbx-e2b.service', 'sbx-preview.service',
                 'sbx-sleep.service', 'sbx-sweep.service', 'sbx-template@.service', 'sbx-worker.service']
     configure_file(input: unit + '.in', output: unit, configuration: unit_words, install_dir: unit_dir)
 endforeach
@@ -21,6 +21,7 @@ install_symlink('sbx-sweep.service', pointing_to: '../sbx-sweep.service', instal
 sockets = ['sbx-api.socket', 'sbx-api-local.socket', 'sbx-broker.socket', 'sbx-launch.socket', 'sbx-worker.socket']
 install_data('microvm.slice', 'sbx-launch-config.socket', 'sbx-net.socket', 'sbx-preview.socket', sockets,
              install_dir: unit_dir)
+install_data('sbx-e2b.socket', 'sbx-e2b-relay.socket', install_dir: unit_dir)
 install_data('sbx-port-socket.conf', rename: 'sbx.conf', install_dir: unit_dir / 'sbx-port@.socket.d')
 install_data('sbx-sleep.path', 'sbx-sleep.socket', 'sbx-sleep.timer', install_dir: unit_dir)
 install_symlink('sbx-sleep.path', pointing_to: '../sbx-sleep.path', install_dir: unit_dir / 'paths.target.wants')

@@ -1,7 +1,6 @@
 /* sbx-api is the HTTP front of lib/service. This file sets up what all its connections share. */
 #include <signal.h>
 
-#include <sodium.h>
 #include <systemd/sd-daemon.h>
 
 #include "api-sweep.h"
@@ -9,7 +8,6 @@
 #include "http-handlers.h"
 #include "listener.h"
 #include "prometheus.h"
-#include "rate-limit.h"
 #include "service-host.h"
 
 static int load_tls(Tls *tls, Error *error) {
@@ -19,42 +17,20 @@ static int load_tls(Tls *tls, Error *error) {
     return connection_check_tls(tls, error);
 }
 
-/* The API must start despite a mistake in sbx.conf, so that root can revoke a key. Requests report the
- * mistake. */
-static int init_seats(Error *error) {
-    ON_EXIT(settings_done) Settings host = {0};
-
-    if (settings_load_host(&host, KEYS_API, &(Error){0}) < 0) {
-        settings_done(&host);
-        int r = settings_init(&host, error);
-        if (r < 0)
-            return r;
-    }
-    int r = seats_init((unsigned)host.of[KEY_API_MAX_CONNECTIONS].number);
-    if (r < 0)
-        return error_system(error, r, "cannot map the memory for counting connections");
-    return 0;
-}
-
 /* Sets up what the children inherit. */
 static int init_shared_state(Error *error) {
-    if (sodium_init() < 0)
-        return error_set(error, EIO, "cannot initialize libsodium");
     int r = contract_load();
     if (r < 0)
         return error_system(error, r, "cannot load the API's contract");
     if (!handlers_match_contract())
         return error_set(error, EINVAL, "the API's handlers do not match its contract");
-    r = rate_limit_init();
-    if (r < 0)
-        return error_system(error, r, "cannot map the memory for rate limits");
     r = metrics_init();
     if (r < 0)
         return error_system(error, r, "cannot map the memory for metrics");
     r = host_health_init();
     if (r < 0)
         return error_system(error, r, "cannot map the memory for health checks");
-    return init_seats(error);
+    return listener_init(KEY_API_MAX_CONNECTIONS, error);
 }
 
 static int serve(Error *error) {

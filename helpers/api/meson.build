@@ -15,7 +15,6 @@ api_contract = declare_dependency(
 executable(
     'sbx-api',
     files(
-        'api-sweep.c',
         'build-stream.c',
         'event-stream.c',
         'http-body.c',

@@ -291,6 +291,7 @@ static const Option all_options[] = {
      HELP(NULL, "Let the key make previews that need no token")},
     {OPTIONS_RIGHTS, FLAG("build", may_build),
      HELP(NULL, "Let the key build, tag and remove its tenant's images")},
+    {OPTIONS_RIGHTS, FLAG("e2b", for_e2b), HELP(NULL, "Give the key the form that E2B's SDKs expect")},
     {OPTIONS_PREVIEW, API_VALUE("lifetime"), HELP("TIME", "How long the URL works (default: 1d)")},
     {OPTIONS_PREVIEW, FLAG("public", is_public), HELP(NULL, "Let anybody in without a token; only root may")},
     {OPTIONS_NO_WAIT, FLAG("no-wait", no_wait), HELP(NULL, "Return without waiting for tasks to end")},

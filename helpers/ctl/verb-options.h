@@ -73,6 +73,7 @@ struct Options {
     json_t *api_values; /* The text of each option that only the API interprets, by the option's name. */
     bool metrics;
     bool public_ports;
+    bool for_e2b;
     bool may_build;
     bool is_public;
     bool no_wait;

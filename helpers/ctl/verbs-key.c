@@ -12,6 +12,9 @@
 
 #define SECRET_PREFIX "sbx_"
 #define SECRET_RANDOM_LENGTH 48
+#define SECRET_SIZE (sizeof SECRET_PREFIX + SECRET_RANDOM_LENGTH)
+#define E2B_SECRET_PREFIX "e2b_"
+#define E2B_SECRET_BYTES 20
 #define KEY_ROW "%-16s  %-*s  %-16s  %-19s  %-7s  %-12s %s\n"
 
 /* The API receives only the hash of the secret, so it never has the secret to store or to log. */
@@ -36,14 +39,30 @@ static int register_key(const Options *options, const char *name, const char *se
     return api_call("POST", "/v1/keys", body, ret_key, error);
 }
 
+/* Some of E2B's SDKs refuse a key unless it has their prefix, and then only hexadecimal digits. */
+static int generate_e2b_secret(char secret[static SECRET_SIZE]) {
+    uint8_t bytes[E2B_SECRET_BYTES];
+
+    if (sodium_init() < 0)
+        return -EIO;
+    randombytes_buf(bytes, sizeof bytes);
+    char *digits = stpcpy(secret, E2B_SECRET_PREFIX);
+    sodium_bin2hex(digits, 2 * sizeof bytes + 1, bytes, sizeof bytes);
+    return 0;
+}
+
+static int generate_secret(char secret[static SECRET_SIZE]) {
+    return text_random(stpcpy(secret, SECRET_PREFIX), SECRET_RANDOM_LENGTH + 1);
+}
+
 int verb_key_create(const Options *options, Connection *connection, Error *error) {
     const char *name = options->operand_count > 0 ? options->operands[0] : NULL;
-    char secret[sizeof SECRET_PREFIX + SECRET_RANDOM_LENGTH] = SECRET_PREFIX;
+    char secret[SECRET_SIZE];
     auto_json json_t *key = NULL;
 
     if (name && !name_valid(name))
         return bad_usage(error, "'%.64s' is not a key's name; " NAME_RULE, name);
-    int r = text_random(secret + strlen(SECRET_PREFIX), SECRET_RANDOM_LENGTH + 1);
+    int r = options->for_e2b ? generate_e2b_secret(secret) : generate_secret(secret);
     if (r < 0)
         return error_system(error, r, "cannot generate a key");
     r = register_key(options, name, secret, &key, error);

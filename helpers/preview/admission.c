@@ -42,18 +42,18 @@ static int admit_by_cookie(Service *service, const VisitorRequest *request, Admi
     if (visitor_request_is_from_elsewhere(request))
         return refuse(error, "cross_origin", "a page of another origin caused the request");
     /* A service worker sees each later link to its origin before the listener does, with the token in it. */
-    if (head_value(&request->head, "Service-Worker"))
+    if (head_value(&request->sent.head, "Service-Worker"))
         return refuse(error, "service_worker", "the request is for a service worker");
     return 0;
 }
 
 int admission_decide(Service *service, const PreviewBase *base, const VisitorRequest *request,
                      Admission *admission, Error *error) {
-    if (!preview_name_parse(base, request->host, &admission->name))
+    if (!preview_name_parse(base, request->sent.host, &admission->name))
         return refuse(error, "no_route", "the host is not a preview's");
     /* A redirect would lose the body, and without one the page could read the token from its own address. */
     bool can_be_redirected =
-        visitor_request_has_method(request, "GET") || visitor_request_has_method(request, "HEAD");
+        request_has_method(&request->sent, "GET") || request_has_method(&request->sent, "HEAD");
     if (request->has_token_in_url && !can_be_redirected)
         return refuse(error, "token_in_url", "the method cannot have a token in its URL");
 

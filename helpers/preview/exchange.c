@@ -22,7 +22,7 @@
 /* Each step returns 1 if it moved something, and 0 if it has to wait. */
 
 static bool expects_more_from_visitor(const Exchange *exchange) {
-    return exchange->is_upgraded || !body_has_ended(&exchange->request->body);
+    return exchange->is_upgraded || !body_has_ended(&exchange->request->sent.body);
 }
 
 /* A pipelined request stays unread until this exchange is over. */
@@ -53,7 +53,7 @@ static int pass_websocket(Exchange *exchange, Error *error) {
 static int pass_input(Exchange *exchange, Error *error) {
     if (exchange->is_upgraded)
         return pass_websocket(exchange, error);
-    int r = body_pass(&exchange->request->body, &exchange->visitor->in, &exchange->to_guest);
+    int r = body_pass(&exchange->request->sent.body, &exchange->visitor->in, &exchange->to_guest);
     if (r < 0)
         return refuse(error, "bad_request", "the request's chunks are malformed");
     return 0;
@@ -224,7 +224,7 @@ static int advance(Exchange *exchange, Error *error) {
 static bool drop_rest_of_body(Exchange *exchange) {
     usec_t deadline = now(CLOCK_MONOTONIC) + LEFTOVER_TIMEOUT;
 
-    while (!body_has_ended(&exchange->request->body)) {
+    while (!body_has_ended(&exchange->request->sent.body)) {
         if (now(CLOCK_MONOTONIC) >= deadline || stream_await_input(exchange->visitor, deadline) < 0)
             return false;
         if (pass_input(exchange, &(Error){0}) < 0)
@@ -240,7 +240,7 @@ static int begin(Exchange *exchange, Error *error) {
 
     if (visitor_request_write(exchange->request, &exchange->to_guest) < 0)
         return error_oom(error);
-    if (exchange->request->expects_continue)
+    if (exchange->request->sent.expects_continue)
         if (buffer_append(&exchange->visitor->out, CONTINUE, strlen(CONTINUE)) < 0)
             return error_oom(error);
     return pass_input(exchange, error);

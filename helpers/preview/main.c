@@ -9,31 +9,25 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include <sodium.h>
 #include <systemd/sd-daemon.h>
 
 #include "listener.h"
 #include "peer-stream.h"
-#include "rate-limit.h"
 #include "settings.h"
 #include "text.h"
 #include "visitor-connection.h"
 
 #define PREVIEW_CREDENTIALS "sbx.preview"
 
-/* After a mistake in sbx.conf the listener still starts, and each request reports the mistake. */
-static int load_settings(Settings *host, Error *error) {
-    if (settings_load_host(host, KEYS_API, &(Error){0}) >= 0)
-        return 0;
-    settings_done(host);
-    return settings_init(host, error);
-}
+static int load_tls(Tls *tls, Error *error) {
+    ON_EXIT(settings_done) Settings host = {0};
 
-static int load_tls(const Settings *host, Tls *tls, Error *error) {
     int r = tls_load(PREVIEW_CREDENTIALS, tls, error);
     if (r <= 0)
         return r;
-    if (!text_after(host->of[KEY_PREVIEW_URL].text, "https://"))
+    /* Each request reports a mistake in sbx.conf. */
+    r = settings_load_host(&host, KEYS_API, &(Error){0});
+    if (r >= 0 && !text_after(host.of[KEY_PREVIEW_URL].text, "https://"))
         say("there is a certificate, so the URLs of previews work only if PreviewURL= starts with https://");
     return stream_load_tls(PREVIEW_CREDENTIALS, tls, error);
 }
@@ -41,26 +35,17 @@ static int load_tls(const Settings *host, Tls *tls, Error *error) {
 static int serve(Error *error) {
     /* These live until the process exits, and are never freed. */
     static char **listener_names;
-    static Settings host;
     static Tls tls;
 
     int listener_count = sd_listen_fds_with_names(1, &listener_names);
     if (listener_count < 1)
         return error_set(error, EINVAL, "this is started by sbx-preview.socket; see sbx-preview(8)");
-    if (sodium_init() < 0)
-        return error_set(error, EIO, "cannot initialize libsodium");
-    int r = load_settings(&host, error);
+    int r = listener_init(KEY_PREVIEW_MAX_CONNECTIONS, error);
     if (r < 0)
         return r;
-    r = load_tls(&host, &tls, error);
+    r = load_tls(&tls, error);
     if (r < 0)
         return r;
-    r = rate_limit_init();
-    if (r < 0)
-        return error_system(error, r, "cannot map the memory for rate limits");
-    r = seats_init((unsigned)host.of[KEY_PREVIEW_MAX_CONNECTIONS].number);
-    if (r < 0)
-        return error_system(error, r, "cannot map the memory for counting connections");
 
     r = listener_run(&(Server){
         .listener_count = listener_count,

@@ -2,9 +2,10 @@
 preview_parsers = declare_dependency(
     link_with: static_library(
         'preview-parsers',
-        files('guest-reply.c', 'http-framing.c', 'http-head.c', 'own-replies.c', 'visitor-request.c'),
-        dependencies: lib_config,
+        files('guest-reply.c', 'own-replies.c', 'visitor-request.c'),
+        dependencies: [lib_config, lib_http],
     ),
+    dependencies: lib_http,
     include_directories: include_directories('.'),
 )
 

@@ -66,7 +66,7 @@ bool own_reply_expects(const char *reason) {
 
 /* An unread body would be taken for the next request. */
 bool own_reply_keeps_alive(const VisitorRequest *request) {
-    return request->keeps_alive && body_has_ended(&request->body);
+    return request->sent.keeps_alive && body_has_ended(&request->sent.body);
 }
 
 static void write_rest(HeadWriter *writer, const VisitorRequest *request, const char *type,
@@ -76,7 +76,7 @@ static void write_rest(HeadWriter *writer, const VisitorRequest *request, const 
     head_write(writer, "X-Content-Type-Options: nosniff" CRLF);
     if (!own_reply_keeps_alive(request))
         head_write(writer, "Connection: close" CRLF);
-    head_write(writer, CRLF "%s", visitor_request_has_method(request, "HEAD") ? "" : body);
+    head_write(writer, CRLF "%s", request_has_method(&request->sent, "HEAD") ? "" : body);
 }
 
 int own_reply_refuse(const VisitorRequest *request, const char *reason, Buffer *out) {
@@ -106,7 +106,7 @@ int own_reply_refuse(const VisitorRequest *request, const char *reason, Buffer *
 
 static void write_cookie(HeadWriter *writer, const VisitorRequest *request, usec_t lifetime) {
     const char *name = request->is_https ? TOKEN_COOKIE_SECURE : TOKEN_COOKIE;
-    const char *destination = head_value(&request->head, "Sec-Fetch-Dest") ?: "";
+    const char *destination = head_value(&request->sent.head, "Sec-Fetch-Dest") ?: "";
     usec_t seconds = MIN(lifetime, COOKIE_LIFETIME_MAX) / SECOND + 1;
 
     head_write(writer, "Set-Cookie: %s=%s; Path=/; HttpOnly; Max-Age=%" PRIu64, name, request->url_token.text,
@@ -129,7 +129,8 @@ int own_reply_redirect(const VisitorRequest *request, usec_t lifetime, Buffer *o
     else
         head_write(&writer, "HTTP/1.1 303 See Other" CRLF "Location: ");
     /* The URL is absolute, because a target that starts with two slashes would name another host. */
-    head_write(&writer, "%s://%s%s" CRLF, visitor_request_scheme(request), request->host, request->target);
+    head_write(&writer, "%s://%s%s" CRLF, visitor_request_scheme(request), request->sent.host,
+               request->target);
     if (lifetime > 0)
         write_cookie(&writer, request, lifetime);
     write_rest(&writer, request, "text/html", PAGE_START "\n");

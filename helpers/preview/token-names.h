@@ -2,6 +2,7 @@
 #pragma once
 
 #define TOKEN_HEADER "Sbx-Preview-Token"
+#define TOKEN_HEADER_OF_E2B "E2B-Traffic-Access-Token"
 #define TOKEN_COOKIE "sbx-preview"
 /* A browser lets no other host set a cookie with this prefix, but it accepts one only over HTTPS. */
 #define TOKEN_COOKIE_SECURE "__Host-" TOKEN_COOKIE

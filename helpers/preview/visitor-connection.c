@@ -101,11 +101,11 @@ static int redirect(Visitor *visitor, Visit *visit, Error *error) {
 static ReplyTerms terms_of(const Visit *visit) {
     ReplyTerms terms = 0;
 
-    if (visitor_request_has_method(&visit->http, "HEAD"))
+    if (request_has_method(&visit->http.sent, "HEAD"))
         terms |= TERM_NO_BODY;
-    if (!visit->http.is_http_1_0)
+    if (!visit->http.sent.is_http_1_0)
         terms |= TERM_CHUNKS;
-    if (visit->http.keeps_alive)
+    if (visit->http.sent.keeps_alive)
         terms |= TERM_KEEP_ALIVE;
     if (visit->http.wants_websocket)
         terms |= TERM_WEBSOCKET;
@@ -193,7 +193,7 @@ static int serve_request(Visitor *visitor) {
     if (result < 0 && !visit.exchange.has_replied) {
         /* The next request's start is unknown after a malformed one. */
         if (has_reason(&error, "bad_request"))
-            visit.http.keeps_alive = false;
+            visit.http.sent.keeps_alive = false;
         visit.keeps_alive = own_reply_keeps_alive(&visit.http);
         result = own_reply_refuse(&visit.http, error.reason, &visitor->stream.out);
     }

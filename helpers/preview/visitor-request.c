@@ -3,10 +3,10 @@
 
 #include <strings.h>
 
+#include "e2b-names.h"
 #include "text.h"
 #include "token-names.h"
 
-#define HOST_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._:[]"
 #define WEBSOCKET_MASK_BIT 0x80
 
 /* A text that is too long is cut, and is then no valid token. */
@@ -43,28 +43,6 @@ static int read_target(VisitorRequest *request, const char *target) {
     return 0;
 }
 
-static int read_request_line(VisitorRequest *request) {
-    char *rest = request->head.first_line;
-
-    const char *method = strsep(&rest, " ");
-    const char *target = strsep(&rest, " ");
-    const char *version = rest;
-    if (!version || !method[0] || method[http_token_length(method)] != '\0' || strchr(target, '\t'))
-        return -EBADMSG;
-    request->method = method;
-    request->is_http_1_0 = str_equal(version, "HTTP/1.0");
-    if (!request->is_http_1_0 && !str_equal(version, "HTTP/1.1"))
-        return -EBADMSG;
-
-    /* Only a forward proxy is sent a tunnel or a whole URL. The URL would overrule the header Host. */
-    if (strcasecmp(method, "CONNECT") == 0)
-        return -EBADMSG;
-    bool is_about_server = str_equal(method, "OPTIONS") && str_equal(target, "*");
-    if (target[0] != '/' && !is_about_server)
-        return -EBADMSG;
-    return read_target(request, target);
-}
-
 static void read_cookies(VisitorRequest *request, const char *list) {
     const char *prefix = request->is_https ? TOKEN_COOKIE_SECURE "=" : TOKEN_COOKIE "=";
 
@@ -77,106 +55,86 @@ static void read_cookies(VisitorRequest *request, const char *list) {
     }
 }
 
-static int read_body_framing(VisitorRequest *request) {
-    Body *body = &request->body;
-
-    int r = body_init(body, &request->head);
-    if (r < 0)
-        return r;
-    /* HTTP/1.0 has no chunks, so a proxy in front might see another end of the body. */
-    if (request->is_http_1_0 && body->framing == FRAMING_CHUNKS)
-        return -EBADMSG;
-    if (body->framing == FRAMING_UNSTATED)
-        body->phase = BODY_ENDED;
-    return 0;
-}
-
 /* No other upgrade is passed on. After one to HTTP/2, further requests would reach the guest unfiltered. */
 static bool asks_for_websocket(const VisitorRequest *request) {
-    if (request->is_http_1_0 || !visitor_request_has_method(request, "GET") ||
-        !body_has_ended(&request->body))
+    if (request->sent.is_http_1_0 || !request_has_method(&request->sent, "GET") ||
+        !body_has_ended(&request->sent.body))
         return false;
-    return head_lists(&request->head, "Connection", "upgrade") &&
-           head_lists(&request->head, "Upgrade", "websocket");
+    return head_lists(&request->sent.head, "Connection", "upgrade") &&
+           head_lists(&request->sent.head, "Upgrade", "websocket");
 }
 
-static int read_headers(VisitorRequest *request) {
-    const Head *head = &request->head;
-
-    if (head_count(head, "Host") != 1)
-        return -EBADMSG;
-    request->host = head_value(head, "Host");
-    if (request->host[strspn(request->host, HOST_CHARACTERS)] != '\0')
-        return -EBADMSG;
-    int r = read_body_framing(request);
-    if (r < 0)
-        return r;
-
-    request->keeps_alive = !request->is_http_1_0 && !head_lists(head, "Connection", "close");
-    request->wants_websocket = asks_for_websocket(request);
-    request->expects_continue = !request->is_http_1_0 && head_lists(head, "Expect", "100-continue");
-
-    HEADER_EACH (header, head) {
-        if (header_is(header, TOKEN_HEADER))
+static void read_tokens(VisitorRequest *request) {
+    HEADER_EACH (header, &request->sent.head) {
+        if (header_is(header, TOKEN_HEADER) || header_is(header, TOKEN_HEADER_OF_E2B))
             set_token(&request->header_token, header->value, strlen(header->value));
         else if (header_is(header, "Cookie"))
             read_cookies(request, header->value);
     }
-    return 0;
 }
 
 int visitor_request_take(VisitorRequest *request, Buffer *in, bool is_https) {
-    int r = head_take(&request->head, in, LINES_END_IN_CRLF);
+    int r = request_head_take(&request->sent, in);
     if (r <= 0)
         return r;
 
     request->is_https = is_https;
-    r = read_request_line(request);
+    r = read_target(request, request->sent.target);
     if (r < 0)
         return r;
-    r = read_headers(request);
-    if (r < 0)
-        return r;
+    request->wants_websocket = asks_for_websocket(request);
+    read_tokens(request);
     return 1;
 }
 
 void visitor_request_done(VisitorRequest *request) {
-    head_done(&request->head);
+    request_head_done(&request->sent);
     free(TAKE(request->target));
 }
 
 static bool has_own_origin(const VisitorRequest *request, const char *url) {
     const char *authority = text_after(url, request->is_https ? "https://" : "http://");
-    size_t length = strlen(request->host);
+    size_t length = strlen(request->sent.host);
 
-    if (!authority || strncasecmp(authority, request->host, length) != 0)
+    if (!authority || strncasecmp(authority, request->sent.host, length) != 0)
         return false;
     return authority[length] == '\0' || authority[length] == '/';
 }
 
 bool visitor_request_is_from_elsewhere(const VisitorRequest *request) {
     /* "none" means that the visitor typed the address, or chose a bookmark. */
-    const char *site = head_value(&request->head, "Sec-Fetch-Site");
+    const char *site = head_value(&request->sent.head, "Sec-Fetch-Site");
     if (site)
         return !str_equal(site, "same-origin") && !str_equal(site, "none");
 
     /* A WebSocket's request may lack that header, but it always has an Origin. */
-    const char *source = head_value(&request->head, "Origin") ?: head_value(&request->head, "Referer");
+    const char *source =
+        head_value(&request->sent.head, "Origin") ?: head_value(&request->sent.head, "Referer");
     return source && !has_own_origin(request, source);
 }
 
+static bool is_own_secret(const char *text) {
+    static const char *const prefixes[] = {"sbx_", "e2b_", PREVIEW_TOKEN_PREFIX, E2B_ACCESS_TOKEN_PREFIX};
+
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_after(text, prefixes[i]))
+            return true;
+    return false;
+}
+
 static bool holds_api_key(const Header *header) {
+    if (header_is(header, "X-API-Key") || header_is(header, "X-Access-Token"))
+        return is_own_secret(header->value);
     if (!header_is(header, "Authorization") || strncasecmp(header->value, "Bearer ", strlen("Bearer ")) != 0)
         return false;
     const char *secret = header->value + strlen("Bearer ");
-    secret += strspn(secret, " ");
-    return text_after(secret, "sbx_") || text_after(secret, PREVIEW_TOKEN_PREFIX);
+    return is_own_secret(secret + strspn(secret, " "));
 }
 
 static bool is_kept_from_guest(const Head *head, const Header *header) {
     /* A proxy in front puts the visitor's address in the last three, and the guest has no need to know it. */
     static const char *const names[] = {
-        TOKEN_HEADER, "Host", "Expect", "Forwarded", "X-Forwarded-", "X-Real-IP", NULL,
+        TOKEN_HEADER, TOKEN_HEADER_OF_E2B, "Host", "Expect", "Forwarded", "X-Forwarded-", "X-Real-IP", NULL,
     };
 
     if (header_is_one_of(header, names) || header_is_for_one_hop(head, header) || holds_api_key(header))
@@ -192,19 +150,19 @@ static bool is_guests_cookie(const char *cookie, size_t index) {
 int visitor_request_write(const VisitorRequest *request, Buffer *out) {
     HeadWriter writer = {.out = out};
 
-    head_write(&writer, "%s %s HTTP/1.1" CRLF, request->method, request->target);
-    head_write(&writer, "Host: %s" CRLF, request->host);
-    HEADER_EACH (header, &request->head) {
-        if (is_kept_from_guest(&request->head, header))
+    head_write(&writer, "%s %s HTTP/1.1" CRLF, request->sent.method, request->target);
+    head_write(&writer, "Host: %s" CRLF, request->sent.host);
+    HEADER_EACH (header, &request->sent.head) {
+        if (is_kept_from_guest(&request->sent.head, header))
             continue;
         if (header_is(header, "Cookie"))
             head_write_parts(&writer, header, is_guests_cookie);
         else
             head_write(&writer, "%s: %s" CRLF, header->name, header->value);
     }
-    head_write(&writer, "X-Forwarded-Host: %s" CRLF, request->host);
+    head_write(&writer, "X-Forwarded-Host: %s" CRLF, request->sent.host);
     head_write(&writer, "X-Forwarded-Proto: %s" CRLF, visitor_request_scheme(request));
-    body_write_header(&request->body, &writer);
+    body_write_header(&request->sent.body, &writer);
     if (request->wants_websocket)
         head_write(&writer, "Connection: Upgrade" CRLF "Upgrade: websocket" CRLF CRLF);
     else

@@ -1,8 +1,8 @@
 /* A visitor's request: which tokens it presents, and what the guest may see of it. */
 #pragma once
 
-#include "http-framing.h"
 #include "preview-url.h"
+#include "request-head.h"
 
 #define TOKEN_SIZE 64
 /* Over plain HTTP, a neighbour's script can give the visitor more cookies of the same name. */
@@ -14,16 +14,10 @@ typedef struct Token {
 
 /* All zeroes is a request that has not arrived yet. */
 typedef struct VisitorRequest {
-    Head head;
-    Body body;
-    const char *method;
-    char *target;     /* The path and the query, without any token. */
-    const char *host; /* The header Host, which may have a port. */
-    bool is_https;    /* The visitor uses TLS, to this listener or to a proxy in front of it. */
-    bool is_http_1_0;
-    bool keeps_alive;
+    RequestHead sent;
+    char *target;  /* The path and the query, without any token. */
+    bool is_https; /* The visitor uses TLS, to this listener or to a proxy in front of it. */
     bool wants_websocket;
-    bool expects_continue;
 
     bool has_token_in_url; /* It is set even if that token is empty. */
     Token url_token, header_token;
@@ -34,10 +28,6 @@ typedef struct VisitorRequest {
 /* Takes a request's head from the input. It returns as head_take() does. */
 int visitor_request_take(VisitorRequest *request, Buffer *in, bool is_https);
 void visitor_request_done(VisitorRequest *request);
-
-static inline bool visitor_request_has_method(const VisitorRequest *request, const char *method) {
-    return request->method && str_equal(request->method, method);
-}
 
 static inline const char *visitor_request_scheme(const VisitorRequest *request) {
     return request->is_https ? "https" : "http";

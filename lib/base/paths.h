@@ -34,6 +34,8 @@
 /* The API, for a caller who is known by uid. */
 #define SBX_LOCAL_SOCKET SBX_RUNTIME_DIR "/local.sock"
 #define SBX_WORKER_SOCKET SBX_RUNTIME_DIR "/worker.sock"
+/* sbx-preview passes the requests that are meant for sbx-e2b to this socket. */
+#define SBX_E2B_RELAY_SOCKET SBX_RUNTIME_DIR "/e2b-relay.sock"
 /* This folder exists while sbx-preview.socket listens. */
 #define SBX_PREVIEW_MARK SBX_RUNTIME_DIR "/preview"
 /* The folder above is root's alone, so only a process that root has put in this one can reach the socket. */

@@ -14,6 +14,18 @@
 #define USER_MAX_TASKS 100000
 #define USER_MAX_RATE 1000
 
+static int caller_from_row(const json_t *row, Caller *caller, Error *error) {
+    if (!row)
+        return refuse(error, "unauthorized", "this host has no such key, or it was revoked");
+
+    snprintf(caller->key, sizeof caller->key, "%s", json_get_text(row, "id", ""));
+    snprintf(caller->tenant, sizeof caller->tenant, "%s", json_get_text(row, "tenant", ""));
+    caller->rights = sql_json(row, "rights");
+    if (!caller->rights)
+        return refuse(error, "bad_store", "the key's record is damaged");
+    return 0;
+}
+
 /* A key is long and random, so a fast hash protects it well enough. The lookup compares hashes, so its timing
  * reveals nothing about a key. */
 int caller_from_key(Service *service, const char *secret, size_t size, Caller *caller, Error *error) {
@@ -33,15 +45,21 @@ int caller_from_key(Service *service, const char *secret, size_t size, Caller *c
                 SQL_TEXT(hash_text));
     if (r < 0)
         return r;
-    if (!row)
-        return refuse(error, "unauthorized", "this host has no such key, or it was revoked");
+    return caller_from_row(row, caller, error);
+}
 
-    snprintf(caller->key, sizeof caller->key, "%s", json_get_text(row, "id", ""));
-    snprintf(caller->tenant, sizeof caller->tenant, "%s", json_get_text(row, "tenant", ""));
-    caller->rights = sql_json(row, "rights");
-    if (!caller->rights)
-        return refuse(error, "bad_store", "the key's record is damaged");
-    return 0;
+int caller_from_key_id(Service *service, const char *id, Caller *caller, Error *error) {
+    auto_json json_t *row = NULL;
+    Sql *registry;
+
+    int r = registry_open(service, &registry, error);
+    if (r < 0)
+        return r;
+    r = sql_row(registry, &row, error,
+                "SELECT id, tenant, rights FROM keys WHERE id = $1 AND revoked IS NULL", SQL_TEXT(id));
+    if (r < 0)
+        return r;
+    return caller_from_row(row, caller, error);
 }
 
 int caller_from_uid(uid_t uid, Caller *caller, Error *error) {

@@ -16,6 +16,8 @@ typedef struct Caller {
 
 /* Authenticates the text of a key. An unknown or revoked key gives unauthorized. */
 int caller_from_key(Service *service, const char *secret, size_t size, Caller *caller, Error *error);
+/* The same for a front that has checked a token or a link, which the key with this id was given. */
+int caller_from_key_id(Service *service, const char *id, Caller *caller, Error *error);
 /* `uid` must come from the kernel, and from a socket that is never put behind a proxy. A local user has
  * rights for tasks, and no quota for sandboxes or snapshots. */
 int caller_from_uid(uid_t uid, Caller *caller, Error *error);

@@ -7,10 +7,12 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <sodium.h>
 #include <systemd/sd-daemon.h>
 
 #include "peer.h"
 #include "process.h"
+#include "rate-limit.h"
 
 /* While there is no seat, new connections wait in the socket, and this is how often they are tried again. */
 #define RETRY_INTERVAL (10 * MSEC)
@@ -97,6 +99,32 @@ static int on_sigchld(sd_event_source *source, const struct signalfd_siginfo *in
             server->after_crash(sd_event_source_get_event(source));
     }
     return 0;
+}
+
+/* A listener must start despite a mistake in sbx.conf, so that root can revoke a key. Requests report the
+ * mistake. */
+static int init_seats(Key max_connections, Error *error) {
+    ON_EXIT(settings_done) Settings host = {0};
+
+    if (settings_load_host(&host, KEYS_API, &(Error){0}) < 0) {
+        settings_done(&host);
+        int r = settings_init(&host, error);
+        if (r < 0)
+            return r;
+    }
+    int r = seats_init((unsigned)host.of[max_connections].number);
+    if (r < 0)
+        return error_system(error, r, "cannot map the memory for counting connections");
+    return 0;
+}
+
+int listener_init(Key max_connections, Error *error) {
+    if (sodium_init() < 0)
+        return error_set(error, EIO, "cannot initialize libsodium");
+    int r = rate_limit_init();
+    if (r < 0)
+        return error_system(error, r, "cannot map the memory for rate limits");
+    return init_seats(max_connections, error);
 }
 
 int listener_run(Server *server) {

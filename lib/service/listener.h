@@ -4,6 +4,7 @@
 #include <systemd/sd-event.h>
 
 #include "seats.h"
+#include "settings.h"
 #include "tls-settings.h"
 
 typedef struct Server {
@@ -21,5 +22,8 @@ typedef struct Server {
     void (*after_crash)(sd_event *loop);
 } Server;
 
-/* seats_init() must have been called. Returns only on failure. */
+/* Sets up what the connections' processes share: libsodium, the rate limits, and as many seats as the key of
+ * sbx.conf says. */
+int listener_init(Key max_connections, Error *error);
+/* Returns only on failure. */
 int listener_run(Server *server);

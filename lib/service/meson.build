@@ -62,10 +62,13 @@ layer_sources = files(
     'task-workers.c',
 
     # Their tools
+    'api-sweep.c',
     'credential.c',
+    'error-class.c',
     'description.c',
     'order.c',
     'refusal.c',
+    'request-record.c',
     'spool.c',
     'sql-postgres.c',
     'sql-sqlite.c',

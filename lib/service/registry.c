@@ -44,7 +44,20 @@ static const char schema_2[] =
     "CREATE TABLE image_names (tenant TEXT NOT NULL, name TEXT NOT NULL, image TEXT NOT NULL, "
     "PRIMARY KEY (tenant, name));";
 
-static const SqlMigration migrations[] = {{.sqlite = schema_1}, {.sqlite = schema_2}};
+/* What sbx-e2b keeps about a sandbox or a snapshot. It goes when the row of that resource does. */
+static const char schema_3[] =
+    "CREATE TABLE e2b_records (resource TEXT PRIMARY KEY, record TEXT NOT NULL);"
+    "CREATE TABLE e2b_notes (seq INTEGER PRIMARY KEY, resource TEXT NOT NULL, name TEXT NOT NULL, "
+    "value TEXT NOT NULL, UNIQUE (resource, name));"
+    "CREATE TABLE e2b_tokens (resource TEXT NOT NULL, key TEXT NOT NULL, access TEXT NOT NULL, "
+    "traffic TEXT NOT NULL, PRIMARY KEY (resource, key));"
+    "CREATE TABLE e2b_samples (resource TEXT NOT NULL, second INTEGER NOT NULL, sample TEXT NOT NULL, "
+    "PRIMARY KEY (resource, second));"
+    "CREATE TRIGGER e2b_cleanup AFTER DELETE ON resources BEGIN "
+    "DELETE FROM e2b_records WHERE resource = old.id; DELETE FROM e2b_notes WHERE resource = old.id; "
+    "DELETE FROM e2b_tokens WHERE resource = old.id; DELETE FROM e2b_samples WHERE resource = old.id; END;";
+
+static const SqlMigration migrations[] = {{.sqlite = schema_1}, {.sqlite = schema_2}, {.sqlite = schema_3}};
 
 int registry_open(Service *service, Sql **ret, Error *error) {
     Sql *sql = &service->registry;

@@ -68,16 +68,23 @@ static int describe(const Service *service, const json_t *row, const char *token
     return 0;
 }
 
-static int check_may_create(Request *request, const PreviewOptions *options, Error *error) {
+static int check_right(Request *request, bool is_public, Error *error) {
     const Caller *caller = &request->caller;
 
-    if (options->is_public && !caller->is_root && !json_get_flag(caller->rights, "public_ports")) {
+    if (is_public && !caller->is_root && !json_get_flag(caller->rights, "public_ports")) {
         int r = refuse(error, "not_allowed", "%s",
                        caller->is_user
                            ? "only root may make a port public"
                            : "only a key whose rights include \"public_ports\" may make a port public");
         return blame_member(&request->blame, "public", r);
     }
+    return 0;
+}
+
+static int check_may_create(Request *request, const PreviewOptions *options, Error *error) {
+    int r = check_right(request, options->is_public, error);
+    if (r < 0)
+        return r;
     if (access(SBX_PREVIEW_MARK, F_OK) < 0)
         return refuse(error, "previews_off",
                       "previews are turned off on this host; an admin can enable sbx-preview.socket");
@@ -183,6 +190,11 @@ static int check_has_not_ended(Request *request, Error *error) {
     return connection->paused ? 0 : r;
 }
 
+/* A host name cannot have the underscore of the id's prefix. */
+static const char *label_of(const char *sandbox) {
+    return strchr(sandbox, '_') + 1;
+}
+
 int previews_create(Request *request, const char *sandbox, const PreviewOptions *options, json_t **ret,
                     Error *error) {
     int r = target_find(request, sandbox, error);
@@ -195,10 +207,23 @@ int previews_create(Request *request, const char *sandbox, const PreviewOptions 
     if (r < 0)
         return r;
 
-    /* A host name cannot have the underscore of the id's prefix. */
-    NewPreview preview = {.label = strchr(sandbox, '_') + 1, .sandbox = sandbox, .port = options->port};
+    NewPreview preview = {.label = label_of(sandbox), .sandbox = sandbox, .port = options->port};
     preview.lifetime = options->lifetime ?: (options->is_public ? FOREVER : LIFETIME_DEFAULT);
     return store(request, &preview, options->is_public, ret, error);
+}
+
+int previews_add_for_every_port(Request *request, const char *sandbox, bool is_public, json_t **ret,
+                                Error *error) {
+    NewPreview preview = {
+        .label = label_of(sandbox), .sandbox = sandbox, .port = PREVIEW_EVERY_PORT, .lifetime = FOREVER};
+
+    int r = target_find(request, sandbox, error);
+    if (r < 0)
+        return r;
+    r = check_right(request, is_public, error);
+    if (r < 0)
+        return r;
+    return store(request, &preview, is_public, ret, error);
 }
 
 /* The label is random, because a name may pass to another sandbox, and an origin must not. The row always

@@ -17,6 +17,10 @@ typedef struct PreviewOptions {
 /* Only this description has the token, because the registry keeps only its hash. */
 int previews_create(Request *request, const char *sandbox, const PreviewOptions *options, json_t **ret,
                     Error *error);
+/* For a front that gives each sandbox a token as it starts. The preview lasts as long as the sandbox. It is
+ * made even while previews are off, so that it works once they are turned on. */
+int previews_add_for_every_port(Request *request, const char *sandbox, bool is_public, json_t **ret,
+                                Error *error);
 /* For a local user's own sandbox, which the user sbx-api cannot reach. The user's process has to open the
  * port for each request; see client-preview.h. */
 int previews_create_local(Request *request, const PreviewOptions *options, json_t **ret, Error *error);

@@ -80,15 +80,15 @@ static Passage pass_request(Input input, size_t piece_size, bool is_https) {
                 REQUIRE(visitor_request_write(&request, &out) == 0);
         }
         if (has_head)
-            passage.result = body_pass(&request.body, &in, &out);
+            passage.result = body_pass(&request.sent.body, &in, &out);
     }
     if (!has_head)
         return passage;
 
-    passage.has_ended = body_has_ended(&request.body);
+    passage.has_ended = body_has_ended(&request.sent.body);
     (void)visitor_request_is_from_elsewhere(&request);
     check_own_replies(&request);
-    read_back(&out, request.body.framing != FRAMING_UNSTATED, &head, &passage);
+    read_back(&out, request.sent.body.framing != FRAMING_UNSTATED, &head, &passage);
     if (buffer_size(&passage.head) > 0)
         check_head_for_guest(&head);
     return passage;

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+from contextlib import ExitStack, closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-pytest.register_assert_rewrite("host", "installs")
+pytest.register_assert_rewrite("e2b_front", "host", "installs")
 
+import e2b_front  # noqa: E402
 import installs  # noqa: E402
 import sbx  # noqa: E402
 from host import output  # noqa: E402
@@ -67,6 +69,26 @@ def certificate(api):
 @pytest.fixture(scope="session")
 def new_key(api):
     return lambda *options: output("sbxctl", "key", "create", *options).strip()
+
+
+@pytest.fixture(scope="session")
+def new_e2b_account(api):
+    """Turns sbx-e2b on, and makes keys for it. What they have made is removed at the end."""
+    output("systemctl", "start", "sbx-e2b.socket")
+    with ExitStack() as accounts:
+        yield lambda *options: accounts.enter_context(closing(e2b_front.Account(*options)))
+
+
+@pytest.fixture(scope="session")
+def e2b(new_e2b_account):
+    """A key with the default rights, which allow no network."""
+    return new_e2b_account()
+
+
+@pytest.fixture(scope="session")
+def e2b_sandbox(e2b):
+    """The reply to the create of a sandbox that tests can share. They need the image dev."""
+    return e2b.create()
 
 
 @pytest.fixture(scope="session")

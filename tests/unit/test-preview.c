@@ -25,7 +25,7 @@ static int pass_request(const char *text, VisitorRequest *request, Buffer *out) 
     if (r <= 0)
         return r;
     assert_int_equal(visitor_request_write(request, out), 0);
-    return body_pass(&request->body, &in, out);
+    return body_pass(&request->sent.body, &in, out);
 }
 
 static int pass_reply(const char *text, ReplyTerms terms, Buffer *out) {

@@ -1,0 +1,52 @@
+# The code that parses a client's bytes is a library, so that unit tests and a fuzz target can link it.
+e2b_parsers = declare_dependency(
+    link_with: static_library(
+        'e2b-parsers',
+        files('members.c', 'network-rules.c', 'timestamps.c', 'url.c'),
+        dependencies: lib_service,
+    ),
+    include_directories: include_directories('.'),
+)
+
+envd_sources = files(
+)
+
+control_sources = files(
+    'control-routes.c',
+    'create-order.c',
+    'lifecycle.c',
+    'network-order.c',
+    'paging.c',
+    'sandbox-create.c',
+    'sandbox-info.c',
+    'sandbox-list.c',
+    'sandbox-metrics.c',
+    'snapshot-names.c',
+)
+
+interpreter_sources = files(
+)
+
+daemon_sources = files(
+    'absent-parts.c',
+    'access.c',
+    'call-body.c',
+    'call-reply.c',
+    'failure.c',
+    'main.c',
+    'route.c',
+    'sandbox-record.c',
+    'session.c',
+    'tokens.c',
+)
+
+template_sources = files(
+)
+
+executable(
+    'sbx-e2b',
+    daemon_sources + control_sources + envd_sources + interpreter_sources + template_sources,
+    dependencies: [e2b_parsers, lib_http, lib_service],
+    install: true,
+    install_dir: libexec_dir,
+)
