@@ -108,7 +108,7 @@ int job_tear_down(const char *name, const char *invocation) {
     limits_release(name);
     release_image(name);
     if (!job_is_template(name))
-        verdict_write(name, run, cgroup, paused);
+        verdict_write(name, run, paused);
     remove_surplus(invocation);
     reset_failed_unit(name);
     return r;

@@ -3,5 +3,5 @@
 
 #include "base.h"
 
-/* `run` and `cgroup` are negative if they could not be opened. The journal is told in any case. */
-void verdict_write(const char *name, int run, int cgroup, bool paused);
+/* `run` is negative if the record could not be opened. The journal is told in any case. */
+void verdict_write(const char *name, int run, bool paused);
