@@ -107,6 +107,10 @@ int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error) {
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
     r = write_supervisor_state(order->kind, frozen_at);
+    if (r == -EFBIG)
+        return error_set(error, r,
+                         "the outputs of its executions pass the limit of %s; let some of them end first",
+                         format_size(SNAPSHOT_EXECUTIONS_MAX).text);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
     return 0;

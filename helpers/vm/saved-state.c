@@ -16,6 +16,7 @@
 #include "format.h"
 #include "lost-executions.h"
 #include "main-command.h"
+#include "report.h"
 #include "sandbox-labels.h"
 #include "sandbox-spec.h"
 #include "shell-table.h"
@@ -24,8 +25,27 @@
 #include "usage.h"
 
 /* A ring and its header. */
-#define SAVED_FILE_SIZE_MAX (RING_SIZE + 4 * KIB)
+#define SAVED_RING_SIZE_MAX (RING_SIZE + 4 * KIB)
 #define SAVED_FILES_MAX ((FINISHED_KEPT_MAX + CHANNELS_MAX) * (size_t)STREAM_COUNT)
+/* A file has this name in the record until it is complete. */
+#define FILE_BEING_RESTORED ".restoring"
+
+static uint64_t saved_file_size_max(Stream stream) {
+    return stream == STREAM_REPORT ? REPORT_SIZE_MAX : SAVED_RING_SIZE_MAX;
+}
+
+/* Appends `size` bytes of `from`, beginning at `start`, to `to`. A report is too large to pass through the
+ * supervisor's memory. */
+static int append_bytes(int from, uint64_t start, uint64_t size, int to) {
+    off_t end = lseek(to, 0, SEEK_END);
+    if (end < 0)
+        return -errno;
+    if ((uint64_t)end + size > SNAPSHOT_EXECUTIONS_MAX)
+        return -EFBIG;
+    if (ftruncate(to, end + (off_t)size) < 0)
+        return -errno;
+    return file_copy_range(from, start, start + size, to, (uint64_t)end);
+}
 
 /* Writing */
 
@@ -42,15 +62,21 @@ static int append(json_t *array, json_t *value) {
 }
 
 static int save_file(const StateWriter *writer, uint32_t execution, Stream stream) {
-    auto_free char *bytes = NULL;
-    size_t size;
-
-    /* A stream that stayed empty has no file, and an interpreter's report that is too large is left out. */
     RunFileName name = run_file_name(execution, stream);
-    int r = file_read(sandbox_files()->run_data, name.text, SAVED_FILE_SIZE_MAX, &bytes, &size);
-    if (r < 0)
+    struct stat st;
+
+    /* A stream that stayed empty has no file. */
+    auto_close int file = openat(sandbox_files()->run_data, name.text, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (fstat(file, &st) < 0)
+        return -errno;
+    uint64_t size = (uint64_t)st.st_size;
+    /* A restore would refuse the whole snapshot for such a file. */
+    if (size > saved_file_size_max(stream))
         return 0;
-    r = write_all(writer->executions_file, bytes, size);
+
+    int r = append_bytes(file, 0, size, writer->executions_file);
     if (r < 0)
         return r;
     return append(writer->files, json_pack("{s:I,s:i,s:I}", "execution", (json_int_t)execution, "stream",
@@ -157,31 +183,43 @@ static int read_sandbox_file(int fd, json_t **ret) {
     return json_parse_object(text, size, ret);
 }
 
+static int restore_file(int executions_file, uint64_t start, uint64_t size, const char *name) {
+    int folder = sandbox_files()->run_data;
+
+    auto_close int file = openat(folder, FILE_BEING_RESTORED, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (file < 0)
+        return -errno;
+    if (fchmod(file, 0644) < 0)
+        return -errno;
+    int r = append_bytes(executions_file, start, size, file);
+    if (r < 0)
+        return r;
+    return posix_result(renameat(folder, FILE_BEING_RESTORED, folder, name));
+}
+
 /* Puts the files into this run's record. Their names are made from numbers, so they cannot lead out of it. */
 static int restore_files(const json_t *index, int executions_file) {
     size_t count = MIN(json_array_size(index), SAVED_FILES_MAX);
-    uint64_t total = 0;
+    uint64_t end = 0;
+    struct stat st;
 
-    auto_free char *bytes = malloc(SAVED_FILE_SIZE_MAX);
-    if (!bytes)
-        return -ENOMEM;
+    if (fstat(executions_file, &st) < 0)
+        return -errno;
     for (size_t i = 0; i < count; i++) {
         const json_t *entry = json_array_get(index, i);
         uint32_t execution = (uint32_t)json_get_number(entry, "execution", 0);
         uint64_t stream = json_get_number(entry, "stream", 0);
         uint64_t size = json_get_number(entry, "size", 0);
+        uint64_t start = end;
 
-        if (size > SAVED_FILE_SIZE_MAX || stream >= STREAM_COUNT)
+        if (stream >= STREAM_COUNT || size > saved_file_size_max((Stream)stream))
             return -EBADMSG;
-        total += size;
-        if (total > SNAPSHOT_EXECUTIONS_MAX)
-            return -EBADMSG;
-        if (read(executions_file, bytes, size) != (ssize_t)size)
+        end += size;
+        if (end > MIN((uint64_t)st.st_size, SNAPSHOT_EXECUTIONS_MAX))
             return -EBADMSG;
         if (execution == 0)
             continue;
-        RunFileName name = run_file_name(execution, (Stream)stream);
-        int r = file_replace(sandbox_files()->run_data, name.text, 0644, bytes, size);
+        int r = restore_file(executions_file, start, size, run_file_name(execution, (Stream)stream).text);
         if (r < 0)
             return r;
     }
@@ -195,7 +233,7 @@ static void restore_history(const json_t *finished) {
 
         execution_history_add((FinishedExecution){
             .id = (uint32_t)json_get_number(entry, "execution", 0),
-            .bytes = (uint32_t)MIN(bytes, 2 * RING_SIZE),
+            .bytes = (uint32_t)MIN(bytes, 2 * RING_SIZE + REPORT_SIZE_MAX),
         });
     }
 }
