@@ -119,17 +119,26 @@ static int open_secrets(const Work *work, json_t **ret, Error *error) {
     return seal_open(&seal, work->attempt.id, &work->inputs, ret, error);
 }
 
-/* Gives the stored order, with its secrets and with the lifetime of its sandbox added. */
-static int read_order(const Work *work, json_t **ret, Error *error) {
+static int parse_stored_order(const Work *work, json_t **ret, Error *error) {
     const Buffer *text = &work->inputs.of[TASK_ORDER];
     auto_json json_t *order = NULL;
-    json_t *secrets = NULL;
 
-    int r = json_parse_object(buffer_data(text), buffer_size(text), &order);
-    if (r < 0)
+    if (json_parse_object(buffer_data(text), buffer_size(text), &order) < 0)
         return refuse(error, "bad_task", "the task's order in the store is damaged");
     if (order_recover_from_store(order) < 0)
         return error_oom(error);
+    *ret = TAKE(order);
+    return 0;
+}
+
+/* Gives the stored order, with its secrets and with the lifetime of its sandbox added. */
+static int read_order(const Work *work, json_t **ret, Error *error) {
+    auto_json json_t *order = NULL;
+    json_t *secrets = NULL;
+
+    int r = parse_stored_order(work, &order, error);
+    if (r < 0)
+        return r;
     r = open_secrets(work, &secrets, error);
     if (r < 0)
         return r;
@@ -336,14 +345,11 @@ static void explain_room(const Work *work, uint64_t room, json_t *report) {
 /* The order is erased from memory while the command runs, and may be needed by a worker that did not start
  * it. */
 static void note_wanted_results(Work *work) {
-    const Buffer *text = &work->inputs.of[TASK_ORDER];
     auto_json json_t *order = NULL;
     const char *member;
 
     /* A damaged order has failed the task before its command began. */
-    if (json_parse_object(buffer_data(text), buffer_size(text), &order) < 0)
-        return;
-    if (order_recover_from_store(order) < 0)
+    if (parse_stored_order(work, &order, &(Error){0}) < 0)
         return;
     (void)order_to_settings(order, &work->results, &member, &(Error){0});
 }
