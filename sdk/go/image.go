@@ -1,7 +1,6 @@
 package sbx
 
 import (
-	"archive/tar"
 	"bufio"
 	"bytes"
 	"context"
@@ -39,19 +38,6 @@ func (b *Build) writeContext(to io.Writer) error {
 		return copyFrom(to, b.Context)
 	}
 	return writeTar(to, b.Context, b.Exclude)
-}
-
-// writeTar writes a tar of the folder's contents.
-func writeTar(to io.Writer, folder string, exclude []string) error {
-	excluded := map[string]bool{}
-	for _, name := range exclude {
-		excluded[name] = true
-	}
-	archive := tar.NewWriter(to)
-	if err := packFolder(archive, folder, "", excluded); err != nil {
-		return err
-	}
-	return archive.Close()
 }
 
 // buildLog reads the events of one build.

@@ -106,6 +106,19 @@ func packFolder(archive *tar.Writer, folder, prefix string, excluded map[string]
 	return nil
 }
 
+// writeTar writes a tar of the folder's contents.
+func writeTar(to io.Writer, folder string, exclude []string) error {
+	excluded := map[string]bool{}
+	for _, name := range exclude {
+		excluded[name] = true
+	}
+	archive := tar.NewWriter(to)
+	if err := packFolder(archive, folder, "", excluded); err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
 // UploadOptions is for Upload.
 type UploadOptions struct {
 	// User is the guest's user whose rights are used; the sandbox's by default.
@@ -126,18 +139,8 @@ func (s *Sandbox) Upload(ctx context.Context, source, path string, options *Uplo
 		return call[FileReport](ctx, s.connection, r)
 	}
 
-	excluded := map[string]bool{}
-	for _, name := range orZero(options).Exclude {
-		excluded[name] = true
-	}
 	r := s.archiveWrite(path, &FileOptions{User: orZero(options).User})
-	r.produce = func(to io.Writer) error {
-		archive := tar.NewWriter(to)
-		if err := packFolder(archive, source, "", excluded); err != nil {
-			return err
-		}
-		return archive.Close()
-	}
+	r.produce = func(to io.Writer) error { return writeTar(to, source, orZero(options).Exclude) }
 	return call[FileReport](ctx, s.connection, r)
 }
 
