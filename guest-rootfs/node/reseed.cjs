@@ -7,6 +7,7 @@
 
 // These functions draw from a cache of random bytes. The number is how many calls use a cache up.
 const CALLS_PER_CACHE = { randomUUID: 128, randomUUIDv7: 128, randomInt: 1024 };
+const FIRST_WITH_PERMISSION_MODEL = 20;
 
 // Returns a function that says whether the sandbox has been cloned since that function's last call.
 function watchGeneration(addon) {
@@ -80,6 +81,24 @@ function wrapCrypto(addon, crypto) {
   require("module").syncBuiltinESMExports();
 }
 
+// Node's permission model refuses to read this file, so a child that uses it must not inherit the
+// option. agent/node-preload.c does the same for a command. Listening on the channel spares every
+// start the time that it takes to load child_process.
+function sparePermissionModel() {
+  const preload = `NODE_OPTIONS=--require=${__filename}`;
+  const turnsModelOn = (word) => /--(experimental-)?permission(?![\w-])/.test(word);
+
+  require("diagnostics_channel").subscribe("child_process", ({ process: child }) => {
+    child.spawn = (options) => {
+      delete child.spawn;
+      if (options && options.envPairs && options.args && options.args.some(turnsModelOn)) {
+        options.envPairs = options.envPairs.filter((pair) => pair !== preload);
+      }
+      return child.spawn(options);
+    };
+  });
+}
+
 function install() {
   const loaded = { exports: {} };
   process.dlopen(loaded, `${__dirname}/reseed.node`);
@@ -90,6 +109,7 @@ function install() {
   wrapMathRandom(addon, crypto);
   wrapCrypto(addon, crypto);
   addon.listenForClones();
+  if (parseInt(process.versions.node) >= FIRST_WITH_PERMISSION_MODEL) sparePermissionModel();
 }
 
 // Bun and Deno read NODE_OPTIONS too, and have other generators. Under Node's permission model, even

@@ -1,5 +1,7 @@
 """The random state of bash, Node.js and PyTorch in clones, and runtimes that sbx cannot reseed."""
 
+import json
+
 import pytest
 from host import Box, output, sbxctl, sbxctl_json
 
@@ -24,6 +26,11 @@ draw();
 fs.writeFileSync("ready." + name, "");
 fs.readFileSync("go." + name);
 fs.writeFileSync("drawn." + name, draw().join(" ") + " ");
+"""
+# It runs a script of a package, as npm does.
+NODE_PARENT = """
+const { start } = require("./package.json").scripts;
+require("child_process").spawn(start, { shell: true, stdio: "inherit" });
 """
 
 
@@ -107,6 +114,21 @@ def test_debian_13s_node_does_too(create):
     parent = create("--image", "torch")
     assert parent.output("node --version").startswith("v20.")
     check_node(parent)
+
+
+@pytest.mark.slow
+@pytest.mark.image("torch")
+def test_node_starts_under_its_permission_model(create):
+    box = create("--image", "torch")
+    restricted = "node --experimental-permission -p 'process.permission.has(`fs.read`)'"
+    assert box.output(restricted) == "false\n"
+
+    scripts = json.dumps({"scripts": {"start": restricted}})
+    box.output("cat >package.json", input=scripts)
+    box.output("cat >parent.js", input=NODE_PARENT)
+    assert box.output("node parent.js") == "false\n"
+    # A longer option is another program's.
+    assert "reseed.cjs" in box.output("echo $NODE_OPTIONS --permission-mode")
 
 
 @pytest.mark.slow
