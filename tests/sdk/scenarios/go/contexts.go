@@ -24,6 +24,13 @@ func contexts() {
 	listed := all(box.ListContexts(ctx))
 	equal([]any{len(listed), listed[0].ID}, []any{1, "default"})
 
+	mine := &sbx.EvalOptions{Context: "mine", Language: "bash"}
+	succeed(must(box.Eval(ctx, "kept=3", mine)).CheckSuccess())
+	equal(string(must(box.Eval(ctx, "echo x$kept", mine)).Stdout), "x3\n")
+	equal(must(box.RestartContext(ctx, "mine")).Language, "bash")
+	equal(string(must(box.Eval(ctx, "echo x$kept", mine)).Stdout), "x\n")
+	succeed(box.RemoveContext(ctx, "mine"))
+
 	unknown := must(box.Eval(ctx, "", &sbx.EvalOptions{Context: "mine", Language: "no-such"}))
 	equal(unknown.Reason, "not_found")
 	succeed(box.RemoveContext(ctx, "mine"))
