@@ -43,6 +43,7 @@ guest_agent = executable(
         'agent/languages.c',
         'agent/main.c',
         'agent/network-device.c',
+        'agent/node-preload.c',
         'agent/port-connector.c',
         'agent/port-steering.c',
         'agent/process-channel.c',

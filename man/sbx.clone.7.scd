@@ -233,9 +233,14 @@ sbxctl create -e 'NODE_OPTIONS=--require=/run/sbx/node/reseed.cjs --max-old-spac
 ```
 
 A process is not reseeded if it was started without that option, handles SIGURG itself, is stopped,
-or cannot load an add-on, as under Node's permission model. That model may also refuse to read the
-file, and Node.js then does not start. Give it *--allow-fs-read=/run/sbx/node/*, or an empty
-*NODE_OPTIONS*.
+or cannot load an add-on, as under Node's permission model.
+
+That model can refuse to read the file, and Node.js then does not start. So sbx leaves its
+*NODE_OPTIONS* out for a command that has *--permission* or *--experimental-permission* anywhere in its
+words, and for such a child of Node.js, as in a script of npm's. It cannot see the option in a shell
+script's file, a kept shell, a terminal or a call of *spawnSync*. If Node.js fails there with
+ERR_ACCESS_DENIED, put *NODE_OPTIONS=* in front of the command. Recent releases of Node.js 22 and 24 need
+that only with *--eval* or *--print*.
 
 These stay the same even in a process that is reseeded:
 

@@ -120,8 +120,8 @@ _NAME_ or _NAME_:_TAG_, of at most 64 letters, digits, '\_', '.' and '-' in all.
 A job file's owner is root. The default in *sbx.conf*(5) always means one of the host's images. So a
 built image can hide one of the host's, but only from its own owner.
 
-An image that loses its last name, to a removal, a build or a tag, is removed. Removing an id removes
-the image with all its names. Its running and paused sandboxes and their snapshots keep working,
+An image that loses its last name, to a removal, a build or a tag, is removed; but see *Tasks*.
+Removing an id removes the image with all its names. Its running and paused sandboxes and their snapshots keep working,
 because they hold its root file system. Removing the last tag of a name also removes that name's
 cache of build steps.
 
@@ -172,7 +172,12 @@ the pool is ever made from a built image. The sandbox boots instead, and runs th
 ## Tasks
 
 A task runs on the host that has its image, and starts from the image that the name stood for when
-the task was submitted. If that image has been removed by then, the task fails with *bad_image*.
+the task was submitted.
+
+So an image that an unfinished task needs is not removed when a build or a tag takes its last name. It
+gets the name for-tasks:_ID_, and still counts against the quota. Once its tasks have finished, it goes
+with the next build or tag that replaces one of the owner's images. If you remove an image yourself, its
+queued tasks fail with *bad_image*.
 
 ## Files
 

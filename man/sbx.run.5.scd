@@ -116,7 +116,7 @@ reported, so trust them no more than the guest.
 
 *data/*_ID_*.report*
 	The interpreter's report on a call that had no client, of up to 48M. It is a line of JSON for
-	each output, and then a summary in JSON with no newline. A pause keeps only reports of up to 1M.
+	each output, and then a summary in JSON with no newline.
 
 # THE SANDBOX'S RECORD
 

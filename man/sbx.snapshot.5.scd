@@ -100,7 +100,8 @@ in use, and one that is not locked is removed by the next sweep.
 	- *files*, an index of the file *executions*.
 
 *executions*
-	The executions' records and rings, *sbx.run*(5), one after the other.
+	The executions' records, rings and reports, *sbx.run*(5), one after the other. A sandbox
+	cannot be saved while they take more than 384M, which only running calls of *eval* can cause.
 
 # EXPORTED FILES
 

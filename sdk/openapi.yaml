@@ -380,6 +380,11 @@ paths:
        parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter",
                     {name: state, in: query, description: Only those in this state., schema: {$ref: "#/components/schemas/TaskState"}}],
        responses: {"200": {$ref: "#/components/responses/TaskList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/task-images:
+    get:
+      {operationId: listTaskImages, tags: [tasks], x-access: user, summary: List the built images that your queued and running tasks need,
+       responses: {"200": {description: Their ids., content: {application/json: {schema: {$ref: "#/components/schemas/TaskImages"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
   /v1/tasks/{task}:
     parameters: [$ref: "#/components/parameters/Task"]
     get:
@@ -1275,6 +1280,11 @@ components:
         sandboxes: {type: array, items: {type: string}, description: The ids of those that this request ended.}
         tasks: {type: array, items: {type: string}, description: The ids of those that this request cancelled.}
         unknown_count: {type: integer, description: "How many of the tenant's sandboxes and tasks were left alone, because release 0.1.0 did not record their key."}
+    TaskImages:
+      type: object
+      required: [images]
+      properties:
+        images: {type: array, items: {type: string}, description: The ids. One may come more than once.}
     LookupRequest:
       type: object
       additionalProperties: false

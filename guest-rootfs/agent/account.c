@@ -4,7 +4,7 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include "agent-paths.h"
+#include "node-preload.h"
 #include "text.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -92,9 +92,8 @@ void account_add_environment(const Account *account, Fields *fields) {
     add_variable(fields, "LOGNAME", account->name);
     add_variable(fields, "SHELL", account->shell);
     add_variable(fields, "LANG", "C.UTF-8");
-    /* Node.js has no file that it reads at every start, so only this lets a clone reseed it. */
-    if (access("/usr/bin/node", X_OK) == 0 || access("/usr/local/bin/node", X_OK) == 0)
-        add_variable(fields, "NODE_OPTIONS", "--require=" NODE_DIR "/reseed.cjs");
+    if (node_is_installed())
+        add_variable(fields, "NODE_OPTIONS", NODE_PRELOAD_OPTION);
 }
 
 int account_become(const Account *account) {

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "node-preload.h"
 #include "text.h"
 
 static bool is_path(const char *command) {
@@ -57,6 +58,7 @@ int child_exec_command(const Frame *start, Error *error) {
     if (!argv)
         return error_set(error, EINVAL, "the command is empty");
 
+    node_preload_adapt_to(argv);
     if (!is_path(argv[0]))
         exec_first_in_path(argv);
     /* execvp() handles all other cases, such as a script with no "#!" line. */

@@ -25,6 +25,7 @@
 #include "service-update.h"
 #include "service-usage.h"
 #include "service-workers.h"
+#include "task-images.h"
 
 #define PAGE_LIMIT_DEFAULT 20
 #define TYPE_BYTES "application/octet-stream"
@@ -423,6 +424,15 @@ static int revoke_key(Call *call, Error *error) {
     return key_revoke(&call->request, argument(call, "key"), stop, &call->reply.json, error);
 }
 
+static int list_task_images(Call *call, Error *error) {
+    json_t *ids = NULL;
+
+    int r = task_images_list(&call->request, &ids, error);
+    if (r < 0)
+        return r;
+    return description_return(json_pack("{s:o}", "images", ids), &call->reply.json, error);
+}
+
 static int look_up_names(Call *call, Error *error) {
     return lookups_answer(&call->request, json_object_get(call->body.json, "names"), &call->reply.json,
                           error);
@@ -513,6 +523,7 @@ static const Handler handlers[] = {
     {"getSnapshot", get_snapshot},
     {"deleteSnapshot", delete_snapshot},
     {"createTask", create_task, .takes_task_files = true},
+    {"listTaskImages", list_task_images},
     {"listTasks", list_tasks},
     {"getTask", get_task},
     {"cancelTask", cancel_task},

@@ -3,12 +3,14 @@
 
 #include <sys/file.h>
 
+#include "client-api.h"
 #include "client-ask.h"
 #include "client-claim.h"
 #include "client-image-guest.h"
 #include "client-launch.h"
 #include "client-storage.h"
 #include "file.h"
+#include "held-image.h"
 
 /* The root file system starts on a block of the file that sbx-launch is given, so that XFS and Btrfs can
  * share its blocks. */
@@ -224,7 +226,7 @@ static int remove_files(const char *id, Error *error) {
     return r;
 }
 
-static int remove_if_nameless(const char *id, Error *error) {
+static int remove_if_nameless(const char *id, bool is_needed, Error *error) {
     auto_json json_t *names = NULL;
 
     auto_close int image = open_locked(id, &(ImageName){0}, &(Error){0});
@@ -233,7 +235,39 @@ static int remove_if_nameless(const char *id, Error *error) {
     int r = list_names(id, &names, error);
     if (r < 0 || json_array_size(names) > 0)
         return r;
+    if (is_needed)
+        return set_name(held_image_name(id).text, id, error);
     return remove_files(id, error);
+}
+
+/* Returns NULL if the API could not tell. */
+static json_t *images_that_tasks_need(void) {
+    json_t *needed = NULL;
+
+    int r = client_ask_api("/v1/task-images", NULL, "images", &needed, &(Error){0});
+    /* A host whose API is turned off takes no tasks. */
+    if (r == -ENOENT || r == -ECONNREFUSED)
+        return json_array();
+    return needed;
+}
+
+/* Deals with an image that has lost a name to another, and with those that were held for tasks before. */
+static int retire(const char *id, Error *error) {
+    auto_json json_t *needed = images_that_tasks_need(), *names = NULL;
+    const char *name;
+    json_t *target;
+
+    int r = remove_if_nameless(id, held_image_is_needed(needed, id), error);
+    if (r < 0)
+        return r;
+    auto_close int folder = open_with_names(&names, error);
+    if (folder < 0)
+        return folder;
+    /* Another of the owner's commands may be removing the same image. */
+    json_object_foreach (names, name, target)
+        if (held_image_can_go(needed, name, json_string_value(target)))
+            (void)client_image_remove(name, &(Error){0});
+    return 0;
 }
 
 int client_image_tag(const char *image, const char *name, Error *error) {
@@ -252,7 +286,7 @@ int client_image_tag(const char *image, const char *name, Error *error) {
     if (r < 0)
         return r;
     fd_close(&lock);
-    return had_image ? remove_if_nameless(earlier_id.text, error) : 0;
+    return had_image ? retire(earlier_id.text, error) : 0;
 }
 
 static int remove_with_names(const char *id, Error *error) {
@@ -281,7 +315,7 @@ int client_image_remove(const char *name, Error *error) {
     if (r < 0)
         return r;
     fd_close(&lock);
-    return remove_if_nameless(id.text, error);
+    return remove_if_nameless(id.text, /* is_needed= */ false, error);
 }
 
 /* Storing */
@@ -398,7 +432,7 @@ int client_image_add(const NewImage *image, const char *name, json_t **ret, Erro
         return r;
     r = client_image_tag(id.text, name, error);
     if (r < 0) {
-        (void)remove_if_nameless(id.text, &(Error){0});
+        (void)remove_if_nameless(id.text, /* is_needed= */ false, &(Error){0});
         return r;
     }
     return client_image_describe(id.text, ret, error);

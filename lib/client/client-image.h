@@ -41,7 +41,8 @@ int client_image_describe(const char *name, json_t **ret, Error *error);
 /* Appends the descriptions of the caller's own images. */
 int client_image_list(json_t *list, Error *error);
 
-/* Gives an image one more name. An image that had that name loses it, and goes if it has no other. */
+/* Gives an image one more name. An image that had that name loses it, and goes if it has no other and no
+ * task needs it. */
 int client_image_tag(const char *image, const char *name, Error *error);
 /* A name is taken away, and the image goes with its last name. An id removes the image and all its names. */
 int client_image_remove(const char *name, Error *error);

@@ -1,22 +1,15 @@
-/* Asks the API whose its sandboxes and snapshots are.
- *
- * The request is written by hand, because linking libcurl would slow the start of every verb of sbxctl. In
- * HTTP/1.0 the reply is simply everything up to the end of the connection. */
+/* Asks the API whose its sandboxes and snapshots are. */
 #include "client-tenancy.h"
 
 #include <pwd.h>
-#include <sys/socket.h>
 
+#include "client-api.h"
 #include "client-launch.h"
 #include "file.h"
 #include "paths.h"
-#include "unix-socket.h"
 
-/* This covers starting the API on a busy host. */
-#define LOOKUP_TIMEOUT (20 * SECOND)
 /* The same limit is in sdk/openapi.yaml. */
 #define LOOKUP_NAMES_MAX 1000
-#define REPLY_MAX MIB
 #define SANDBOX_ID_PREFIX "sb_"
 #define SANDBOX_ID_DIGITS 24
 
@@ -32,45 +25,15 @@ bool client_is_api_user(uint64_t uid) {
     return uid == api_uid;
 }
 
-static int exchange(const json_t *body, char **ret_reply) {
-    struct timeval patience = {.tv_sec = LOOKUP_TIMEOUT / SECOND};
-
-    auto_free char *text = json_dumps(body, JSON_COMPACT);
-    if (!text)
-        return -ENOMEM;
-    auto_free char *request = text_format("POST /v1/lookups HTTP/1.0\r\nHost: localhost\r\n"
-                                          "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
-                                          strlen(text), text);
-    if (!request)
-        return -ENOMEM;
-
-    auto_close int fd = socket_connect(SBX_LOCAL_SOCKET, SOCK_STREAM, LOOKUP_TIMEOUT);
-    if (fd < 0)
-        return fd;
-    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0)
-        return -errno;
-    int r = write_all(fd, request, strlen(request));
-    if (r < 0)
-        return r;
-    return fd_read_all(fd, REPLY_MAX, ret_reply, NULL);
-}
-
 /* Adds to the object `found` a member for each of the names that the API knows. */
 static int look_up(json_t *names, json_t *found, Error *error) {
-    auto_json json_t *body = json_pack("{s:O}", "names", names), *reply = NULL;
-    auto_free char *text = NULL;
+    auto_json json_t *body = json_pack("{s:O}", "names", names), *answers = NULL;
 
-    int r = exchange(body, &text);
+    if (!body)
+        return error_oom(error);
+    int r = client_ask_api("/v1/lookups", body, "found", &answers, error);
     if (r < 0)
-        return error_system(error, r == -EAGAIN ? -ETIMEDOUT : r, "sbx-api did not answer");
-    const char *content = strstr(text ?: "", "\r\n\r\n");
-    if (content)
-        (void)json_parse_object(content, strlen(content), &reply);
-
-    json_t *answers = json_object_get(reply, "found");
-    if (!json_is_object(answers))
-        return error_set(error, EREMOTE, "sbx-api refused: %s",
-                         json_get_text(json_object_get(reply, "error"), "message", "its reply is malformed"));
+        return r;
     if (json_object_update(found, answers) < 0)
         return error_oom(error);
     return 0;

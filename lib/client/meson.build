@@ -6,6 +6,7 @@ layer_sources = files(
     'build-log.c',
     'build-plan.c',
     'build-result.c',
+    'client-api.c',
     'client-ask.c',
     'client-build.c',
     'client-claim.c',

@@ -56,6 +56,7 @@ layer_sources = files(
 
     # The task store
     'task-connection.c',
+    'task-images.c',
     'task-queue.c',
     'task-seal.c',
     'task-store.c',

@@ -41,6 +41,13 @@ int lanes_count_others(Sql *sql, const char *tenant, const char *lane, Error *er
                    SQL_TEXT(""), SQL_TEXT(tenant), SQL_TEXT(lane));
 }
 
+int lanes_list_unfinished(Sql *sql, const char *tenant, json_t **ret_rows, Error *error) {
+    return sql_rows(
+        sql, ret_rows, error,
+        "SELECT DISTINCT lane FROM sbx_tasks WHERE state IN ('queued', 'running') AND tenant = $1",
+        SQL_TEXT(tenant));
+}
+
 static int compare_column(const json_t *a, const json_t *b, const char *column) {
     json_int_t x = json_integer_value(json_object_get(a, column));
     json_int_t y = json_integer_value(json_object_get(b, column));

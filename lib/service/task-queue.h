@@ -14,6 +14,8 @@ json_t *lane_needs(const char *lane);
 
 /* Returns how many lanes the tenant has besides this one. */
 int lanes_count_others(Sql *sql, const char *tenant, const char *lane, Error *error);
+/* Gives each `lane` that the tenant's queued and running tasks have. */
+int lanes_list_unfinished(Sql *sql, const char *tenant, json_t **ret_rows, Error *error);
 
 /* Gives the first task of each lane, with `lane`, `tenant`, `needs` and `created`, and returns how many there
  * are. They are in the order in which they should be served. The tenant with the fewest running tasks comes

@@ -4,6 +4,7 @@ layer_sources = files(
     'built-image.c',
     'first-run.c',
     'grants-file.c',
+    'held-image.c',
     'image-collect.c',
     'image-verify.c',
     'image.c',

@@ -160,6 +160,16 @@ def api_stopped():
         output("systemctl", "start", *sockets)
 
 
+@contextmanager
+def worker_drained():
+    """Tasks stay queued meanwhile."""
+    output("sbxctl", "worker", "drain")
+    try:
+        yield
+    finally:
+        output("sbxctl", "worker", "resume")
+
+
 def restart_services():
     run("systemctl", "restart", "sbx-api.service", "sbx-worker.service", check=True)
 

@@ -302,6 +302,41 @@ def test_an_eval_outlasts_the_api(api):
     assert box.wait(start(""))["eval"].items() >= empty.items()
 
 
+def test_a_pause_keeps_the_large_outputs_of_finished_and_running_evals(api):
+    box = api.sandbox(image="python")
+    show = "display({'text/html': 'x' * 3_000_000}, raw=True)"
+    shown = {"text/html": "x" * 3_000_000}
+
+    def start(code):
+        return f"{box.path}/executions/" + api("POST", f"{box.path}/evals", {"code": code})["id"]
+
+    box.output("mkfifo shown go")
+    finished = start(show)
+    box.wait(finished)
+    running = start(f"{show}; open('shown', 'w').close(); open('go').read(); 7")
+    box.output("cat shown")
+    api("POST", f"{box.path}/pause", {})
+    api("POST", f"{box.path}/resume", {})
+    box.output(": >go")
+    assert box.wait(running)["eval"]["outputs"] == [shown, {"text/plain": "7"}]
+    assert box.wait(finished)["eval"]["outputs"] == [shown]
+
+
+def test_a_restart_empties_one_context(api, sandbox):
+    def say(context, code):
+        order = {"code": code, "context": context, "language": "bash"}
+        execution = api("POST", f"{sandbox.path}/evals", order)["id"]
+        return sandbox.wait(f"{sandbox.path}/executions/{execution}")["output"]["stdout"]
+
+    for context in ("a", "b"):
+        say(context, "kept=1; cd /tmp")
+    restarted = api("POST", f"{sandbox.path}/contexts/a/restart")
+    assert (restarted["id"], restarted["language"]) == ("a", "bash")
+    assert [say(context, "echo $PWD$kept") for context in ("a", "b")] == ["/workspace\n", "/tmp1\n"]
+    for context in ("a", "b"):
+        api("DELETE", f"{sandbox.path}/contexts/{context}")
+
+
 def test_values_of_the_environment_are_never_returned(api, sandbox):
     value = os.urandom(8).hex()
     order = {"command": ["true"], "env": {"A": value}, "secrets": {"B": value}}

@@ -104,6 +104,12 @@ async def contexts(client):
     assert result.main_output == 1 and result.execution_count
     assert [each["id"] async for each in box.list_contexts()] == ["default"]
 
+    (await box.eval("kept=3", context="mine", language="bash")).check_success()
+    assert (await box.eval("echo x$kept", context="mine")).stdout == "x3\n"
+    assert (await box.restart_context("mine"))["language"] == "bash"
+    assert (await box.eval("echo x$kept", context="mine")).stdout == "x\n"
+    await box.remove_context("mine")
+
     assert (await box.eval("", context="mine", language="no-such")).reason == "not_found"
     await box.remove_context("mine")
     with raises(sbx.ApiError) as caught:

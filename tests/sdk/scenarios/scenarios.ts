@@ -92,6 +92,13 @@ const scenarios: Record<string, () => Promise<void>> = {
     const names = (await all(box.listContexts())).map(({ id }) => id);
     assert.deepEqual(names, ["default"]);
 
+    const mine = { context: "mine", language: "bash" };
+    (await box.eval("kept=3", mine)).checkSuccess();
+    assert.equal((await box.eval("echo x$kept", mine)).stdout, "x3\n");
+    assert.equal((await box.restartContext("mine")).language, "bash");
+    assert.equal((await box.eval("echo x$kept", mine)).stdout, "x\n");
+    await box.removeContext("mine");
+
     const unknown = await box.eval("", { context: "mine", language: "no-such" });
     assert.equal(unknown.reason, "not_found");
     await box.removeContext("mine");
