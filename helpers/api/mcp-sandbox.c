@@ -12,6 +12,9 @@
 
 /* HTTP does not show that a client has gone. One that has made no call for this long is taken to have. */
 #define SLEEP_TTL_UNLESS_KEPT HOUR
+/* The official Python client refuses an event of more than 1M. That must hold the images in base64, and the
+ * text. */
+#define IMAGE_BYTES_MAX (600 * KIB)
 /* The member of a sandbox's metadata that has a hash of what its limits were made from. */
 #define OPTIONS_KEY "mcp.options"
 
@@ -242,6 +245,7 @@ int mcp_api_open(McpTenancy *tenancy, McpToolbox *ret, Error *error) {
         .connection = &request->target.connection,
         .timeout = timeout,
         .timeout_max = longest_timeout(request, asked ?: MAX(timeout, TOOL_TIMEOUT_MAX)),
+        .image_bytes_max = IMAGE_BYTES_MAX,
         .connect = connect_sandbox,
         .forget = forget_sandbox,
         .admit = admit,

@@ -18,6 +18,8 @@
 #include "tool-list.h"
 #include "verb-errors.h"
 
+/* The official TypeScript client refuses a line of more than 10M, and base64 adds a third. */
+#define IMAGE_BYTES_MAX (6 * MIB)
 /* A sandbox with a name to keep has this label. Its value is a hash of the options that gave its limits. */
 #define OPTIONS_LABEL "mcp.options"
 #define OPTIONS_HASH_LENGTH 16
@@ -266,6 +268,7 @@ static ToolSandbox describe_for_tools(LocalSandbox *local) {
         .connection = &local->connection,
         .timeout = timeout,
         .timeout_max = MIN(most, local->host.of[KEY_MAX_TIMEOUT].number),
+        .image_bytes_max = IMAGE_BYTES_MAX,
         .connect = connect_sandbox,
         .forget = forget_sandbox,
         .expose = expose,

@@ -7,8 +7,6 @@
 #include "paths.h"
 
 #define IMAGES_MAX 8
-/* In base64 and with the text, this fits in MCP_MESSAGE_MAX. */
-#define IMAGE_BYTES_MAX (8 * MIB)
 #define NOTE_SIZE_MAX (4 * KIB)
 #define NOT_UTF8 0xff
 
@@ -107,7 +105,8 @@ bool tool_add_image(ToolCall *call, const Buffer *image) {
     const char *type = tool_image_type(buffer_data(image), size);
     if (!type || size > TOOL_IMAGE_SIZE_MAX)
         return false;
-    if (json_array_size(call->images) == IMAGES_MAX || call->image_bytes + size > IMAGE_BYTES_MAX)
+    if (json_array_size(call->images) == IMAGES_MAX ||
+        call->image_bytes + size > call->sandbox->image_bytes_max)
         return false;
 
     if (!call->images)

@@ -85,7 +85,7 @@ static int read_enough(const ToolCall *call, Reading *reading, Error *error) {
 static int show_image(ToolCall *call, const Reading *reading, Error *error) {
     if (!tool_add_image(call, &reading->start))
         return tool_refuse(error, "the image has more than %s; save a smaller copy and read that",
-                           format_size(TOOL_IMAGE_SIZE_MAX).text);
+                           format_size(MIN(TOOL_IMAGE_SIZE_MAX, call->sandbox->image_bytes_max)).text);
 
     json_t *text = json_sprintf("(%s, %" PRIu64 " bytes)", image_type_of(reading), reading->size);
     return tool_set_result(call, text, json_pack("{s:O}", "content", text), error);

@@ -16,6 +16,9 @@ typedef struct ToolSandbox {
     Connection *connection;
     /* A command's timeout if the model asks for none, and the most that it may ask for. */
     usec_t timeout, timeout_max;
+    /* How much the images of one result may have together. It depends on what clients take by the transport.
+     */
+    size_t image_bytes_max;
 
     /* Makes `connection` lead to the sandbox, and wakes or makes that first. Returns 1 if it is new. A
      * sandbox that has ended gives -ESHUTDOWN, until forget() has been called. */
