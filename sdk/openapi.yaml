@@ -17,6 +17,7 @@ tags:
   - {name: files, description: "A path is in the guest, and a relative one starts at /workspace."}
   - {name: ports, description: "A port is on the guest's loopback, and needs no network device. sbx.port(7) has the rules."}
   - {name: previews, description: "A preview is a URL at which a browser reaches a port of a sandbox. sbx-preview(8) has the rules."}
+  - {name: agents, description: "An agent reaches a sandbox through the Model Context Protocol. sbx.mcp(7) has the tools and the rules."}
   - {name: snapshots, description: "A snapshot is a sandbox's saved state, from which other sandboxes can start."}
   - {name: tasks, description: "A task is one command in a fresh sandbox. It queues until some host has room."}
   - {name: images, description: "An image is one of the host's, or one that your tenant has built from a Dockerfile. sbx.image(5) has the rules."}
@@ -349,6 +350,44 @@ paths:
     delete:
       {operationId: deletePreview, tags: [previews], x-access: user, summary: "Withdraw a token, or make a public port private again; open streams end too",
        responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+
+  /mcp:
+    parameters:
+      - {name: name, in: query, description: "Use the sandbox that has this alias, and keep it after the client has gone.", schema: {$ref: "#/components/schemas/Alias"}}
+      - {name: session, in: query, description: "Clients that share a key get a sandbox for each value of this.", schema: {$ref: "#/components/schemas/Name"}}
+      - {name: image, in: query, description: &ordered As in a SandboxRequest., schema: {$ref: "#/components/schemas/ImageName"}}
+      - {name: snapshot, in: query, description: *ordered, schema: {$ref: "#/components/schemas/SnapshotId"}}
+      - {name: vcpus, in: query, description: *ordered, schema: {type: number, minimum: 0.05, maximum: 32}}
+      - {name: memory_mib, in: query, description: *ordered, schema: {type: integer, minimum: 128, maximum: 4194304}}
+      - {name: disk_mib, in: query, description: *ordered, schema: {type: integer, minimum: 8, maximum: 4194304}}
+      - {name: network, in: query, description: *ordered, schema: {type: string, enum: [none, public]}}
+      - {name: allow, in: query, explode: false, description: &listed "As in a SandboxRequest, with commas between the items.", schema: {$ref: "#/components/schemas/Destinations"}}
+      - {name: deny, in: query, explode: false, description: *listed, schema: {$ref: "#/components/schemas/Destinations"}}
+      - {name: grants, in: query, explode: false, description: *listed, schema: {$ref: "#/components/schemas/Grants"}}
+      - {name: timeout_seconds, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Seconds"}}
+      - {name: ttl_seconds, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Seconds"}}
+      - {name: idle_seconds, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Seconds"}}
+      - {name: user, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Name"}}
+      - {name: cwd, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Path"}}
+      - {name: Mcp-Session-Id, in: header, description: The id that the answer to initialize gave., schema: {type: string, pattern: "^[!-~]+$", maxLength: 128}}
+      - {name: MCP-Protocol-Version, in: header, description: The version of the Model Context Protocol., schema: {type: string}}
+    post:
+      operationId: sendMcpMessage
+      tags: [agents]
+      x-access: key
+      summary: Send a message of the Model Context Protocol, over its transport Streamable HTTP
+      parameters:
+        - {name: Mcp-Method, in: header, description: The message's method., schema: {type: string}}
+        - {name: Mcp-Name, in: header, description: The name of the tool that the message calls., schema: {type: string}}
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200":
+          description: The response comes as JSON unless there is progress to report or it takes 15 seconds; it is then the last event of a stream. A notification gets 202.
+          content: {application/json: {schema: {type: object}}, text/event-stream: {schema: {type: string}}}
+        default: {description: "An error of JSON-RPC, or else an ErrorReply.", content: {application/json: {schema: {type: object}}}}
+    delete:
+      {operationId: endMcpSession, tags: [agents], x-access: key, summary: "Stop the client's sandbox, unless it has a name; safe to repeat",
+       responses: {"200": {description: It is done., content: {application/json: {schema: {type: object}}}}, default: {$ref: "#/components/responses/Error"}}}
 
   /v1/snapshots:
     post:

@@ -28,6 +28,14 @@ Call *call_new(Session *session) {
     return call;
 }
 
+/* The protocol demands this against DNS rebinding. The API serves no page, so no origin is its own. */
+static int check_origin(Call *call) {
+    if (handler_find(call->route.operation)->speaks_mcp && http_header(call->session->connection, "Origin"))
+        return refuse(&call->error, "not_allowed",
+                      "a request to /mcp must not have the header Origin, which a web page sends");
+    return 0;
+}
+
 /* A bad parameter in the path is reported only to a caller who may use the operation. */
 static int route_and_authenticate(Call *call, const char *method, const char *path,
                                   const char *authorization) {
@@ -36,8 +44,11 @@ static int route_and_authenticate(Call *call, const char *method, const char *pa
 
     int routed = contract_route(method, path, &call->route, &routing_blame, &routing_error);
     if (call->route.operation) {
-        int r = access_check(call->session, call->route.operation->access, authorization,
-                             &call->request.caller, &call->error);
+        int r = check_origin(call);
+        if (r < 0)
+            return r;
+        r = access_check(call->session, call->route.operation->access, authorization, &call->request.caller,
+                         &call->error);
         if (r < 0)
             return r;
     }
@@ -187,9 +198,11 @@ static int run_handler_once(Call *call, const char *key) {
 static int parse_and_run(Call *call) {
     const Operation *operation = call->route.operation;
 
-    int r = body_finish(&call->body, operation, &call->request.blame, &call->error);
-    if (r < 0)
-        return r;
+    if (!handler_find(operation)->speaks_mcp) {
+        int r = body_finish(&call->body, operation, &call->request.blame, &call->error);
+        if (r < 0)
+            return r;
+    }
     reply_set_status(&call->reply, operation->status);
     const char *key = route_text(&call->route, "Idempotency-Key");
     if (key)

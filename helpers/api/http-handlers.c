@@ -6,6 +6,7 @@
 
 #include "http-files.h"
 #include "http-images.h"
+#include "http-mcp.h"
 #include "order.h"
 #include "port-websocket.h"
 #include "prometheus.h"
@@ -518,6 +519,8 @@ static const Handler handlers[] = {
     {"createLocalPreview", create_local_preview},
     {"listPreviews", list_previews},
     {"deletePreview", delete_preview},
+    {"sendMcpMessage", handle_mcp_message, .speaks_mcp = true},
+    {"endMcpSession", handle_mcp_end, .speaks_mcp = true},
     {"createSnapshot", create_snapshot},
     {"listSnapshots", list_snapshots},
     {"getSnapshot", get_snapshot},

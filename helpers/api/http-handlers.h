@@ -7,6 +7,8 @@ typedef struct Handler {
     const char *operation_id;
     int (*run)(Call *call, Error *error);
     bool takes_task_files; /* Its JSON body may hold as much as TaskMaxFiles= allows. */
+    /* It parses call->body.text itself, and a request that a web page has made is refused. */
+    bool speaks_mcp;
     /* If this is set, it runs before the body arrives, and the body is then streamed to call->body.upload. */
     int (*begin_upload)(Call *call, Error *error);
 } Handler;

@@ -12,6 +12,7 @@ void reply_done(Reply *reply) {
     fd_close(&reply->file);
     event_stream_free(&reply->stream);
     build_stream_free(&reply->build);
+    mcp_exchange_free(&reply->mcp);
     download_free(&reply->download);
     *reply = REPLY_NONE;
 }
@@ -39,6 +40,11 @@ void reply_set_stream(Reply *reply, EventStream *stream) {
 
 void reply_set_build(Reply *reply, BuildStream *build) {
     reply->build = build;
+    reply->content_type = "text/event-stream";
+}
+
+void reply_set_mcp(Reply *reply, McpExchange *exchange) {
+    reply->mcp = exchange;
     reply->content_type = "text/event-stream";
 }
 
@@ -77,10 +83,20 @@ void reply_set_error(Reply *reply, const Request *request, Error *error) {
         json_object_set_new(json_object_get(reply->json, "error"), "errno", json_string(errno_name));
 }
 
-static ssize_t read_stream(void *userdata, uint64_t position, char *out, size_t room) {
-    const Reply *reply = userdata;
-    ssize_t n = reply->build ? build_stream_read(reply->build, out, room)
-                             : event_stream_read(reply->stream, out, room);
+static bool has_events(const Reply *reply) {
+    return reply->stream || reply->build || reply->mcp;
+}
+
+static ssize_t read_events(const Reply *reply, char *out, size_t room) {
+    if (reply->build)
+        return build_stream_read(reply->build, out, room);
+    if (reply->mcp)
+        return mcp_exchange_read(reply->mcp, out, room);
+    return event_stream_read(reply->stream, out, room);
+}
+
+static ssize_t read_stream(void *reply, uint64_t position, char *out, size_t room) {
+    ssize_t n = read_events(reply, out, room);
 
     if (n < 0)
         return MHD_CONTENT_READER_END_WITH_ERROR;
@@ -129,7 +145,7 @@ static int append_json_line(Buffer *bytes, const json_t *json) {
 }
 
 static struct MHD_Response *make_response(Reply *reply) {
-    if (reply->stream || reply->build)
+    if (has_events(reply))
         return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, EVENT_STREAM_BLOCK, read_stream, reply,
                                                  NULL);
     if (reply->download)
@@ -161,8 +177,10 @@ enum MHD_Result reply_send(Reply *reply, const char *request_id, const char *all
     /* A guest chose the bytes of files and output, so a browser must not guess that they are a page. */
     add_header(response, "X-Content-Type-Options", "nosniff");
     /* This tells nginx to pass each event or block on at once. */
-    if (reply->stream || reply->build || reply->download)
+    if (has_events(reply) || reply->download)
         add_header(response, "X-Accel-Buffering", "no");
+    if (reply->mcp_session[0])
+        add_header(response, "Mcp-Session-Id", reply->mcp_session);
     if (reply->is_replayed)
         add_header(response, "Idempotent-Replayed", "true");
     if (reply->may_retry)

@@ -5,6 +5,7 @@
 
 #include "build-stream.h"
 #include "event-stream.h"
+#include "mcp-exchange.h"
 #include "service-download.h"
 
 typedef struct Reply {
@@ -12,6 +13,7 @@ typedef struct Reply {
     const char *content_type; /* NULL stands for JSON. */
     bool is_replayed;         /* It repeats the answer to an earlier try. */
     bool may_retry;
+    char mcp_session[33]; /* The id of a new session of the Model Context Protocol, or empty. */
 
     /* The content is in one of these. A handler may have an operation write to `json` directly. */
     json_t *json;
@@ -19,6 +21,7 @@ typedef struct Reply {
     int file;
     EventStream *stream;
     BuildStream *build;
+    McpExchange *mcp;
     Download *download;
 
     Error download_error; /* Why a download that had begun was cut. */
@@ -34,6 +37,7 @@ int reply_set_text(Reply *reply, const char *text, const char *content_type, Err
 void reply_set_file(Reply *reply, int file, const char *content_type);
 void reply_set_stream(Reply *reply, EventStream *stream);
 void reply_set_build(Reply *reply, BuildStream *build);
+void reply_set_mcp(Reply *reply, McpExchange *exchange);
 void reply_set_download(Reply *reply, Download *download, const char *content_type);
 void reply_set_replayed(Reply *reply, json_t *answer);
 

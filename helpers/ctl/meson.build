@@ -10,10 +10,16 @@ ctl = static_library(
         'caller-signals.c',
         'caller-terminal.c',
         'clone-probe.c',
+        'detached-process.c',
         'each-operand.c',
         'copy-stdio.c',
         'execution-printer.c',
         'main.c',
+        'mcp-checkpoints.c',
+        'mcp-keeper.c',
+        'mcp-ports.c',
+        'mcp-sandbox.c',
+        'mcp-temporary.c',
         'option-parser.c',
         'output-folder.c',
         'shell-completion.c',
@@ -37,6 +43,7 @@ ctl = static_library(
         'verbs-extract.c',
         'verbs-port.c',
         'verbs-list.c',
+        'verbs-mcp.c',
         'verbs-process.c',
         'verbs-prune.c',
         'verbs-sandbox.c',
@@ -45,10 +52,10 @@ ctl = static_library(
         'verbs-usage.c',
         'verbs-update.c',
     ),
-    dependencies: [lib_client, ctl_bundle, ctl_eval_report, sodium],
+    dependencies: [lib_client, lib_mcp, ctl_bundle, ctl_eval_report, sodium],
 )
 
-executable('sbxctl', link_whole: ctl, dependencies: [lib_client, sodium], install: true)
+executable('sbxctl', link_whole: ctl, dependencies: [lib_client, lib_mcp, sodium], install: true)
 
 # sbx-request is sbxctl with the verbs that call the API. See ONLY_IN_SBX_REQUEST in verb-table.h.
 executable(
@@ -56,7 +63,7 @@ executable(
     files('api-client.c', 'api-members.c', 'verbs-df.c', 'verbs-key.c', 'verbs-preview.c',
           'verbs-storage.c', 'verbs-task.c', 'verbs-worker.c'),
     link_whole: ctl,
-    dependencies: [lib_service, curl],
+    dependencies: [lib_mcp, lib_service, curl],
     install: true,
     install_dir: libexec_dir,
 )

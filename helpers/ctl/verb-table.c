@@ -13,6 +13,7 @@
 #include "verbs-extract.h"
 #include "verbs-key.h"
 #include "verbs-list.h"
+#include "verbs-mcp.h"
 #include "verbs-port.h"
 #include "verbs-preview.h"
 #include "verbs-process.h"
@@ -49,6 +50,15 @@ const Verb verbs[] = {
         .example = "box=$(sbxctl create --memory 1G --ttl 1h)",
         .options = OPTIONS_REUSE | OPTIONS_SANDBOX | OPTIONS_PROCESS | OPTIONS_USER,
         .operands_max = 1,
+    },
+    {
+        .name = "mcp",
+        .run = verb_mcp,
+        .usage = "[OPTIONS]",
+        .summary = "Give an agent a sandbox: serve the Model Context Protocol on standard input and output",
+        .example = "claude mcp add sbx -- sbxctl mcp --workspace . --allow @pypi",
+        .options = OPTIONS_SANDBOX | OPTIONS_PROCESS | OPTIONS_USER | OPTIONS_RESULTS |
+                   OPTIONS_RESULTS_CHOICE | OPTIONS_COPY_SECRETS,
     },
     {
         .name = "exec",
