@@ -1,7 +1,6 @@
 #include "create-order.h"
 
 #include "client-snapshot.h"
-#include "e2b-names.h"
 #include "format.h"
 #include "labels.h"
 #include "lifecycle.h"
@@ -175,12 +174,19 @@ static int read_metadata(const Draft *draft, Error *error) {
 static int read_variables(const Draft *draft, Error *error) {
     ResourceId id = resource_id(&draft->call->request, RESOURCE_SANDBOX, 0);
     json_t *asked = NULL, *of_template = json_object_get(draft->order, "env");
+    char e2b_id[SANDBOX_ID_SIZE];
+    const char *name;
+    json_t *value;
 
+    sandbox_id_to_e2b(id.text, e2b_id);
     int r = member_text_map(draft->body, "envVars", &asked, error);
     if (r < 0)
         return r;
-    auto_json json_t *variables =
-        sandbox_variables(id.text + strlen(E2B_ID_OMITS), json_get_text(draft->record, "template_id", ""));
+    /* The pair would be read back with its first '=' as the end of the name. */
+    json_object_foreach (asked, name, value)
+        if (strchr(name, '='))
+            return refuse(error, "bad_request", "envVars: a variable's name cannot have '='");
+    auto_json json_t *variables = sandbox_variables(e2b_id, json_get_text(draft->record, "template_id", ""));
     if (of_template && json_object_update_missing(variables, of_template) < 0)
         return error_oom(error);
     if (asked && json_object_update(variables, asked) < 0)

@@ -11,6 +11,7 @@
 #include "sandbox-info.h"
 #include "service-sandboxes.h"
 #include "service-update.h"
+#include "session.h"
 #include "slot.h"
 
 /* A sandbox may pause itself between two steps of a connect. */
@@ -322,7 +323,8 @@ static int answer_health_to_stranger(Call *call, Error *error) {
 int handle_health(Call *call, Error *error) {
     if (!call->named_sandbox[0])
         return call_reply_empty(call, 204, error);
-    if (!call_header(call, "X-Access-Token"))
+    /* The preview listener never tells a stranger whether a sandbox exists. */
+    if (!call_header(call, "X-Access-Token") && !call->session->is_relayed)
         return answer_health_to_stranger(call, error);
 
     int r = access_by_token_alone(call, error);

@@ -10,13 +10,17 @@
 
 int sandbox_id_from_e2b(const char *text, char ret[static SANDBOX_ID_SIZE], Error *error) {
     /* An id that was copied from sbxctl or from sbx's own API works too. */
-    const char *label = text_after(text, E2B_ID_OMITS) ?: text;
+    const char *label = text_after(text, E2B_ID_PREFIX) ?: text_after(text, SBX_ID_PREFIX) ?: "";
     size_t length = strspn(label, "abcdefghijklmnopqrstuvwxyz0123456789");
 
-    if (length == 0 || label[length] != '\0' || length >= SANDBOX_ID_SIZE - strlen(E2B_ID_OMITS))
+    if (length == 0 || label[length] != '\0' || length >= SANDBOX_ID_SIZE - strlen(SBX_ID_PREFIX))
         return refuse(error, "no_sandbox", "that is not the id of a sandbox");
-    memcpy(stpcpy(ret, E2B_ID_OMITS), label, length + 1);
+    memcpy(stpcpy(ret, SBX_ID_PREFIX), label, length + 1);
     return 0;
+}
+
+void sandbox_id_to_e2b(const char *id, char ret[static SANDBOX_ID_SIZE]) {
+    snprintf(ret, SANDBOX_ID_SIZE, E2B_ID_PREFIX "%s", id + strlen(SBX_ID_PREFIX));
 }
 
 int record_read(Service *service, const char *resource, json_t **ret, Error *error) {
@@ -68,7 +72,7 @@ int sandbox_record_load(Request *request, const char *id, SandboxRecord *record,
         return r;
 
     snprintf(record->id, sizeof record->id, "%s", id);
-    snprintf(record->e2b_id, sizeof record->e2b_id, "%s", id + strlen(E2B_ID_OMITS));
+    sandbox_id_to_e2b(id, record->e2b_id);
     record->template_id = json_get_text(record->stored, "template_id", "");
     record->user = json_get_text(record->stored, "user", DEFAULT_USER);
     record->folder = json_get_text(record->stored, "folder", NULL);

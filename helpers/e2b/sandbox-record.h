@@ -8,7 +8,7 @@
 /* All zeroes is no record. The texts point into `stored`. */
 typedef struct SandboxRecord {
     char id[SANDBOX_ID_SIZE];     /* sbx's id, which the operations of lib/service take. */
-    char e2b_id[SANDBOX_ID_SIZE]; /* The id that E2B's clients know: the same, without its prefix. */
+    char e2b_id[SANDBOX_ID_SIZE]; /* The id that E2B's clients know: the same, with another prefix. */
     const char *template_id;
     const char *user;   /* The user of a request that names none. */
     const char *folder; /* The folder of a command that names none, or NULL for its user's home. */
@@ -22,6 +22,7 @@ typedef struct SandboxRecord {
 
 /* Converts an id that a client sent to sbx's form. It gives no_sandbox if the text cannot be an id. */
 int sandbox_id_from_e2b(const char *text, char ret[static SANDBOX_ID_SIZE], Error *error);
+void sandbox_id_to_e2b(const char *id, char ret[static SANDBOX_ID_SIZE]);
 
 /* Makes one of the caller's sandboxes the request's target, and reads its record. A sandbox that was made
  * through another front gets a record of defaults. */

@@ -3,8 +3,10 @@
 
 #include "base.h"
 
-/* An id is sbx's own without this, because it must fit in a host name. */
-#define E2B_ID_OMITS "sb_"
+/* E2B's clients know the sandbox sb_HEX as iHEX, which fits in a host name. So the preview listener can tell
+ * from the name alone that a request expects E2B's habits, and reveals nothing by answering differently. */
+#define SBX_ID_PREFIX "sb_"
+#define E2B_ID_PREFIX "i"
 #define E2B_ACCESS_TOKEN_PREFIX "sbxe_"
 
 /* E2B has a daemon on each of these ports of a guest. Here sbx-e2b answers for both. */
