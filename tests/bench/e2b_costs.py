@@ -10,11 +10,11 @@ from pathlib import Path
 from host import TIMEOUT, main_pid, output, read_until
 from measure import heading, milliseconds, rounds, row, target
 
-CHECKOUT = Path(__file__).resolve().parents[2]
-sys.path.append(str(CHECKOUT / "tests/sdk"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "sdk"))
 
 import e2b_front
 
+PYTHON_SDK = Path(__file__).resolve().parents[2] / "sdk/python"
 STREAMS = 100
 
 # E2B's SDK runs every command in a login shell, so sbx's own is given the same work.
@@ -56,7 +56,7 @@ def new_account():
 def latency():
     heading("bash -l -c true in the image dev, through E2B's SDK and through sbx's, in turn")
     with new_account() as account:
-        settings = {"ROUNDS": str(len(rounds(12))), "PYTHONPATH": str(CHECKOUT / "sdk/python")}
+        settings = {"ROUNDS": str(len(rounds(12))), "PYTHONPATH": str(PYTHON_SDK)}
         times = json.loads(account.python(TIMING, **settings))
     for step, label in (("first", "create to the first result"), ("more", "one more command")):
         # The first round makes the template, and loads the SDKs' code.
@@ -65,7 +65,7 @@ def latency():
 
 
 def open_stream(sandbox):
-    """Starts a command that prints and then waits, and returns its connection once it has printed."""
+    """Starts a command that waits, and returns its connection once the command has printed."""
     process = {"cmd": "/bin/sh", "args": ["-c", "echo started; exec sleep 3000"]}
     message = json.dumps({"process": process, "stdin": False}).encode()
     body = struct.pack(">BI", 0, len(message)) + message
