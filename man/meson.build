@@ -41,6 +41,7 @@ pages = {
     ],
     'sbx-net.8': ['sbx-net.service.8', 'sbx-net.socket.8'],
     'sbx-pool.service.8': [],
+    'sbx-e2b.8': ['sbx-e2b.service.8', 'sbx-e2b.socket.8', 'sbx-e2b-relay.socket.8'],
     'sbx-preview.8': ['sbx-preview.service.8', 'sbx-preview.socket.8', 'sbx-preview-reply.8'],
     'sbx-proxy.8': [],
     'sbx-salvage.8': [],

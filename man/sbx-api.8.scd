@@ -387,4 +387,4 @@ The error *bad_config* names the file and the line. Which requests get it depend
 
 # SEE ALSO
 
-*sbx*(7), *sbx.eval*(7), *sbx.files*(7), *sbx.shell*(7), *sbx.task*(7), *sbx-preview*(8), *sbxctl*(1), *sbx.conf*(5)
+*sbx*(7), *sbx.eval*(7), *sbx.files*(7), *sbx.shell*(7), *sbx.task*(7), *sbx-preview*(8), *sbx-e2b*(8), *sbxctl*(1), *sbx.conf*(5)

@@ -72,6 +72,12 @@ root, and a key that was created with *--public-ports*, may make one. Through th
 long as its sandbox, unless it is given a lifetime. A port has at most one public preview, and is
 private again once that is deleted or its key is revoked.
 
+## Names for E2B's SDKs
+
+*sbx-e2b*(8) gives each of its sandboxes a preview of every port, and its clients put an *i* before
+_ID_. They send the token in the header *E2B-Traffic-Access-Token*, and get 403 without it. Under
+such a name, the ports 49983 and 49999 lead to sbx-e2b and not to the guest.
+
 ## Previews of sbxctl
 
 The listener cannot reach the sandboxes of local users. So *sbxctl preview* opens the port for each
@@ -108,7 +114,8 @@ shares an origin with the API or with another sandbox.
 
 Every request is checked and written anew, and has a connection to the guest of its own. The guest
 never gets the token's parameter, header or cookie, a header that repeats a link with a token, an
-API key in *Authorization*, or the visitor's address. Chunk extensions and trailers are dropped in
+API key or an access token in *Authorization*, *X-API-Key* or *X-Access-Token*,
+or the visitor's address. Chunk extensions and trailers are dropped in
 both directions. No upgrade is passed on but a WebSocket's.
 
 In a reply, the attribute *Domain* is removed from every cookie, and a cookie with the token's name
@@ -147,7 +154,7 @@ The listener's own refusals have a short text, and the header *Sbx-Preview-Error
 |  401
 :  unauthorized
 |  403
-:  cross_origin, service_worker, needs_tls
+:  cross_origin, no_traffic_token, service_worker, needs_tls
 |  404
 :  no_route, for a host that is not _PORT_-_ID_._DOMAIN_
 |  408, 431
@@ -195,4 +202,4 @@ tenant gets 50 records a second at most, and so do all strangers together.
 
 # SEE ALSO
 
-*sbx*(7), *sbx.port*(7), *sbx-api*(8), *sbxctl*(1), *sbx.conf*(5)
+*sbx*(7), *sbx.port*(7), *sbx-api*(8), *sbx-e2b*(8), *sbxctl*(1), *sbx.conf*(5)

@@ -36,6 +36,8 @@ jailer.
 :  *sbx.shell*(7)
 |  reach a server that runs in a sandbox, or give it a URL
 :  *sbx.port*(7), *sbx-preview*(8)
+|  run a program that was written for E2B's SDKs
+:  *sbx-e2b*(8)
 |  give a sandbox a network
 :  *sbx.network*(7)
 |  give a sandbox a database or an API

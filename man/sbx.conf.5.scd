@@ -229,15 +229,16 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 ## API, previews and tasks
 
 *APIPlaintext=*_BOOLEAN_
-	Whether *sbx-api*(8) answers clients beyond the loopback without TLS. The default is no.
+	Whether *sbx-api*(8) and *sbx-e2b*(8) answer clients beyond the loopback without TLS. The
+	default is no.
 
 *APIMaxTransfer=*_SIZE_
-	The largest file or archive that may pass through the API. The default is 1G.
+	The largest file or archive that may pass through the API or *sbx-e2b*(8). The default is 1G.
 
 *APIMaxConnections=*_N_
 	How many connections the callers of the API may hold together, from 16 to 2048. The default is
 	1024. Connections that have presented no key do not count; see *sbx-api*(8). A change takes
-	effect when sbx-api.service is restarted.
+	effect when sbx-api.service is restarted. *sbx-e2b*(8) may have as many requests under way.
 
 *PreviewURL=*_URL_
 	The scheme, domain and port at which visitors reach *sbx-preview*(8), such as

@@ -476,6 +476,9 @@ It also takes *--results-from* and *--results-deletions* report. Their values mu
 *--state* queued|running|finished
 	*task list* shows only the tasks in that state.
 
+*--e2b*
+	The new key has the form that E2B's SDKs expect; see *sbx-e2b*(8). It works for the API too.
+
 *--tenant* _NAME_
 	The new key shares sandboxes, snapshots and tasks with that tenant's other keys.
 

@@ -1,6 +1,8 @@
 /* Decides whether a request may reach a guest. */
 #include "admission.h"
 
+#include "e2b-names.h"
+
 /* Each of these returns 1 if it has found the preview, and 0 if not. */
 static int find_by_token(Service *service, const Token *token, Admission *admission, Error *error) {
     if (!text_after(token->text, PREVIEW_TOKEN_PREFIX))
@@ -47,10 +49,21 @@ static int admit_by_cookie(Service *service, const VisitorRequest *request, Admi
     return 0;
 }
 
+/* Returns whether the name has the id that E2B's clients know, and leaves sbx's own label in it. */
+static bool take_e2b_prefix(PreviewName *name) {
+    const char *label = text_after(name->label, E2B_ID_PREFIX);
+
+    if (!label)
+        return false;
+    memmove(name->label, label, strlen(label) + 1);
+    return true;
+}
+
 int admission_decide(Service *service, const PreviewBase *base, const VisitorRequest *request,
                      Admission *admission, Error *error) {
     if (!preview_name_parse(base, request->sent.host, &admission->name))
         return refuse(error, "no_route", "the host is not a preview's");
+    bool is_for_e2b = take_e2b_prefix(&admission->name);
     /* A redirect would lose the body, and without one the page could read the token from its own address. */
     bool can_be_redirected =
         request_has_method(&request->sent, "GET") || request_has_method(&request->sent, "HEAD");
@@ -60,7 +73,10 @@ int admission_decide(Service *service, const PreviewBase *base, const VisitorReq
     int r = find_without_cookie(service, request, admission, error);
     if (r != 0)
         return MIN(r, 0);
-    return admit_by_cookie(service, request, admission, error);
+    r = admit_by_cookie(service, request, admission, error);
+    if (r < 0 && is_for_e2b && has_reason(error, "unauthorized"))
+        return refuse(error, "no_traffic_token", "%s", error->message);
+    return r;
 }
 
 void admission_done(Admission *admission) {

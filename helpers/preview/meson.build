@@ -11,7 +11,7 @@ preview_parsers = declare_dependency(
 
 executable(
     'sbx-preview',
-    files('admission.c', 'exchange.c', 'guest-port.c', 'main.c', 'visitor-connection.c'),
+    files('admission.c', 'e2b-relay.c', 'exchange.c', 'guest-port.c', 'main.c', 'visitor-connection.c'),
     dependencies: [preview_parsers, lib_service],
     install: true,
     install_dir: libexec_dir,

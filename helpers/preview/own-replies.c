@@ -22,6 +22,8 @@ static const Refusal refusals[] = {
      "token in the header " TOKEN_HEADER "."},
     {"cross_origin", "403 Forbidden", "Another page sent you to this private preview."},
     {"needs_tls", "403 Forbidden", "This host serves previews beyond its loopback only over HTTPS."},
+    {"no_traffic_token", "403 Forbidden",
+     "This port is private. Send the sandbox's traffic token in the header " TOKEN_HEADER_OF_E2B "."},
     {"service_worker", "403 Forbidden",
      "A private preview cannot have a service worker, because that could read its visitors' tokens."},
     {"no_route", "404 Not Found", "This is not the name of a preview, which has the form PORT-ID.DOMAIN."},

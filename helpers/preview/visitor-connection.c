@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "e2b-relay.h"
 #include "exchange.h"
 #include "journal.h"
 #include "own-replies.h"
@@ -66,8 +67,8 @@ static int read_head(Visitor *visitor, VisitorRequest *http, Error *error) {
     }
 }
 
-static int admit(Visitor *visitor, Visit *visit, Error *error) {
-    Service *service = &visitor->service;
+static int check_transport(const Visitor *visitor, Error *error) {
+    const Service *service = &visitor->service;
 
     int r = service_check_settings(service, error);
     if (r < 0)
@@ -75,8 +76,11 @@ static int admit(Visitor *visitor, Visit *visit, Error *error) {
     bool allows_plaintext = service_setting(service, KEY_PREVIEW_PLAINTEXT);
     if (!allows_plaintext && peer_is_exposed(&visitor->peer, visitor->stream.tls != NULL))
         return refuse(error, "needs_tls", "the request is in plain text, and from beyond the loopback");
+    return 0;
+}
 
-    r = admission_decide(service, &visitor->base, &visit->http, &visit->admission, error);
+static int admit(Visitor *visitor, Visit *visit, Error *error) {
+    int r = admission_decide(&visitor->service, &visitor->base, &visit->http, &visit->admission, error);
     if (r < 0)
         return r;
     if (!seat_mark_known(visitor->seat))
@@ -134,10 +138,26 @@ static int pass_to_guest(Visitor *visitor, Visit *visit, Error *error) {
     return 0;
 }
 
+static int pass_to_e2b(Visitor *visitor, Visit *visit, Error *error) {
+    auto_close int front = e2b_relay_connect(error);
+    if (front < 0)
+        return front;
+
+    visit->exchange.has_replied = true;
+    if (e2b_relay_run(front, &visit->http, &visitor->stream) < 0)
+        return client_interrupted(error);
+    return 0;
+}
+
 static int answer(Visitor *visitor, Visit *visit, Error *error) {
     int r = read_head(visitor, &visit->http, error);
     if (r < 0)
         return r;
+    r = check_transport(visitor, error);
+    if (r < 0)
+        return r;
+    if (e2b_relay_is_wanted(&visitor->base, &visit->http))
+        return pass_to_e2b(visitor, visit, error);
     r = admit(visitor, visit, error);
     if (r < 0)
         return r;

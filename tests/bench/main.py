@@ -9,6 +9,7 @@ import broker
 import busy
 import clones
 import dockerfiles
+import e2b_costs
 import evals
 import files
 import held
@@ -38,6 +39,8 @@ PARTS = {
     "shell": shells.latency,
     "busy": busy.control_path,
     "api": api.latency,
+    "e2b": e2b_costs.latency,
+    "streams": e2b_costs.streams,
     "port": tunnels.throughput,
     "preview": previews.requests,
     "cp": held.copying,

@@ -9,6 +9,7 @@ targets = {
                'wraps': ['MHD_get_connection_values', 'MHD_lookup_connection_value']},
     'build': {},
     'deletions': {},
+    'e2b-control': {'links': e2b_parsers},
     'files': {},
     'import': {'links': image_parsers},
     'mcp': {},
