@@ -1,0 +1,6 @@
+/* GET /files */
+#pragma once
+
+#include "call.h"
+
+int envd_download(Call *call, Error *error);

@@ -1,0 +1,6 @@
+/* POST /files */
+#pragma once
+
+#include "call.h"
+
+int envd_upload(Call *call, Error *error);
