@@ -8,7 +8,24 @@ e2b_parsers = declare_dependency(
     include_directories: include_directories('.'),
 )
 
+envd_parsers = declare_dependency(
+    sources: files('connect-frames.c', 'envd-entries.c', 'multipart.c'),
+    dependencies: e2b_parsers,
+)
+
 envd_sources = files(
+    'connect-call.c',
+    'envd-download.c',
+    'envd-filesystem.c',
+    'envd-process-events.c',
+    'envd-process-input.c',
+    'envd-process-start.c',
+    'envd-process-table.c',
+    'envd-routes.c',
+    'envd-signature.c',
+    'envd-upload.c',
+    'envd-user.c',
+    'envd-watch.c',
 )
 
 control_sources = files(
@@ -46,7 +63,7 @@ template_sources = files(
 executable(
     'sbx-e2b',
     daemon_sources + control_sources + envd_sources + interpreter_sources + template_sources,
-    dependencies: [e2b_parsers, lib_http, lib_service],
+    dependencies: [e2b_parsers, envd_parsers, lib_http, lib_service],
     install: true,
     install_dir: libexec_dir,
 )

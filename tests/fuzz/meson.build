@@ -10,6 +10,7 @@ targets = {
     'build': {},
     'deletions': {},
     'e2b-control': {'links': e2b_parsers},
+    'envd': {'links': envd_parsers},
     'files': {},
     'import': {'links': image_parsers},
     'mcp': {},

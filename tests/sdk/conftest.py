@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-pytest.register_assert_rewrite("e2b_front", "host", "installs")
+pytest.register_assert_rewrite("e2b_front", "envd", "host", "installs")
 
 import e2b_front  # noqa: E402
 import installs  # noqa: E402

@@ -7,6 +7,7 @@ parts = {
     'dns': proxy_parsers,
     'e2b-control': e2b_parsers,
     'encode': source_rules,
+    'envd': envd_parsers,
     'file-questions': agent_file_parts,
     'filter': doctor_filters,
     'forward': source_rules,
@@ -22,7 +23,7 @@ parts = {
     'token': broker_tokens,
 }
 
-foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'e2b-control', 'encode', 'environment',
+foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'e2b-control', 'encode', 'envd', 'environment',
                  'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'mcp', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'report', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'built-image', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
