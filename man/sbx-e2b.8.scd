@@ -48,8 +48,8 @@ and its list of contexts. A fork has tokens of its own.
 Each key of a tenant gets its own tokens for a sandbox, and a request with a token has that key's
 rights and limits. The tokens last as long as the sandbox, also over a pause. When their key is
 revoked, they and the URLs that were signed with them stop working, and another key of the tenant
-can connect for new ones. A command's stream that is open goes on; *sbxctl key revoke --stop* also
-ends the key's sandboxes.
+can connect for new ones. A stream that is open carries no more bytes after 3 seconds. The sandboxes
+run on, unless the key was revoked with *--stop*.
 
 # SANDBOXES
 
@@ -168,8 +168,8 @@ sbx-e2b tells the SDK which _DOMAIN_ to use, so *E2B_DOMAIN* has no effect.
 
 # ERRORS
 
-A failure has E2B's status and form, so the SDKs raise their usual exceptions. Outside the calls
-that use Connect, *error_code* has sbx's reason; see *sbx-api*(8). The message for a sandbox that is
+A failure has E2B's status and form, so the SDKs raise their usual exceptions. On the control
+plane, *error_code* has sbx's reason; see *sbx-api*(8). The message for a sandbox that is
 gone says why, such as that its timeout ran out or that the host ran out of memory.
 
 *journalctl -u sbx-e2b.service* has a record of each request, as for the API. Its *SBX_OPERATION*

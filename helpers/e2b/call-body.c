@@ -71,6 +71,8 @@ ssize_t call_read_body(Call *call, uint64_t limit, const uint8_t **ret_data, Err
 
     framing->writes_chunks = false;
     int r = receive(call, error);
+    if (r >= 0)
+        r = call_check_key(call, error);
     if (r < 0) {
         call->http.keeps_alive = false;
         call->keeps_alive = false;

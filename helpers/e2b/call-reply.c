@@ -71,7 +71,7 @@ int call_begin_stream(Call *call, unsigned status, const char *content_type, uin
     return flush(call, error);
 }
 
-int call_write(Call *call, const void *data, size_t size, Error *error) {
+static int write_body(Call *call, const void *data, size_t size, Error *error) {
     Buffer *out = &call->session->stream.out;
 
     assert(call->reply_state == REPLY_STREAMING);
@@ -86,6 +86,13 @@ int call_write(Call *call, const void *data, size_t size, Error *error) {
             return error_oom(error);
     }
     return flush(call, error);
+}
+
+int call_write(Call *call, const void *data, size_t size, Error *error) {
+    int r = call_check_key(call, error);
+    if (r < 0)
+        return r;
+    return write_body(call, data, size, error);
 }
 
 int call_end_reply(Call *call, Error *error) {
@@ -112,7 +119,7 @@ int call_reply_json(Call *call, unsigned status, json_t *value, Error *error) {
     int r = write_head(call, status, "application/json", strlen(text), error);
     if (r < 0)
         return r;
-    r = call_write(call, text, strlen(text), error);
+    r = write_body(call, text, strlen(text), error);
     if (r < 0)
         return r;
     return call_end_reply(call, error);

@@ -36,6 +36,8 @@ typedef struct Call {
     /* The sandbox that the routing headers or the host name, or an empty text. It has sbx's form. */
     char named_sandbox[SANDBOX_ID_SIZE];
 
+    usec_t key_checked; /* session.c: when the key was last found valid, on the monotonic clock. */
+
     /* call-body.c */
     Buffer body;
     uint64_t body_size;

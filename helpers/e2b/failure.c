@@ -102,6 +102,7 @@ Failure failure_explain(Call *call, int result, Error *error) {
 
 int failure_reply(Call *call, const Failure *failure, const Error *error) {
     bool is_connect = plane_of(call) == PLANE_CONNECT;
+    const char *reason = plane_of(call) == PLANE_CONTROL ? error->reason : NULL;
     Error own_error = {0};
 
     /* The handler's headers were meant for its own reply. */
@@ -114,7 +115,6 @@ int failure_reply(Call *call, const Failure *failure, const Error *error) {
 
     json_t *code = is_connect ? json_string(failure->connect_code) : json_integer(failure->status);
     json_t *body = json_pack("{s:o,s:o,s:s*}", "code", code, "message",
-                             json_lossy(error->message, strlen(error->message)), "error_code",
-                             is_connect ? NULL : error->reason);
+                             json_lossy(error->message, strlen(error->message)), "error_code", reason);
     return call_reply_json(call, failure->status, body, &own_error);
 }

@@ -17,6 +17,7 @@
  * one.
  */
 #define IDLE_TIMEOUT (310 * SECOND)
+#define KEY_CHECK_INTERVAL (3 * SECOND)
 
 int session_admit(Session *session, const Caller *caller, Error *error) {
     int r = caller_count_connection(&session->service, caller, &session->counted, error);
@@ -62,6 +63,24 @@ void call_trim_memory(Call *call) {
     (void)malloc_trim(0);
 }
 
+int call_check_key(Call *call, Error *error) {
+    Service *service = &call->session->service;
+    usec_t current = now(CLOCK_MONOTONIC);
+
+    if (!session_is_admitted(call->session) || current < call->key_checked + KEY_CHECK_INTERVAL)
+        return 0;
+    bool was_trimmed = !sql_is_open(&service->registry);
+    int r = caller_check_key(service, &call->request.caller, error);
+    if (r < 0)
+        return r;
+    call->key_checked = current;
+    if (was_trimmed) {
+        sql_close(&service->registry);
+        (void)malloc_trim(0);
+    }
+    return 0;
+}
+
 static int read_head(Call *call, Error *error) {
     Session *session = call->session;
 
@@ -99,6 +118,7 @@ static int answer(Call *call, Error *error) {
     if (r < 0)
         return r;
     call->request.began = now(CLOCK_MONOTONIC);
+    call->key_checked = call->request.began;
     r = check_transport(call->session, error);
     if (r < 0)
         return r;
