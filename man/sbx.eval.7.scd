@@ -89,7 +89,7 @@ A DataFrame or a Series of pandas also has the type *application/vnd.sbx.table+j
 {"columns": ["city", "sold"], "dtypes": ["object", "float64"],
  "index_names": [null], "index": [0, 1],
  "data": [["Oslo", 1.5], ["Lima", null]],
- "row_count": 2, "column_count": 2}
+ "row_count": 2, "column_count": 2, "is_series": false}
 ```
 
 *data* has the rows. A missing value is null, and a label of a MultiIndex is an array. The two counts
@@ -126,7 +126,7 @@ pie
 	*slices*, each with *label*, *angle* in degrees, and *radius*.
 
 box
-	*boxes*, each with *label*, *min*, *first_quartile*, *median*, *third_quartile*, *max* and up
+	*horizontal*, and *boxes*, each with *label*, *min*, *first_quartile*, *median*, *third_quartile*, *max* and up
 	to 50 *outliers*. *min* and *max* are the ends of the whiskers.
 
 rule
@@ -142,6 +142,21 @@ of a 3D plot, are only in the image.
 A figure of plotly has *application/vnd.plotly.v1+json* and a chart, but no image. Its axes have only
 *label* and *scale*, which may be null, and its bars only *label* and *value*. A series that is not a
 line, scatter, bar or pie has the type other.
+
+## Options
+
+Two variables change what Python displays when they are 1. Give them to a call or to the sandbox.
+They do not cost the warm start.
+
+*SBX_EVAL_FULL_DATA*
+	For a program that uses the outputs as data. A table has as many rows as fit in 85,000 values,
+	and up to 1000 columns. A chart has up to 16,000 items, in one series or several. The text of a
+	list or a dict has all of its items. It also comes as application/json, if it fits in an output and
+	holds only numbers, strings, dates, None, numpy's arrays, and other such lists, tuples and dicts.
+
+*SBX_EVAL_SHOW_SAVED_IMAGES*
+	An image that Pillow saves under a file name is displayed too. So is a figure that
+	*savefig()* writes as a PNG or a JPEG. This needs IPython.
 
 ## Limits
 

@@ -2,14 +2,18 @@
 
 import ast
 import contextlib
+import datetime
 import linecache
 import types
 from typing import Any
 
 import sbx_chart
 import sbx_figures
+import sbx_options
 import sbx_report
 import sbx_table
+
+SCALARS = (str, int, float, type(None), datetime.date, datetime.time)
 
 
 def cell_name(number: int) -> str:
@@ -17,8 +21,34 @@ def cell_name(number: int) -> str:
     return f"<eval {number}>"
 
 
+def _holds_only_data(container: object) -> bool:
+    """Whether JSON can stand for it. One that is too large for an output, or cyclic, does not."""
+    waiting = [container]
+    values_left = sbx_report.OUTPUT_VALUES_MAX
+    while waiting:
+        value: Any = waiting.pop()
+        if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
+            if value.size > values_left:
+                return False
+            value = value.tolist()
+        if isinstance(value, (dict, list, tuple)):
+            values_left -= len(value) + 1
+            if values_left <= 0:
+                return False
+            waiting.extend(value.values() if isinstance(value, dict) else value)
+        elif not isinstance(value, SCALARS):
+            return False
+    return True
+
+
+def _is_wanted_as_json(value: object) -> bool:
+    if not sbx_options.current.full_data or not isinstance(value, (dict, list)):
+        return False
+    return _holds_only_data(value)
+
+
 def add_data(value: object, bundle: dict[str, Any]) -> None:
-    """Adds the data of a table or of a figure to its bundle."""
+    """Adds the data of a table, a figure, a list or a dict to its bundle."""
     is_figure = sbx_figures.is_figure(value)
     if is_figure and "image/png" not in bundle:
         bundle["image/png"] = sbx_figures.draw_png(value)
@@ -28,6 +58,8 @@ def add_data(value: object, bundle: dict[str, Any]) -> None:
             bundle[sbx_chart.MIME_TYPE] = sbx_chart.describe(value)
         elif sbx_table.is_table(value):
             bundle[sbx_table.MIME_TYPE] = sbx_table.describe(value)
+        elif _is_wanted_as_json(value):
+            bundle.setdefault("application/json", value)
 
 
 class Outputs:

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import sbx_options
+
 MIME_TYPE = "application/vnd.sbx.chart+json"
 AXES_MAX = 64
 SERIES_MAX = 100
@@ -17,6 +19,8 @@ TICKS_MAX = 100
 # An item is a point, a bar, a slice, a box or a cell of a grid.
 SERIES_ITEMS_MAX = 1000
 CHART_ITEMS_MAX = 8000
+# With the option for full data. So many bars, of five values each, still fit in an output.
+FULL_ITEMS_MAX = 16_000
 OUTLIERS_MAX = 50
 # The artists of a box plot get this attribute. That of a median holds the box's statistics.
 BOX_MARK = "_sbx_box"
@@ -116,17 +120,19 @@ class Sampler:
     """Keeps a chart within its limit of items."""
 
     def __init__(self) -> None:
-        self._items_left = CHART_ITEMS_MAX
+        is_full = sbx_options.current.full_data
+        self._items_left = FULL_ITEMS_MAX if is_full else CHART_ITEMS_MAX
+        self._series_max = FULL_ITEMS_MAX if is_full else SERIES_ITEMS_MAX
 
     def take_room(self, count: int) -> bool:
-        if count > min(self._items_left, SERIES_ITEMS_MAX):
+        if count > min(self._items_left, self._series_max):
             return False
         self._items_left -= count
         return True
 
     def sample(self, items: Sequence[Any]) -> list[Any]:
         """Of too many items, it picks some at even steps, from the first to the last."""
-        count = min(len(items), SERIES_ITEMS_MAX, self._items_left)
+        count = min(len(items), self._series_max, self._items_left)
         self._items_left -= count
         return [items[index * (len(items) - 1) // max(count - 1, 1)] for index in range(count)]
 
@@ -225,8 +231,16 @@ class Plot:
     def _boxes(self) -> Iterator[Description]:
         medians = [line for line in self._axes.get_lines() if getattr(line, BOX_MARK, None)]
         boxes = [self._box(median) for median in self._sampler.sample(medians)]
-        if medians:
-            yield {"type": "box", "label": None, "count": len(medians), "boxes": boxes}
+        if not medians:
+            return
+        (_, y0), (_, y1) = medians[0].get_xydata()
+        yield {
+            "type": "box",
+            "label": None,
+            "horizontal": bool(y0 != y1),
+            "count": len(medians),
+            "boxes": boxes,
+        }
 
     def _grids(self) -> Iterator[Description]:
         from matplotlib.collections import QuadMesh

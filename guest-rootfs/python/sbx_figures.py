@@ -1,10 +1,11 @@
-"""Shows matplotlib's figures as outputs, whichever backend the code has chosen.
+"""Shows matplotlib's figures as outputs, whichever backend the code has chosen, and saved images.
 
-This does not import matplotlib if the code has not.
+This does not import matplotlib or Pillow if the code has not.
 """
 
 import functools
 import io
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any
 
 import sbx_chart
 import sbx_imports
+import sbx_options
 
 PYPLOT = "matplotlib.pyplot"
 
@@ -74,3 +76,21 @@ def watch_for_pyplot(display: Display, on_import: Callable[[], None] = lambda: N
         on_import()
 
     sbx_imports.after_import(PYPLOT, adapt)
+
+
+def watch_for_saved_images(display: Display) -> None:
+    """matplotlib's savefig() ends in Pillow too, for the formats that have pixels."""
+
+    def adapt(module: Any) -> None:
+        save = module.Image.save
+
+        @functools.wraps(save)
+        def save_and_show(image: Any, fp: Any, *arguments: Any, **options: Any) -> None:
+            save(image, fp, *arguments, **options)
+            # To display an image, Pillow saves it too, but never under a name.
+            if sbx_options.current.show_saved_images and isinstance(fp, (str, os.PathLike)):
+                display(image)
+
+        module.Image.save = save_and_show
+
+    sbx_imports.after_import("PIL.Image", adapt)

@@ -24,6 +24,7 @@ sys.path.insert(0, os.path.dirname(__file__))
 import sbx_calls
 import sbx_cells
 import sbx_environment
+import sbx_options
 import sbx_report
 import sbx_reseed
 from sbx_calls import Fields
@@ -156,6 +157,7 @@ class Interpreter:
     def run(self, call: sbx_calls.Call) -> int:
         assert self.cells
         find_new_packages()
+        sbx_options.read_from_environment()
         self.cells.run(importlib.util.decode_source(call.source), call.report)
         return 0
 

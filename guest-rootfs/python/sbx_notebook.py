@@ -18,6 +18,7 @@ from typing import Any
 import sbx_cells
 import sbx_chart
 import sbx_figures
+import sbx_options
 import sbx_plotly
 import sbx_report
 import sbx_table
@@ -32,6 +33,8 @@ from traitlets.config import Config
 
 # Out[N] keeps a result alive. IPython's own limit of 1000 would fill a small guest.
 RESULTS_KEPT = 20
+# IPython's own limit on the items in the text of a list or a dict.
+ITEMS_SHOWN = 1000
 
 
 class Compiler(CachingCompiler):
@@ -187,13 +190,23 @@ class NotebookCells:
         vars(builtins)["get_ipython"] = self._shell.get_ipython
         warnings.filterwarnings("ignore", message="To exit: use|Output cache limit")
         sbx_figures.watch_for_pyplot(display, self._use_inline_backend)
+        sbx_figures.watch_for_saved_images(display)
         sbx_plotly.watch_for_plotly()
+        self._has_full_text = False
 
     def _use_inline_backend(self) -> None:
         """The images choose Agg for programs. Any other choice of the sandbox's stands."""
         if os.environ.get("MPLBACKEND", "agg").lower() == "agg":
             with contextlib.suppress(ImportError):
                 self._shell.enable_matplotlib("inline")
+
+    def _apply_options(self) -> None:
+        """While the option stays as it is, so does a length that the code has chosen."""
+        if self._has_full_text == sbx_options.current.full_data:
+            return
+        self._has_full_text = sbx_options.current.full_data
+        formatter = self._shell.display_formatter.formatters["text/plain"]
+        formatter.max_seq_length = 0 if self._has_full_text else ITEMS_SHOWN
 
     def _print_other_errors(self, failure: BaseException | None) -> None:
         """A magic or a formatter may show an exception without failing the cell."""
@@ -214,6 +227,7 @@ class NotebookCells:
         report.execution_count = shell.execution_count
         shell.outputs.begin_call(report)
         shell.result_text = None
+        self._apply_options()
         try:
             result = shell.run_cell(source, store_history=True)
             # The inline backend has shown its figures. These are those of any other.

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+import sbx_options
 import sbx_report
 
 MIME_TYPE = "application/vnd.sbx.table+json"
@@ -10,6 +11,9 @@ ROWS_MAX = 1000
 COLUMNS_MAX = 200
 CELLS_MAX = 20_000
 CELL_TEXT_MAX = 1000
+# With the option for full data, a table may take nearly all of the values that an output can have.
+FULL_VALUES_MAX = 85_000
+FULL_COLUMNS_MAX = 1000
 
 
 def is_table(value: object) -> bool:
@@ -27,6 +31,8 @@ def _cell(value: Any) -> Any:
         return value
     if getattr(getattr(value, "dtype", None), "kind", "O") in "biuf" and value.ndim == 0:
         return value.item()
+    if sbx_options.current.full_data:
+        return sbx_report.cut(str(value))
     return sbx_report.cut(str(value), CELL_TEXT_MAX)
 
 
@@ -35,11 +41,22 @@ def _label(value: Any) -> Any:
     return [_cell(part) for part in value] if isinstance(value, tuple) else _cell(value)
 
 
+def _size_to_show(frame: Any) -> tuple[int, int]:
+    row_count, column_count = frame.shape
+    if not sbx_options.current.full_data:
+        width = min(column_count, COLUMNS_MAX)
+        return min(row_count, ROWS_MAX, CELLS_MAX // max(width, 1)), width
+    width = min(column_count, FULL_COLUMNS_MAX)
+    # Each array counts as a value too, and a label of a MultiIndex is one.
+    values_of_columns = width * (frame.columns.nlevels + 2)
+    values_of_a_row = width + frame.index.nlevels + 2
+    return min(row_count, max(FULL_VALUES_MAX - values_of_columns, 0) // values_of_a_row), width
+
+
 def describe(table: Any) -> dict[str, Any]:
     frame = table.to_frame() if table.ndim == 1 else table
     row_count, column_count = frame.shape
-    width = min(column_count, COLUMNS_MAX)
-    height = min(row_count, ROWS_MAX, CELLS_MAX // max(width, 1))
+    height, width = _size_to_show(frame)
     shown = frame if (height, width) == frame.shape else frame.iloc[:height, :width]
     columns = [column for _, column in shown.items()]
     values = [column.tolist() for column in columns]
@@ -51,4 +68,5 @@ def describe(table: Any) -> dict[str, Any]:
         "data": [[_cell(column[row]) for column in values] for row in range(height)],
         "row_count": row_count,
         "column_count": column_count,
+        "is_series": table.ndim == 1,
     }
