@@ -1,7 +1,7 @@
 /* Counts, lists, restarts and removes the contexts of `eval`.
  *
- * Their names, languages and folders come from clients. The guest only says, at the end of a call, whether
- * the interpreter has ended. So a list of contexts holds nothing that a guest wrote. */
+ * Their names, languages, users and folders come from clients. The guest only says, at the end of a call,
+ * whether the interpreter has ended. So a list of contexts holds nothing that a guest wrote. */
 #include "context-table.h"
 
 #include <limits.h>
@@ -24,6 +24,7 @@ typedef struct Name {
 
 typedef struct Context {
     Name name, language;
+    Name user;    /* It is empty for the sandbox's own. */
     char *folder; /* Where a new interpreter of a named context starts. NULL means the sandbox's folder. */
     usec_t started;
     bool has_run;       /* A call has reached an interpreter, so the language exists. */
@@ -97,8 +98,10 @@ static Context *find_context(const char *name) {
     return NULL;
 }
 
-/* `folder` is a member of a request or of the saved state, and may be NULL. */
-static Context *add_context(const char *name, const char *language, const json_t *folder, usec_t started) {
+/* `choices` is a request or an entry of the saved state, with `cwd` and `user` if any. It may be NULL. */
+static Context *add_context(const char *name, const char *language, const json_t *choices, usec_t started) {
+    const json_t *folder = json_object_get(choices, "cwd");
+    const char *user = json_get_text(choices, "user", "");
     Context *context = &contexts[context_count++];
     auto_free char *path = NULL;
 
@@ -107,7 +110,11 @@ static Context *add_context(const char *name, const char *language, const json_t
         .language = make_name("", language),
         .started = started,
     };
-    if (folder && !language_of_default(name) && json_to_bytes(folder, &path) >= 0 && strlen(path) < PATH_MAX)
+    if (language_of_default(name))
+        return context;
+    if (name_valid(user))
+        context->user = make_name("", user);
+    if (folder && json_to_bytes(folder, &path) >= 0 && strlen(path) < PATH_MAX)
         context->folder = TAKE(path);
     return context;
 }
@@ -162,6 +169,31 @@ static int check_language(const char *name, const json_t *request, Error *error)
     return error_reason(error, EINVAL, "bad_request");
 }
 
+const char *context_user(const json_t *request) {
+    const Context *context = find_context(name_asked(request).text);
+
+    if (!context)
+        return json_get_text(request, "user", NULL);
+    return context->user.text[0] != '\0' ? context->user.text : NULL;
+}
+
+/* An interpreter takes one user's rights for good, so only a named context's first call may choose them. */
+static int check_user(const char *name, const json_t *request, Error *error) {
+    const char *asked = json_get_text(request, "user", "");
+
+    if (!json_object_get(request, "user"))
+        return 0;
+    if (language_of_default(name))
+        error_set(error, EINVAL, "a default context runs as the sandbox's user");
+    else if (!name_valid(asked))
+        error_set(error, EINVAL, "'%.64s' is not a name for a user", asked);
+    else if (!str_equal(asked, context_user(request) ?: ""))
+        error_set(error, EINVAL, "the context %s runs as another user", name);
+    else
+        return 0;
+    return error_reason(error, EINVAL, "bad_request");
+}
+
 int contexts_check_call(const json_t *request, Error *error) {
     Name name = name_asked(request);
 
@@ -170,6 +202,9 @@ int contexts_check_call(const json_t *request, Error *error) {
     if (r < 0)
         return r;
     r = check_language(name.text, request, error);
+    if (r < 0)
+        return r;
+    r = check_user(name.text, request, error);
     if (r < 0)
         return r;
     if (!str_equal(name.text, DEFAULT_NAME)) {
@@ -202,8 +237,7 @@ const char *contexts_on_call(const json_t *request) {
     Context *context = find_context(name.text);
 
     if (!context)
-        context = add_context(name.text, language_of(name.text, request), json_object_get(request, "cwd"),
-                              now(CLOCK_REALTIME));
+        context = add_context(name.text, language_of(name.text, request), request, now(CLOCK_REALTIME));
     context->was_restarted = false;
     return context->name.text;
 }
@@ -320,6 +354,8 @@ json_t *contexts_save(void) {
         json_t *entry = describe_context(&contexts[i]);
 
         json_object_set_new(entry, "has_state", json_boolean(contexts[i].has_state));
+        if (contexts[i].user.text[0] != '\0')
+            json_object_set_new(entry, "user", json_string(contexts[i].user.text));
         json_array_append_new(list, entry);
     }
     return list;
@@ -331,8 +367,7 @@ static void restore_context(const json_t *saved) {
 
     if (!name_valid(name) || !language_valid(language) || find_context(name) || context_count == CONTEXTS_MAX)
         return;
-    Context *context =
-        add_context(name, language, json_object_get(saved, "cwd"), json_get_number(saved, "started_usec", 0));
+    Context *context = add_context(name, language, saved, json_get_number(saved, "started_usec", 0));
     context->has_run = true;
     context->has_state = json_get_flag(saved, "has_state");
 }

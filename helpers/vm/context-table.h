@@ -7,8 +7,11 @@
 
 /* Whether the context that an eval's request names is running another call. */
 bool context_is_busy(const json_t *request);
-/* Refuses a bad name or language, a new context beyond CONTEXTS_MAX, and what an old agent cannot do. */
+/* Refuses a bad name, language or user, a new context beyond CONTEXTS_MAX, and what an old agent cannot do.
+ */
 int contexts_check_call(const json_t *request, Error *error);
+/* The user of the context that an eval's request names, or NULL if that is the sandbox's. */
+const char *context_user(const json_t *request);
 /* Adds the fields of START that describe the context. contexts_check_call() must have allowed the call. */
 void contexts_add_start_fields(const json_t *request, Fields *start);
 /* The call has started. This adds its context to the table, and returns that context's name. */
