@@ -120,6 +120,7 @@ custom_target(
         'python/sbx_interpreter.py',
         'python/sbx_kernel.py',
         'python/sbx_notebook.py',
+        'python/sbx_options.py',
         'python/sbx_plotly.py',
         'python/sbx_probe.py',
         'python/sbx_probe_runtimes.py',

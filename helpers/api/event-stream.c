@@ -118,19 +118,12 @@ static int add_live_display_event(EventStream *stream, Error *error) {
         size_t index = report->output_count;
         ReportOutput output;
 
-        if (report_reader_next(report, &output)) {
-            auto_json json_t *bundle = output.bundle;
-
-            int r = add_display_event(stream, index, bundle, output.is_main);
-            if (r < 0 || index >= first_wanted)
-                return r;
-            continue;
-        }
-        int r = watch_read_report(&stream->watch, report, error);
+        int r = execution_next_output(stream->request, &stream->watch, report, &output, error);
         if (r <= 0)
             return r;
-        r = report_is_large(&report->pending) ? request_begin_transfer(stream->request, error) : 0;
-        if (r < 0)
+        auto_json json_t *bundle = output.bundle;
+        r = add_display_event(stream, index, bundle, output.is_main);
+        if (r < 0 || index >= first_wanted)
             return r;
     }
 }

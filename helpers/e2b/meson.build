@@ -41,7 +41,20 @@ control_sources = files(
     'snapshot-names.c',
 )
 
+# This code reads what a guest's interpreter has reported.
+e2b_results = declare_dependency(
+    link_with: static_library(
+        'e2b-results',
+        files('interpreter-charts.c', 'interpreter-events.c'),
+        dependencies: lib_service,
+    ),
+    include_directories: include_directories('.'),
+)
+
 interpreter_sources = files(
+    'interpreter-contexts.c',
+    'interpreter-execute.c',
+    'interpreter-routes.c',
 )
 
 daemon_sources = files(
@@ -63,7 +76,7 @@ template_sources = files(
 executable(
     'sbx-e2b',
     daemon_sources + control_sources + envd_sources + interpreter_sources + template_sources,
-    dependencies: [e2b_parsers, envd_parsers, lib_http, lib_service],
+    dependencies: [e2b_parsers, envd_parsers, e2b_results, lib_http, lib_service],
     install: true,
     install_dir: libexec_dir,
 )

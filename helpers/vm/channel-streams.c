@@ -29,6 +29,7 @@ void streams_run_detached(Channel *channel, DetachOptions options) {
     channel->streams.takes_input = options.takes_input;
     channel->streams.lossless = options.lossless || options.paced;
     channel->streams.paced = options.paced && !options.lossless;
+    channel->streams.tied_to = options.tied_to;
     streams_end_unused_input(channel);
 }
 
@@ -302,6 +303,16 @@ void streams_detach(const Client *client) {
         return_all_credit(channel, STREAM_REPORT);
         if (!channel->execution)
             channel_kill(channel, outcome_aborted());
+    }
+}
+
+void streams_forget_client(const Client *client) {
+    streams_detach(client);
+    CHANNEL_EACH (channel) {
+        if (channel->streams.tied_to != client)
+            continue;
+        channel->streams.tied_to = NULL;
+        channel_kill(channel, outcome_aborted());
     }
 }
 

@@ -15,13 +15,15 @@ typedef struct Streams {
     /* The rest is for a detached execution. */
     bool takes_input; /* From `input` requests. A terminal always does. */
     uint64_t input_size;
-    bool lossless; /* The command waits for a reader, where its rings would otherwise overflow. */
-    bool paced;    /* It is lossless only for as long as a client that paces it is attached. */
+    const Client *tied_to; /* The execution is cancelled when this client goes away. It may be NULL. */
+    bool lossless;         /* The command waits for a reader, where its rings would otherwise overflow. */
+    bool paced;            /* It is lossless only for as long as a client that paces it is attached. */
     uint64_t passed_on[STREAM_COUNT]; /* How much output a reader has said that it has passed on. */
 } Streams;
 
 typedef struct DetachOptions {
     bool takes_input, lossless, paced;
+    const Client *tied_to;
 } DetachOptions;
 
 /* Call one of these two when a channel has started. */
@@ -34,6 +36,8 @@ bool streams_terminal_is_free(const Channel *channel);
 void streams_attach(Channel *channel, Client *client, bool gets_input);
 /* Takes the client off its channel, if it has one. A copy is killed, and an execution goes on. */
 void streams_detach(const Client *client);
+/* For a client that has gone. It is detached, and the executions that were tied to it are cancelled. */
+void streams_forget_client(const Client *client);
 
 int streams_on_guest_data(Channel *channel, const Frame *frame);
 int streams_on_guest_credit(Channel *channel, const Frame *frame);

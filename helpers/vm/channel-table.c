@@ -404,6 +404,8 @@ json_t *channel_save(const Channel *channel, usec_t frozen_at) {
     /* clang-format on */
     if (execution && execution_details(execution))
         json_object_set(saved, "details", execution_details(execution));
+    if (channel->streams.tied_to)
+        json_object_set_new(saved, "tied", json_true());
     return channel_outcome_to_json(channel, saved);
 }
 
@@ -439,6 +441,9 @@ int channel_restore(const json_t *saved) {
     channel->outcome = outcome_from_json(saved);
     if (channel->outcome.status == STATUS_FAILED && guest_errno <= LINK_ERRNO_MAX)
         channel->guest_errno = (int)guest_errno;
+    /* No client outlives a save, so channels_take_over() must end an execution that was tied to one. */
+    if (json_get_flag(saved, "tied") && !has_outcome(channel))
+        channel->outcome = outcome_aborted();
     /* Both times count from the supervisor's start, and are postponed when the workload is thawed. */
     channel->deadline = usec_add(started, saved_timeout(saved, "left_usec"));
     channel->started = started - json_get_number(saved, "elapsed_usec", 0);

@@ -112,6 +112,7 @@ static int handle_exec(Client *client, const json_t *request, Error *error) {
             .takes_input = json_get_flag(request, "takes_input"),
             .lossless = json_get_flag(request, "lossless"),
             .paced = json_get_flag(request, "paced"),
+            .tied_to = json_get_flag(request, "tied") ? client : NULL,
         };
         streams_run_detached(channel, options);
     } else

@@ -294,7 +294,7 @@ usec_t control_settle_requests(usec_t current) {
 
 static void remove_client(Client *client) {
     /* Every file that keeps a pointer to a client must drop it here. */
-    streams_detach(client);
+    streams_forget_client(client);
     salvage_forget_client(client);
     owning_client_release(client);
     save_forget_client(client);

@@ -22,11 +22,8 @@ static int read_command(const json_t *request, char ***argv, Error *error) {
     if (r < 0 || !*argv)
         return request_refuse(error, "bad_request", "the request has no command");
 
-    /* The interpreter has taken one user's rights for good, and has no terminal. */
-    bool asks_for_own_process = json_object_get(request, "user") || json_object_get(request, "rows");
-    if (json_get_flag(request, "eval") && asks_for_own_process)
-        return request_refuse(error, "bad_request",
-                              "the interpreter runs as the sandbox's user, with no terminal");
+    if (json_get_flag(request, "eval") && json_object_get(request, "rows"))
+        return request_refuse(error, "bad_request", "the interpreter runs with no terminal");
     if (json_get_flag(request, "from_home"))
         return agent_require_feature(LINK_FEATURE_HOME, error);
     if (json_get_flag(request, "wait_for_output"))
@@ -106,6 +103,12 @@ static int build_environment(const json_t *request, char ***environment, char **
     return execution_token_take(own, error);
 }
 
+static const char *user_of(const json_t *request) {
+    if (json_get_flag(request, "eval"))
+        return context_user(request) ?: setting_text(KEY_USER);
+    return json_get_text(request, "user", setting_text(KEY_USER));
+}
+
 /* It adds no field if it fails. */
 static int build_start_fields(const json_t *request, char *const *argv, Fields *start, Error *error) {
     const json_t *cwd = json_object_get(request, "cwd");
@@ -131,7 +134,7 @@ static int build_start_fields(const json_t *request, char *const *argv, Fields *
     fields_add_number(start, "eval", json_get_flag(request, "eval"));
     STRV_EACH (assignment, environment)
         fields_add(start, "env", *assignment);
-    fields_add(start, "user", json_get_text(request, "user", setting_text(KEY_USER)));
+    fields_add(start, "user", user_of(request));
     /* A shell or a context starts in the sandbox's folder, so that a call's bad folder fails only that call.
      */
     fields_add(start, "cwd", folder && !outlives_call ? folder : setting_text(KEY_WORKING_DIRECTORY));
@@ -203,7 +206,7 @@ int execution_start(const json_t *request, Channel **ret, Error *error) {
         sandbox_note_secrets();
     const char *context = json_get_flag(request, "eval") ? contexts_on_call(request) : NULL;
     if (shell_of(request))
-        shells_on_call(shell_of(request), json_get_text(request, "user", setting_text(KEY_USER)));
+        shells_on_call(shell_of(request), user_of(request));
     execution_on_started(channel, argv, request, context);
     *ret = channel;
     return 0;

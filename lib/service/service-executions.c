@@ -166,8 +166,9 @@ static json_t *exec_arguments(const Request *request, const json_t *order, char 
     json_object_update_new(arguments, json_pack("{s:O*,s:O*,s:O*}", "shell", json_object_get(order, "shell"),
                                                 "user_tag", json_object_get(order, "tag"), "wait_for_output",
                                                 json_object_get(order, "wait_for_output")));
-    json_object_update_new(arguments, json_pack("{s:O*,s:O*}", "context", json_object_get(order, "context"),
-                                                "language", json_object_get(order, "language")));
+    json_object_update_new(
+        arguments, json_pack("{s:O*,s:O*,s:O*}", "context", json_object_get(order, "context"), "language",
+                             json_object_get(order, "language"), "tied", json_object_get(order, "tied")));
     json_object_update_new(arguments,
                            json_pack("{s:O*,s:O*}", "from_home", json_object_get(order, "from_home"), "paced",
                                      json_object_get(order, "paced")));
@@ -326,19 +327,41 @@ int execution_list(Request *request, const char *sandbox, const Page *page, json
     return describe_page(page, executions, ret, error);
 }
 
+static int begin_watch(Request *request, uint32_t number, Watch *watch, Error *error) {
+    *watch = (Watch){.connection = &request->target.connection, .id = number};
+    request_follow_hangup(request);
+    int r = watch_begin(watch, error);
+    if (r < 0)
+        return r;
+    return 0;
+}
+
 int execution_watch(Request *request, ExecutionId id, Watch *watch, Error *error) {
     /* The output of a sandbox that has ended is read from its record, so -ESHUTDOWN is no failure here. */
     int r = target_find_for_execution(request, id.sandbox, id.number, error);
     if (r < 0 && r != -ESHUTDOWN)
         return r;
     *error = (Error){0};
+    return begin_watch(request, id.number, watch, error);
+}
 
-    *watch = (Watch){.connection = &request->target.connection, .id = id.number};
-    request_follow_hangup(request);
-    r = watch_begin(watch, error);
-    if (r < 0)
-        return r;
-    return 0;
+int execution_watch_started(Request *request, const json_t *execution, Watch *watch, Error *error) {
+    ExecutionId id = execution_id(NULL, json_get_text(execution, "id", EXECUTION_ID_PREFIX));
+
+    return begin_watch(request, id.number, watch, error);
+}
+
+int execution_next_output(Request *request, Watch *watch, ReportReader *report, ReportOutput *ret,
+                          Error *error) {
+    while (!report_reader_next(report, ret)) {
+        int r = watch_read_report(watch, report, error);
+        if (r <= 0)
+            return r;
+        r = report_is_large(&report->pending) ? request_begin_transfer(request, error) : 0;
+        if (r < 0)
+            return r;
+    }
+    return 1;
 }
 
 static int add_output(Watch *watch, json_t *execution, Error *error) {

@@ -11,6 +11,7 @@ targets = {
     'deletions': {},
     'e2b-control': {'links': e2b_parsers},
     'envd': {'links': envd_parsers},
+    'e2b-results': {'links': e2b_results},
     'files': {},
     'import': {'links': image_parsers},
     'mcp': {},

@@ -6,6 +6,7 @@ parts = {
     'contract': api_contract,
     'dns': proxy_parsers,
     'e2b-control': e2b_parsers,
+    'e2b-interpreter': e2b_results,
     'encode': source_rules,
     'envd': envd_parsers,
     'file-questions': agent_file_parts,
@@ -23,7 +24,7 @@ parts = {
     'token': broker_tokens,
 }
 
-foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'e2b-control', 'encode', 'envd', 'environment',
+foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'e2b-control', 'e2b-interpreter', 'encode', 'envd', 'environment',
                  'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'mcp', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'report', 'ring',
                  'run', 'seats', 'service', 'settings', 'snapshot', 'built-image', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
