@@ -24,8 +24,10 @@ verb builds a recipe; see *sbx-image*(8).
 
 A Dockerfile is as untrusted as any other code. So its steps run in a sandbox of yours, the *builder*,
 with your limits. Like any sandbox, it has no network unless you ask for one. *sbxctl list* shows it
-with the label sbx.build. In it, *buildah*(1) interprets the Dockerfile, with stages, ARG, heredocs,
-COPY --from and --chown, and RUN --mount. *Containerfile*(5) is the reference.
+with the label sbx.build. Through the API, a key can see and stop its tenant's builders, and can do
+nothing else with them. In the builder, *buildah*(1) interprets the Dockerfile, with stages, ARG, heredocs,
+COPY --from and --chown, and RUN --mount. *Containerfile*(5) is the reference. As with Docker, the case of a
+stage's name does not matter. The option --link of COPY is accepted, and has no effect.
 
 The builder also adapts the files as an import does, and packs them. The host stores that file, and only
 guests mount it. The kernel and the agent never come from a build. *sbx.image*(5) says how the image is
@@ -38,7 +40,8 @@ image with your rights.
 
 *-f*, *--file* _DOCKERFILE_
 	The default is Dockerfile in the context. "-" is standard input. A byte order mark is
-	dropped, and CRLF counts as LF, in heredocs too.
+	dropped, and CRLF counts as LF, in heredocs too. So does CR, in a file that has no LF. Any other
+	CR, and a no-break space, is refused unless it is inside quotes or a heredoc.
 
 *--context* _DIR_
 	The files that COPY and ADD may use. Without it there are none. They are read with your
@@ -129,7 +132,7 @@ If nothing has changed since the image of that name was built, the build ends at
 sandbox. This compares the Dockerfile, the context's files with their modes and times, the options that
 shape the image, and the local images.
 
-Otherwise the builder starts with the layers of the last successful build, and runs only the steps from
+Otherwise the builder starts with the layers of the last build, and runs only the steps from
 the first change on. Pulled images and the folders of RUN --mount=type=cache are kept too. A registry is
 not asked whether a tag has moved. *--no-cache* starts with nothing, and its result replaces the cache.
 
@@ -146,6 +149,7 @@ and version of sbx. Any other build starts with nothing, and replaces it.
 
 You keep at most 16 caches, and a further one replaces the oldest. Once the layers take a quarter of the
 disk, only those of the last stage are kept. *sbxctl image remove-cache* removes one cache, or all of yours.
+Through the API, delete the image's name, even if no build of it has succeeded.
 
 # FAILURES
 
@@ -153,8 +157,9 @@ A failed step gives the exit code 125, the reason *build_failed*, and a message 
 step begins. With *--json*, *line* has that number, or null for a failure outside the steps, and *output*
 has the last 32K of the step's output. A build that runs out of time or memory is reported in the same way.
 
-A build that fails or is interrupted stores nothing, and leaves the earlier image and cache as they were. If
-sbxctl is killed, the builder ends by itself.
+A build that fails leaves the earlier image as it was. If a step or the start command failed, the steps before
+it are cached, and that cache does not replace one for another machine or network. A build that is interrupted,
+or runs out of time or memory, stores nothing. If sbxctl is killed, the builder ends by itself.
 
 The reason is *too_large* for a context or an image that is too large, and *bad_build_result* if the
 builder describes the image in a way that no honest one would.
@@ -168,6 +173,7 @@ builder describes the image in a way that no honest one would.
   added for it.
 - The files in /workspace move to /.sbx-workspace, from where a sandbox copies them back with the image's
   /bin/cp.
+- The folder of each VOLUME is made if it is missing. It is an ordinary folder.
 - A variable is left out, with a warning, if its name has more than letters, digits and '\_'.
 
 # LIMITS

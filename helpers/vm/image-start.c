@@ -15,8 +15,9 @@
 
 /* One execution does all the waiting. The server is its background process, so it has no timeout and does not
  * keep the sandbox from being idle. The commands are arguments, and never part of this text. A start command
- * that exits with 0 has started a daemon. */
+ * that exits with 0 has started a daemon. The third argument is a folder to enter if it exists. */
 static const char script[] = "exec >&2 </dev/null\n"
+                             "cd -- \"$3\" 2>/dev/null\n"
                              "/bin/sh -c \"$1\" &\n"
                              "server=$!\n"
                              "until /bin/sh -c \"$2\"; do\n"
@@ -83,13 +84,16 @@ static json_t *make_copy_request(void) {
                      "/workspace/", "user", "0", "cwd", "/");
 }
 
-/* The server is the image's, so it starts as it did in the build, whichever user the caller has chosen. */
+/* The server is the image's, so it starts as it did in the build, whichever user the caller has chosen. A
+ * workspace that the caller has given may lack the image's folder. */
 static json_t *make_script_request(void) {
-    return json_pack("{s:[s,s,s,s,s,s],s:s,s:s}", "argv", "/bin/sh", "-c", script, "start",
+    const char *folder = json_get_text(config(), "working_directory", "/workspace");
+    bool may_be_missing = text_after(folder, "/workspace/") != NULL;
+
+    return json_pack("{s:[s,s,s,s,s,s,s],s:s,s:s}", "argv", "/bin/sh", "-c", script, "start",
                      json_get_text(config(), "start_command", ""),
-                     json_get_text(config(), "ready_command", ""), "user",
-                     json_get_text(config(), "user", "0"), "cwd",
-                     json_get_text(config(), "working_directory", "/workspace"));
+                     json_get_text(config(), "ready_command", ""), folder, "user",
+                     json_get_text(config(), "user", "0"), "cwd", may_be_missing ? "/workspace" : folder);
 }
 
 static void run_next_step(void) {

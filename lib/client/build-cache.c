@@ -136,8 +136,11 @@ int build_cache_save(const BuildCache *cache, Connection *builder, Saver saver,
     return 0;
 }
 
-int build_cache_remove_older(const BuildCache *cache, Error *error) {
-    int r = remove_all_but_newest(prefix_of_name(cache->tenant, cache->name), 1, error);
+int build_cache_remove_older(const BuildCache *cache, bool has_failed, Error *error) {
+    int r = remove_all_but_newest(prefix_of_machine(cache), 1, error);
+    if (r < 0)
+        return r;
+    r = remove_all_but_newest(prefix_of_name(cache->tenant, cache->name), has_failed ? 2 : 1, error);
     if (r < 0)
         return r;
     return remove_all_but_newest(prefix_of_owner(cache->tenant), BUILD_CACHES_MAX, error);

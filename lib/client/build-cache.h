@@ -24,5 +24,6 @@ int build_cache_find(const BuildCache *cache, char ret[static NAME_LENGTH_MAX + 
 /* Gives the name of the new snapshot. Remove that, or else call build_cache_remove_older(). */
 int build_cache_save(const BuildCache *cache, Connection *builder, Saver saver,
                      char ret[static NAME_LENGTH_MAX + 1], Error *error);
-/* Removes the snapshots that the newest one replaces. */
-int build_cache_remove_older(const BuildCache *cache, Error *error);
+/* Removes the snapshots that the newest one replaces. A failed build may have had the wrong machine or
+ * network, so it leaves one cache of another kind. */
+int build_cache_remove_older(const BuildCache *cache, bool has_failed, Error *error);

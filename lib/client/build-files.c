@@ -101,23 +101,27 @@ static int send_for_registries(FileWrite *write, const BuildRequest *request, ch
     return 0;
 }
 
-static int add_request_options(const BuildRequest *request, char ***options, Error *error) {
+static int add_request_options(const BuildPlan *plan, char ***options, Error *error) {
+    const BuildRequest *request = plan->request;
+
     STRV_EACH (argument, request->arguments) {
         int r = add_option(options, "build-arg", *argument, error);
         if (r < 0)
             return r;
     }
-    int r = add_option(options, "target", request->target, error);
+    const char *stage = request->target ? outline_find_stage(&plan->outline, request->target) : NULL;
+    int r = add_option(options, "target", stage ?: request->target, error);
     if (r < 0)
         return r;
     /* For a stream, buildah finds the context's own .dockerignore. */
     return add_option(options, "ignorefile", request->context_folder ? GUEST_IGNORED : NULL, error);
 }
 
-static int send_options(FileWrite *write, const BuildRequest *request, Error *error) {
+static int send_options(FileWrite *write, const BuildPlan *plan, Error *error) {
+    const BuildRequest *request = plan->request;
     auto_strv char **options = NULL;
 
-    int r = add_request_options(request, &options, error);
+    int r = add_request_options(plan, &options, error);
     if (r < 0)
         return r;
     for (size_t i = 0; i < request->secret_count; i++) {
@@ -149,13 +153,14 @@ int build_send_inputs(Connection *builder, const BuildPlan *plan, Error *error) 
     r = send_program(&write, HOST_PROGRAMS "/finish-tree", GUEST_INPUTS "/finish-tree", error);
     if (r < 0)
         return r;
-    r = send_bytes(&write, GUEST_INPUTS "/Dockerfile", plan->dockerfile, strlen(plan->dockerfile), error);
+    r = send_bytes(&write, GUEST_INPUTS "/Dockerfile", plan->outline.adapted, strlen(plan->outline.adapted),
+                   error);
     if (r < 0)
         return r;
     r = send_list(&write, GUEST_IGNORED, plan->ignored, '\n', error);
     if (r < 0)
         return r;
-    r = send_options(&write, plan->request, error);
+    r = send_options(&write, plan, error);
     if (r < 0)
         return r;
     return finish_write(&write, error);

@@ -46,7 +46,7 @@ static const char *read_number(const char *at, const char *prefix, unsigned *ret
 }
 
 /* buildah begins a step with "STEP 2/5: ", and puts "[1/3] " before that if there are several stages. */
-static bool parse_step(const char *line, StepNumber *ret) {
+bool build_log_parse_step(const char *line, StepNumber *ret) {
     StepNumber step = {.stage = 1};
     unsigned stages;
 
@@ -63,7 +63,7 @@ static bool parse_step(const char *line, StepNumber *ret) {
 /* If a step's output does not end with a newline, the next step begins in the middle of a line. */
 static bool find_step(const char *line, StepNumber *ret) {
     for (const char *at = line; (at = strpbrk(at, "[S")); at++)
-        if (parse_step(at, ret))
+        if (build_log_parse_step(at, ret))
             return true;
     return false;
 }

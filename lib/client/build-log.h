@@ -35,6 +35,8 @@ int build_log_flush(BuildLog *log);
 /* Adds a line of sbx's own, even if the log has reached its limit. */
 int build_log_note(BuildLog *log, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Returns whether the line begins with the words with which buildah announces a step. */
+bool build_log_parse_step(const char *line, StepNumber *ret);
 void build_log_forget_step(BuildLog *log);
 /* Returns the tail as a new string with no newline at its end, or NULL when memory ran out. */
 char *build_log_tail(const BuildLog *log);

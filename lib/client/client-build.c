@@ -18,6 +18,7 @@ typedef struct Build {
     BuildLog log;
     BuildCache cache;
     bool is_from_cache;
+    bool has_failed_after_steps; /* A step has failed by itself, and earlier ones are worth keeping. */
 
     int root;
     uint64_t root_size;
@@ -96,7 +97,8 @@ static int take_output(Stream stream, const void *data, size_t size, void *userd
     return build_log_feed(userdata, data, size);
 }
 
-static int explain_failure(Build *build, const Outcome *outcome, Error *error) {
+/* `hint` is the supervisor's about the network, or is empty. */
+static int explain_failure(Build *build, const Outcome *outcome, const char *hint, Error *error) {
     BuildReport *report = build->report;
 
     if (outcome->status == STATUS_ABORTED)
@@ -106,6 +108,8 @@ static int explain_failure(Build *build, const Outcome *outcome, Error *error) {
 
     build_report_done(report);
     report->line = outline_find_line(&build->plan.outline, build->log.step);
+    bool is_first_step = build->log.step.stage <= 1 && build->log.step.number <= 1;
+    build->has_failed_after_steps = outcome->status == STATUS_EXITED && !is_first_step;
     report->output = build_log_tail(&build->log);
     if (!report->output)
         return error_oom(error);
@@ -117,10 +121,11 @@ static int explain_failure(Build *build, const Outcome *outcome, Error *error) {
     if (outcome->status != STATUS_EXITED || why[0] == '\0')
         why = outcome->why.message;
 
+    const char *gap = hint[0] ? ". " : "";
     if (report->line > 0)
-        error_set(error, EIO, "the build failed at line %u: %s", report->line, why);
+        error_set(error, EIO, "the build failed at line %u: %.600s%s%s", report->line, why, gap, hint);
     else
-        error_set(error, EIO, "the build failed: %s", why);
+        error_set(error, EIO, "the build failed: %.600s%s%s", why, gap, hint);
     return error_reason(error, EIO, "build_failed");
 }
 
@@ -148,7 +153,7 @@ static int run_phase(Build *build, const char *phase, const char *argument, Erro
     Outcome outcome = outcome_from_json(record);
     if (outcome.status == STATUS_EXITED && outcome.exit_code == 0)
         return 0;
-    return explain_failure(build, &outcome, error);
+    return explain_failure(build, &outcome, json_get_text(record, "hint", ""), error);
 }
 
 static int add_local_images(Build *build, Error *error) {
@@ -206,10 +211,14 @@ static int pack_and_fetch(Build *build, Error *error) {
 /* A build can do without a cache, so only an interrupt fails it here. */
 static int save_cache(Build *build, Error *error) {
     Saver saver = build->request->front.saver;
+    BuildReport earlier = *build->report;
     Error cause = {0};
 
+    /* A failure to tidy must not replace the report of a failed step. */
+    *build->report = (BuildReport){0};
     int r = run_phase(build, "tidy", NULL, &cause);
     build_report_done(build->report);
+    *build->report = earlier;
     if (r >= 0)
         r = build_cache_save(&build->cache, build->connection, saver, build->new_cache, &cause);
     if (r == -EINTR)
@@ -219,11 +228,24 @@ static int save_cache(Build *build, Error *error) {
     return 0;
 }
 
+static void remove_older_caches(Build *build, bool has_failed) {
+    Error cause = {0};
+
+    if (has_failed && build->new_cache[0] == '\0')
+        return;
+    if (build_cache_remove_older(&build->cache, has_failed, &cause) < 0)
+        (void)build_log_note(&build->log, "sbx: warning: an older cache was not removed: %s", cause.message);
+}
+
 static int build_in_sandbox(Build *build, Error *error) {
     int r = start_builder(build, error);
     if (r < 0)
         return r;
     r = run_steps(build, error);
+    if (r < 0 && build->has_failed_after_steps) {
+        (void)save_cache(build, &(Error){0});
+        remove_older_caches(build, /* has_failed= */ true);
+    }
     if (r < 0)
         return r;
     r = pack_and_fetch(build, error);
@@ -253,21 +275,16 @@ static int store_image(Build *build, Error *error) {
 }
 
 static int keep_results(Build *build, Error *error) {
-    Error cause = {0};
-
     /* What goes wrong from here on is not about the builder. */
     connection_done(build->connection);
     *build->connection = CONNECTION_NONE;
 
     (void)build_log_note(&build->log, "sbx: storing the image, of %s", format_size(build->root_size).text);
     int r = store_image(build, error);
-    if (r < 0) {
+    if (r < 0 && !str_equal(error->reason, "start_failed"))
         remove_new_cache(build);
-        return r;
-    }
-    if (build_cache_remove_older(&build->cache, &cause) < 0)
-        (void)build_log_note(&build->log, "sbx: warning: an older cache was not removed: %s", cause.message);
-    return 0;
+    remove_older_caches(build, /* has_failed= */ r < 0);
+    return MIN(r, 0);
 }
 
 int client_build(Connection *connection, const BuildRequest *request, BuildReport *report, Error *error) {

@@ -97,5 +97,5 @@ typedef struct BuildReport {
 void build_report_done(BuildReport *report);
 
 /* `connection` starts out empty, and leads to the builder while that runs. However this ends, the builder is
- * gone. A failure stores nothing, and leaves the cache as it was. */
+ * gone. A failure stores no image. If a step or the start command failed, the steps before it are cached. */
 int client_build(Connection *connection, const BuildRequest *request, BuildReport *report, Error *error);

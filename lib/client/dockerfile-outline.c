@@ -17,38 +17,38 @@ typedef struct Word {
 } Word;
 
 typedef struct Parser {
-    char *rest;    /* The lines that have not been read, or NULL. */
-    unsigned line; /* The number of the last line that was read. */
+    char *text;        /* A copy, in which the lines of each instruction are joined. */
+    uint32_t *origins; /* For each byte of an instruction there, its offset in the Dockerfile. */
+    char *rest;        /* The lines that have not been read, or NULL. */
+    unsigned line;     /* The number of the last line that was read. */
     char escape;
     unsigned stage;
     char *const *arguments;
     char **variables; /* The ARGs before the first FROM, as KEY=VALUE. */
-    char **stage_names;
     Outline outline;
 } Parser;
 
 void outline_done(Outline *outline) {
     buffer_done(&outline->steps);
     strv_clear(&outline->images);
+    strv_clear(&outline->stages);
+    free(TAKE(outline->adapted));
+}
+
+const char *outline_find_stage(const Outline *outline, const char *name) {
+    if (strv_contains(outline->stages, name))
+        return name;
+    STRV_EACH (stage, outline->stages)
+        if (strcasecmp(*stage, name) == 0)
+            return *stage;
+    return NULL;
 }
 
 static void parser_done(Parser *parser) {
     strv_clear(&parser->variables);
-    strv_clear(&parser->stage_names);
+    free(parser->text);
+    free(parser->origins);
     outline_done(&parser->outline);
-}
-
-char *dockerfile_normalize(const char *text) {
-    char *copy = strdup(text_after(text, BYTE_ORDER_MARK) ?: text);
-    if (!copy)
-        return NULL;
-
-    char *out = copy;
-    for (const char *in = copy; *in; in++)
-        if (in[0] != '\r' || in[1] != '\n')
-            *out++ = *in;
-    *out = '\0';
-    return copy;
 }
 
 static char *next_line(Parser *parser) {
@@ -72,12 +72,15 @@ static char find_escape(const char *text) {
     return '\\';
 }
 
-/* Joins the lines of the next instruction, in place. Returns NULL at the end of the file. */
-static char *next_instruction(Parser *parser, unsigned *ret_line) {
+/* Joins the lines of the next instruction, in place. Returns 1, or 0 at the end of the file. */
+static int next_instruction(Parser *parser, char **ret, unsigned *ret_line, Error *error) {
     char *instruction = NULL, *end = NULL, *line;
 
     while ((line = next_line(parser))) {
         char first = line[strspn(line, BLANKS)];
+        int r = first == '#' ? dockerfile_check_comment(line, parser->line, error) : 0;
+        if (r < 0)
+            return r;
         if (first == '#' || first == '\0')
             continue;
         if (!instruction) {
@@ -91,13 +94,20 @@ static char *next_instruction(Parser *parser, unsigned *ret_line) {
         bool goes_on = line[length - 1] == parser->escape;
         if (goes_on)
             length--;
+        for (size_t i = 0; i < length; i++)
+            parser->origins[end - parser->text + (ptrdiff_t)i] =
+                (uint32_t)(line - parser->text + (ptrdiff_t)i);
         memmove(end, line, length);
         end += length;
         *end = '\0';
         if (!goes_on)
             break;
     }
-    return instruction;
+    if (!instruction)
+        return 0;
+    *ret = instruction;
+    int r = dockerfile_check_instruction(instruction, *ret_line, error);
+    return r < 0 ? r : 1;
 }
 
 /* Cuts the next word off *rest. Blanks inside quotes do not end it, and it keeps its quotes. */
@@ -183,6 +193,26 @@ static int parse_global_arg(Parser *parser, char *rest, Error *error) {
     return 0;
 }
 
+/* Overwrites a word of the instruction in the adapted text, with `replacement` or else with spaces. */
+static void adapt_word(Parser *parser, const char *word, const char *replacement) {
+    const uint32_t *origins = parser->origins + (word - parser->text);
+
+    for (size_t i = 0; word[i]; i++)
+        parser->outline.adapted[origins[i]] = replacement ? replacement[i] : (char)' ';
+}
+
+static int adapt_stage(Parser *parser, const char *reference, const char *name, const char *stage,
+                       Error *error) {
+    if (str_equal(name, stage))
+        return 0;
+    if (!str_equal(reference, name))
+        return error_set(error, EINVAL,
+                         "line %u of the Dockerfile names the stage '%s' as '%s'; use the same case",
+                         parser->line, stage, name);
+    adapt_word(parser, reference, stage);
+    return 0;
+}
+
 static int add_image(Parser *parser, const char *reference, Error *error) {
     char ***images = &parser->outline.images;
     Word name = expand(parser, reference);
@@ -190,7 +220,10 @@ static int add_image(Parser *parser, const char *reference, Error *error) {
 
     if (name.length == 0 || str_equal(name.text, "scratch") || text_to_number(name.text, &stage))
         return 0;
-    if (strv_contains(parser->stage_names, name.text) || strv_contains(*images, name.text))
+    const char *stage_name = outline_find_stage(&parser->outline, name.text);
+    if (stage_name)
+        return adapt_stage(parser, reference, name.text, stage_name, error);
+    if (strv_contains(*images, name.text))
         return 0;
     if (strv_count(*images) >= OUTLINE_IMAGES_MAX)
         return error_set(error, E2BIG, "the Dockerfile names more than the limit of %d images",
@@ -215,7 +248,7 @@ static int parse_from(Parser *parser, char *rest, Error *error) {
     /* The word before the stage's name is AS. */
     (void)next_word(&rest);
     const char *name = next_word(&rest);
-    if (name && strv_add(&parser->stage_names, name) < 0)
+    if (name && strv_add(&parser->outline.stages, name) < 0)
         return error_oom(error);
     return 0;
 }
@@ -224,6 +257,8 @@ static int parse_from(Parser *parser, char *rest, Error *error) {
 static int parse_option(Parser *parser, char *option, Error *error) {
     char *items = option + strspn(option, "-");
 
+    if (str_equal(items, "link") || str_equal(items, "link=true") || str_equal(items, "link=false"))
+        adapt_word(parser, option, NULL);
     if (text_after(items, "mount="))
         items += strlen("mount=");
     for (const char *item; (item = strsep(&items, ","));) {
@@ -282,14 +317,23 @@ static int parse_instruction(Parser *parser, char *rest, Error *error) {
 }
 
 int outline_parse(const char *text, char *const *arguments, Outline *ret, Error *error) {
-    auto_free char *copy = strdup(text);
-    ON_EXIT(parser_done) Parser parser = {.rest = copy, .escape = find_escape(text), .arguments = arguments};
+    ON_EXIT(parser_done) Parser parser = {.escape = find_escape(text), .arguments = arguments};
     unsigned line = 0;
 
-    if (!copy)
+    parser.rest = parser.text = strdup(text);
+    parser.origins = calloc(strlen(text) + 1, sizeof *parser.origins);
+    parser.outline.adapted = strdup(text);
+    if (!parser.text || !parser.origins || !parser.outline.adapted)
         return error_oom(error);
-    for (char *instruction; (instruction = next_instruction(&parser, &line));) {
-        int r = parse_instruction(&parser, instruction, error);
+    for (;;) {
+        char *instruction = NULL;
+
+        int r = next_instruction(&parser, &instruction, &line, error);
+        if (r < 0)
+            return r;
+        if (r == 0)
+            break;
+        r = parse_instruction(&parser, instruction, error);
         if (r < 0)
             return r;
         Step step = {.stage = parser.stage, .line = line};

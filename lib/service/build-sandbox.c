@@ -38,6 +38,7 @@ int build_sandbox_start(void *request, Connection *connection, const Claim *clai
     r = idempotency_init(&with_own_seed.idempotency);
     if (r < 0)
         return error_system(error, r, "cannot make up an id");
+    creation.is_closed = true;
     r = creation_begin(&creation, claim->labels, error);
     if (r < 0)
         return r;

@@ -6,5 +6,8 @@
 
 /* Launches and claims a sandbox, as one of the tenant's. So it counts against the quota of sandboxes, and a
  * revocation of the key ends it. Sizes and times above the key's ceilings are lowered to them. `request` is
- * the Request. */
+ * the Request.
+ *
+ * The sandbox is closed. Otherwise any key of the tenant could read the build's secrets, or alter its image.
+ */
 int build_sandbox_start(void *request, Connection *connection, const Claim *claim, Error *error);

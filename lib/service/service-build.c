@@ -41,7 +41,8 @@ static void job_done(Job *job) {
 static int read_machine(Request *request, const json_t *order, bool is_builder, Settings *ret, Error *error) {
     static const Key keys[] = {KEY_VCPUS, KEY_MEMORY, KEY_NETWORK, KEY_ALLOW,
                                KEY_DENY,  KEY_DISK,   KEY_TIMEOUT};
-    auto_json json_t *machine = json_pack("{s:s*}", "image", is_builder ? BUILDER_IMAGE : NULL);
+    auto_json json_t *machine =
+        json_pack("{s:s*,s:b}", "image", is_builder ? BUILDER_IMAGE : NULL, ORDER_HOST_IMAGE, true);
     const char *member = NULL;
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
@@ -119,10 +120,14 @@ static int read_order(Job *job, const json_t *order, Error *error) {
     return read_variables(job, order, error);
 }
 
-int build_admit(Request *request, const json_t *order, Error *error) {
+int build_check(Request *request, const json_t *order, Error *error) {
     ON_EXIT(job_done) Job job = {.request = request};
 
-    int r = read_order(&job, order, error);
+    return read_order(&job, order, error);
+}
+
+int build_admit(Request *request, const json_t *order, Error *error) {
+    int r = build_check(request, order, error);
     if (r < 0)
         return r;
     /* A build keeps its context and its result in /var/tmp. */
@@ -130,7 +135,7 @@ int build_admit(Request *request, const json_t *order, Error *error) {
 }
 
 static bool has_context(const TenantBuild *build) {
-    return lseek(build->context, 0, SEEK_END) > 0;
+    return !build->produce_context && lseek(build->context, 0, SEEK_END) > 0;
 }
 
 static int read_files(Job *job, Error *error) {
@@ -170,7 +175,10 @@ static int find_own_image(Request *request, const char *name, LocalImage *ret, E
 }
 
 static int find_image(void *userdata, const char *name, LocalImage *ret, Error *error) {
-    int r = find_own_image(((Job *)userdata)->request, name, ret, error);
+    const Job *job = userdata;
+
+    bool is_of_host = str_equal(name, job->build->host_image ?: "");
+    int r = is_of_host ? 0 : find_own_image(job->request, name, ret, error);
     if (r != 0)
         return r;
     return local_image_find_on_host(name, ret, error);
@@ -236,8 +244,8 @@ static BuildRequest make_request(Job *job) {
                   .userdata = job,
                   .saver = storage_saver(job->request)},
         .tenant = job->request->caller.tenant,
-        .produce_context = has_context(job->build) ? build_context_produce : NULL,
-        .context_userdata = &job->context,
+        .produce_context = has_context(job->build) ? build_context_produce : job->build->produce_context,
+        .context_userdata = has_context(job->build) ? &job->context : job->build->userdata,
         .arguments = job->arguments,
         .target = json_get_text(order, "target", NULL),
         .secrets = job->secrets,

@@ -3,9 +3,11 @@
 
 #include "build-cache.h"
 #include "client-image.h"
+#include "held-image.h"
 #include "named-lock.h"
 #include "registry.h"
 #include "resource.h"
+#include "task-images.h"
 
 #define LOCK_TIMEOUT (2 * MINUTE)
 
@@ -100,6 +102,64 @@ static int write_name(Request *request, const char *name, const char *id, Error 
     return registry_sync(request->service, error);
 }
 
+static int delete_name(Request *request, const char *name, Error *error) {
+    return sql_run(&request->service->registry, error,
+                   "DELETE FROM image_names WHERE tenant = $1 AND name = $2",
+                   SQL_TEXT(request->caller.tenant), SQL_TEXT(name));
+}
+
+static int hold_if_nameless(Request *request, const char *id, Error *error) {
+    auto_json json_t *names = NULL;
+
+    int r = tenant_image_names(request, id, &names, error);
+    if (r < 0 || json_array_size(names) > 0)
+        return r;
+    return write_name(request, held_image_name(id).text, id, error);
+}
+
+static int release_held_images(Request *request, const json_t *needed, Error *error) {
+    const char *tenant = request->caller.tenant;
+    Sql *sql = &request->service->registry;
+    auto_json json_t *rows = NULL;
+    const json_t *row;
+    size_t i;
+
+    int r = sql_rows(sql, &rows, error, "SELECT * FROM image_names WHERE tenant = $1 AND instr(name, $2) = 1",
+                     SQL_TEXT(tenant), SQL_TEXT(HELD_IMAGE_PREFIX));
+    if (r < 0)
+        return r;
+    json_array_foreach (rows, i, row) {
+        const char *name = json_get_text(row, "name", ""), *id = json_get_text(row, "image", "");
+
+        if (!held_image_can_go(needed, name, id))
+            continue;
+        r = delete_name(request, name, error);
+        if (r < 0)
+            return r;
+        r = remove_if_nameless(request, id, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* Deals with an image that has lost a name to another, and with those that were held for tasks before. */
+static int retire(Request *request, const char *id, Error *error) {
+    auto_json json_t *needed = NULL;
+    int r;
+
+    /* A task store that is down must not fail a build. */
+    if (task_images_list(request, &needed, &(Error){0}) < 0)
+        task_connection_close(&request->service->tasks);
+    if (held_image_is_needed(needed, id))
+        r = hold_if_nameless(request, id, error);
+    else
+        r = remove_if_nameless(request, id, error);
+    if (r < 0)
+        return r;
+    return release_held_images(request, needed, error);
+}
+
 int tenant_image_tag(Request *request, const char *image, const char *name, Error *error) {
     ImageName parsed, id, earlier_id;
 
@@ -118,25 +178,40 @@ int tenant_image_tag(Request *request, const char *image, const char *name, Erro
     r = write_name(request, parsed.text, id.text, error);
     if (r < 0)
         return r;
-    return had_image ? remove_if_nameless(request, earlier_id.text, error) : 0;
+    return had_image ? retire(request, earlier_id.text, error) : 0;
 }
 
-/* A cache goes with the last tag of its name. */
-static int take_name_away(Request *request, const char *name, Error *error) {
+/* A cache goes with the last tag of its name. Returns how many snapshots were removed. */
+static int remove_unused_cache(Request *request, const char *name, Error *error) {
     ImageName cache = built_image_untagged(name);
     const char *tenant = request->caller.tenant;
     Sql *sql = &request->service->registry;
 
-    int r = sql_run(sql, error, "DELETE FROM image_names WHERE tenant = $1 AND name = $2", SQL_TEXT(tenant),
-                    SQL_TEXT(name));
-    if (r < 0)
-        return r;
     int tags = sql_run(sql, error,
                        "SELECT 1 FROM image_names WHERE tenant = $1 AND instr(name || ':', $2 || ':') = 1",
                        SQL_TEXT(tenant), SQL_TEXT(cache.text));
     if (tags != 0)
-        return tags;
+        return MIN(tags, 0);
     return build_cache_remove(tenant, cache.text, error);
+}
+
+static int take_name_away(Request *request, const char *name, Error *error) {
+    int r = delete_name(request, name, error);
+    if (r < 0)
+        return r;
+    return remove_unused_cache(request, name, error);
+}
+
+/* Builds that have all failed leave a cache and no image. */
+static int remove_lone_cache(Request *request, const char *name, Error *error) {
+    ImageName parsed;
+
+    if (built_image_parse_name(name, &parsed, &(Error){0}) < 0)
+        return built_image_missing(name, error);
+    int r = remove_unused_cache(request, parsed.text, error);
+    if (r == 0)
+        return built_image_missing(name, error);
+    return MIN(r, 0);
 }
 
 int tenant_image_remove(Request *request, const char *name, Error *error) {
@@ -146,9 +221,11 @@ int tenant_image_remove(Request *request, const char *name, Error *error) {
     auto_close int lock = lock_names(request, error);
     if (lock < 0)
         return lock;
-    int r = tenant_image_require(request, name, &id, error);
+    int r = tenant_image_find(request, name, &id, error);
     if (r < 0)
         return r;
+    if (r == 0)
+        return remove_lone_cache(request, name, error);
     if (built_image_parse_name(name, &parsed, &(Error){0}) >= 0)
         r = description_return(json_pack("[s]", parsed.text), &names, error);
     else
@@ -186,7 +263,8 @@ int tenant_image_resolve_order(Request *request, json_t *order, Settings *ret_si
     if (request->caller.is_user && built_image_has_id(name) && strlen(name) == IMAGE_ID_LENGTH)
         return set_image(order, built_image_lent_name(name, request->caller.uid).text, error);
 
-    int found = request->caller.is_user ? 0 : tenant_image_find(request, name, &id, error);
+    bool is_of_host = request->caller.is_user || json_get_flag(order, ORDER_HOST_IMAGE);
+    int found = is_of_host ? 0 : tenant_image_find(request, name, &id, error);
     if (found < 0)
         return found;
     if (found) {

@@ -12,10 +12,14 @@ int tenant_image_require(Request *request, const char *name, ImageName *ret_id, 
 /* Gives an array of the image's names, sorted. */
 int tenant_image_names(Request *request, const char *id, json_t **ret, Error *error);
 
-/* An image that had that name loses it, and goes if it has no other. */
+/* An image that had that name loses it, and goes if it has no other and no task needs it. */
 int tenant_image_tag(Request *request, const char *image, const char *name, Error *error);
-/* A name is taken away, and the image goes with its last name. An id removes the image and all its names. */
+/* A name is taken away, and the image goes with its last name. An id removes the image and all its names.
+ * The name of failed builds alone removes their cache. */
 int tenant_image_remove(Request *request, const char *name, Error *error);
+
+/* A front may set this member of an order to true. Then no image of the tenant's hides the host's. */
+#define ORDER_HOST_IMAGE "host_image"
 
 /* If an order names an image of the caller's, this puts the host's name for it in the order, and its sizes in
  * *ret_sizes, as settings that are not asked for. It refuses an image of anybody else's. */

@@ -5,7 +5,7 @@ import tarfile
 from contextlib import closing
 
 import pytest
-from caller import Api, make_tar
+from caller import Api, make_tar, worker_drained
 from host import SNAPSHOTS, await_event, await_record, journal_from_here, output, sbxctl_json
 
 pytestmark = pytest.mark.image("builder")
@@ -69,7 +69,17 @@ def test_a_tenants_image_is_its_own():
         "start_command": "head -c8 /dev/urandom | od -An -tx8 >/tmp/up; exec sleep 9999",
         "ready_command": "test -s /tmp/up",
     }
-    *log, end = follow(api, order)
+    events = follow(api, order)
+    next(event for event in events if "FROM base" in event["text"])
+    # The secret is in the builder now. The sandbox further down is the control.
+    (builder,) = api("GET", "/v1/sandboxes")["data"]
+    path = f"/v1/sandboxes/{builder['id']}"
+    read_secret = {"command": ["cat", "/run/sbx-build/secret-token"]}
+    for action, request in (("executions", read_secret), ("fork", {}), ("pause", {})):
+        assert api.refusal("POST", f"{path}/{action}", request) == (403, "not_allowed")
+    assert api("GET", path)["id"] == builder["id"]
+
+    *log, end = events
     assert end["type"] == "end", (log, end)
     assert any("COPY greeting" in event["text"] for event in log)
     image = end["image"]
@@ -120,11 +130,39 @@ def test_a_tenants_image_is_its_own():
         ({"dockerfile": "FROM base\n"}, ("--max-storage", "1M"), "quota"),
     ],
 )
-def test_a_failed_build_leaves_nothing(change, options, code):
+def test_a_failed_build_leaves_at_most_a_cache(change, options, code):
     api = Api.with_key("--build", *options)
     error = list(follow(api, SMALL | {"ready_command": "false"} | change))[-1]["error"]
     assert (error["code"], error.get("line")) == (code, 2 if code == "build_failed" else None)
-    assert own_images(api) == [] and not list(SNAPSHOTS.glob("*/*"))
+    assert own_images(api) == []
+    if code != "quota":
+        assert api("GET", "/v1/storage")["snapshots_bytes"] > 0
+        api("DELETE", "/v1/images/small")
+    assert not list(SNAPSHOTS.glob("*/*"))
+
+
+@pytest.mark.slow
+def test_a_queued_task_keeps_the_image_that_is_rebuilt():
+    api = Api.with_key("--build")
+
+    def rebuild(mark):
+        order = {"name": "app", "dockerfile": f"FROM base\nENV MARK={mark}\n"}
+        return list(follow(api, order))[-1]["image"]["id"]
+
+    def names():
+        return {image["id"]: image["names"] for image in own_images(api)}
+
+    first = rebuild("first")
+    with worker_drained():
+        task = api.submit("echo $MARK", image="app")
+        second = rebuild("second")
+        assert names() == {second: ["app"], first: [f"for-tasks:{first}"]}
+        assert api("GET", "/v1/task-images") == {"images": [first]}
+        assert Api.with_key()("GET", "/v1/task-images") == {"images": []}
+    assert api.wait(task)["output"]["stdout"] == "first\n"
+
+    api("POST", "/v1/images/app/tag", {"name": "app"})
+    assert names() == {second: ["app"]}
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ cat /proc/sys/kernel/random/uuid >/unique
 END
 
 FROM $BASE
-COPY --from=first /made /unique /
+COPY --link --from=FIRST /made /unique /
 COPY --chown=7:8 . /workspace/app
 ENV GREETING="hello, wörld"
 WORKDIR /workspace/app
@@ -153,9 +153,24 @@ def test_a_registry_is_reached_only_if_allowed_and_a_failed_step_gives_its_line(
     assert "\npulled\n" in failed["output"] and "FROM good" not in failed["output"]
     assert re.fullmatch("the build failed at line 4: .*exit status 3", failed["message"])
 
+    (cache,) = caches("alice")
+
     refused = build(folder / "context", "app", *registry)
     assert (refused["reason"], refused["line"]) == ("build_failed", 1), refused
-    assert (stored_by("alice"), sbxctl_json("list", user="alice")) == ([], [])
+    assert "--network public" in refused["message"]
+    assert (stored_by("alice"), sbxctl_json("list", user="alice")) == ([f"{cache}.snapshot"], [])
+
+
+@pytest.mark.slow
+def test_the_steps_before_a_failed_one_are_cached(tiny, folder):
+    first = "FROM tiny\nRUN echo first' 'step\n"
+    write_files(folder, {"Dockerfile": first + "RUN exit 1\n"})
+    failed = build(folder, "app")
+    assert (failed["line"], "first step" in failed["log"]) == (3, True), failed
+
+    write_files(folder, {"Dockerfile": first + "RUN echo second' 'step\n"})
+    log = built(folder, "app")["log"]
+    assert ("first step" in log, "second step" in log, len(caches("alice"))) == (False, True, 1)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from caller import Api
+from caller import Api, worker_drained
 from host import SNAPSHOTS, TEMPLATES, output, run, sbxctl, sbxctl_json, unit
 
 BASE = Path("/var/lib/sbx/images/base/root.erofs")
@@ -169,6 +169,31 @@ def test_a_task_starts_from_its_users_image(store, folder):
     output("sbxctl", "task", "remove", task, user="bob")
     lent = f"{image}.{output('id', '-u', 'alice').strip()}"
     assert "no image" in sbxctl("task", "submit", "--image", lent, *command, user="bob").stderr
+
+
+def test_a_server_starts_although_the_given_workspace_lacks_its_folder(store, folder):
+    server = {"start_command": "pwd >/tmp/up", "ready_command": "test -s /tmp/up"}
+    store("alice", "app", working_directory="/workspace/app", **server)
+    assert say("app", "cat /tmp/up", "--workspace", folder) == "/workspace\n"
+    (folder / "app").mkdir()
+    assert say("app", "cat /tmp/up", "--workspace", folder) == "/workspace/app\n"
+
+
+def test_a_queued_task_keeps_the_image_that_is_replaced(store):
+    first = store("alice", "app", environment=["MARK=first"])
+    with worker_drained():
+        submit = ("sbxctl", "task", "submit", "--image", "app", "--", "printenv", "MARK")
+        task = output(*submit, user="alice").strip()
+        store("alice", "app")
+        # No task needs the second image.
+        third = store("alice", "app")
+        assert own_images("alice") == {"app": third, f"for-tasks:{first}": first}
+    assert output("sbxctl", "task", "wait", task, user="alice") == "first\n"
+    output("sbxctl", "task", "remove", task, user="alice")
+
+    fourth = store("alice", "app")
+    assert own_images("alice") == {"app": fourth}
+    assert not list(SNAPSHOTS.glob(f"*/{first}*"))
 
 
 def test_a_server_that_fails_fails_the_start(store):

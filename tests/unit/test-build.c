@@ -54,6 +54,51 @@ static void test_outline_finds_lines(void **state) {
         assert_int_equal(outline_find_line(&outline, row->step), row->line);
 }
 
+static void test_lookalikes_of_blanks_are_refused(void **state) {
+    static const struct {
+        const char *text, *message;
+    } rows[] = {
+        {"FROM a\rRUN b\rUSER c\r", NULL},
+        {"FROM a\r\r\nRUN b\r\r\nUSER c", NULL},
+        {"FROM a\n# \u00a0\nRUN <<E\n\u00a0\r.\nE\nENV A='\u00a0' B=\"\r\"", NULL},
+        {"FROM a\nRUN b\rUSER c\n", "line 2 of the Dockerfile has a carriage return"},
+        {"FROM a\n\n# b\rUSER c\n", "line 3 of the Dockerfile has a carriage return"},
+        {"FROM\u00a0a\n", "line 1 of the Dockerfile has a no-break space"},
+        {"FROM a\nENV A='b'\u202fC=d\n", "line 2 of the Dockerfile has a no-break space"},
+    };
+
+    for (EACH(row, rows)) {
+        auto_free char *normal = dockerfile_normalize(row->text);
+        auto_outline Outline outline = {0};
+
+        int r = outline_parse(normal, NULL, &outline, &error);
+        if (row->message) {
+            assert_int_equal(r, -EINVAL);
+            assert_non_null(strstr(error.message, row->message));
+            continue;
+        }
+        assert_accepted(r, &error);
+        assert_list(outline.images, "a");
+        assert_int_not_equal(outline_find_line(&outline, (StepNumber){1, 3, 3}), 1);
+    }
+}
+
+static void test_the_text_is_adapted_for_buildah(void **state) {
+    static const char text[] =
+        "FROM a AS Build\nFROM bu\\\nILD\nCOPY \\\n --link --from=BUILD --link=false x --link\n"
+        "RUN --mount=from=build,target=/x <<E\nCOPY --link\nE\n";
+    static const char adapted[] =
+        "FROM a AS Build\nFROM Bu\\\nild\nCOPY \\\n        --from=Build              x --link\n"
+        "RUN --mount=from=Build,target=/x <<E\nCOPY --link\nE\n";
+    auto_outline Outline outline = {0};
+
+    assert_accepted(outline_parse(text, NULL, &outline, &error), &error);
+    assert_string_equal(outline.adapted, adapted);
+    assert_list(outline.images, "a");
+    assert_string_equal(outline_find_stage(&outline, "build"), "Build");
+    assert_int_equal(outline_parse("ARG S=b\nFROM a AS B\nFROM $S", NULL, &(Outline){0}, &error), -EINVAL);
+}
+
 static void test_outline_takes_any_text(void **state) {
     static const char *const pieces[] = {"FROM ", "ARG ", "RUN ", "<<", "-",  "A", "=",       "$",  "{",  "}",
                                          ":",     "\n",   "\\",   " ",  "\"", "#", "--from=", "\t", "AS "};
@@ -338,6 +383,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_outline_finds_images),
         cmocka_unit_test(test_outline_finds_lines),
+        cmocka_unit_test(test_lookalikes_of_blanks_are_refused),
+        cmocka_unit_test(test_the_text_is_adapted_for_buildah),
         cmocka_unit_test(test_outline_takes_any_text),
         cmocka_unit_test(test_ignore_patterns),
         cmocka_unit_test(test_all_in_a_skipped_folder_is_skipped),
