@@ -1,8 +1,10 @@
-/* Fuzzes what a build parses on the host: a Dockerfile, a .dockerignore, and the builder's log and result. */
+/* Fuzzes what a build parses on the host: a Dockerfile, a .dockerignore, the builder's log and result, and
+ * the steps of an E2B template. */
 #include "build-ignore.h"
 #include "build-log.h"
 #include "build-result.h"
 #include "fuzz.h"
+#include "template-plan.h"
 
 static void run_dockerfile(Input input) {
     auto_free char *text = input_text(input);
@@ -12,6 +14,7 @@ static void run_dockerfile(Input input) {
 
     if (!accepted(outline_parse(normal, (char *[]){"A=b", NULL}, &outline, &error), &error))
         return;
+    REQUIRE(strlen(outline.adapted) == strlen(normal));
     STRV_EACH (image, outline.images)
         REQUIRE(strlen(*image) <= OUTLINE_WORD_MAX);
     REQUIRE(outline_find_line(&outline, (StepNumber){1, 2, 3}) <= input.left);
@@ -57,7 +60,31 @@ static void run_result(Input input) {
         REQUIRE(build_result_parse(text, strlen(text), &again, &error) == 0 && json_equal(config, again));
 }
 
+/* No text of a step may become an instruction, a stage or an image. */
+static void run_template(Input input) {
+    ON_EXIT(template_plan_done) TemplatePlan plan = {0};
+    ON_EXIT(outline_done) Outline outline = {0};
+    auto_json json_t *body = NULL;
+    Error error = {0};
+
+    if (json_parse_object(input.at, input.left, &body) < 0)
+        return;
+    TemplateOrder order = {.body = body, .base = {.reference = "a", .title = "a"}, .build_id = "b"};
+    if (!accepted(template_plan_make(&order, &plan, &error), &error))
+        return;
+    REQUIRE(outline_parse((const char *)buffer_data(&plan.dockerfile), NULL, &outline, &error) == 0);
+    unsigned count = (unsigned)json_array_size(plan.lines);
+    REQUIRE(outline_find_line(&outline, (StepNumber){1, count, count}) == count);
+    REQUIRE(outline_find_line(&outline, (StepNumber){1, 2, count}) == 2);
+    REQUIRE(outline_find_line(&outline, (StepNumber){2, 1, 1}) == 0 && strv_count(outline.images) == 1);
+}
+
 void fuzz_one(Input input) {
-    fuzz_choose((Parser[]){{'d', run_dockerfile}, {'i', run_ignore}, {'l', run_log}, {'r', run_result}, {0}},
+    fuzz_choose((Parser[]){{'d', run_dockerfile},
+                           {'i', run_ignore},
+                           {'l', run_log},
+                           {'r', run_result},
+                           {'t', run_template},
+                           {0}},
                 input);
 }
