@@ -240,6 +240,12 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 	1024. Connections that have presented no key do not count; see *sbx-api*(8). A change takes
 	effect when sbx-api.service is restarted. *sbx-e2b*(8) may have as many requests under way.
 
+*E2BTemplates=*_TEMPLATE_=_IMAGE_...
+	Which of the host's images a template of E2B's stands for, as in
+	"E2BTemplates=desktop=browser ubuntu:22.04=dev". It also applies to the image that a template is built
+	from, which is then not pulled. Each assignment adds to the list, and a later word wins. Unless they
+	are listed, base and e2bdev/base are *dev*, and code-interpreter-v1 and e2bdev/code-interpreter are *data*.
+
 *PreviewURL=*_URL_
 	The scheme, domain and port at which visitors reach *sbx-preview*(8), such as
 	https://preview.example. A preview's host is _PORT_-_ID_ in front of that domain. The default is

@@ -142,7 +142,8 @@ images, by name, that has the distribution's kernel.
 ## Start commands
 
 When a sandbox boots from an image that has a start command, /bin/sh runs it in the background, as
-the image's user and in the image's folder. The readiness check is then repeated every 0.1 seconds.
+the image's user and in the image's folder. If that folder is below /workspace, and the given
+workspace lacks it, the command runs in /workspace. The readiness check is then repeated every 0.1 seconds.
 The sandbox is ready once the check succeeds. The start fails with the reason *start_failed*, and the
 end of their output, if the start command exits with a code other than 0 before that, or if the check
 has not passed in time. The output until then is that of one of the sandbox's executions, and

@@ -29,4 +29,4 @@ executable(
     install_dir: builder_dir,
 )
 
-install_data('build', install_dir: builder_dir, install_mode: 'rwxr-xr-x')
+install_data('build', 'e2b-step', install_dir: builder_dir, install_mode: 'rwxr-xr-x')

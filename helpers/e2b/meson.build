@@ -3,6 +3,7 @@ e2b_parsers = declare_dependency(
     link_with: static_library(
         'e2b-parsers',
         files('members.c', 'network-rules.c', 'timestamps.c', 'url.c'),
+        files('template-name.c', 'template-plan.c', 'template-registry.c', 'template-word.c'),
         dependencies: lib_service,
     ),
     include_directories: include_directories('.'),
@@ -71,6 +72,18 @@ daemon_sources = files(
 )
 
 template_sources = files(
+    'machine-size.c',
+    'template-builds.c',
+    'template-context.c',
+    'template-find.c',
+    'template-log.c',
+    'template-lookup.c',
+    'template-routes.c',
+    'template-runner.c',
+    'template-status.c',
+    'template-store.c',
+    'template-tags.c',
+    'template-uploads.c',
 )
 
 executable(

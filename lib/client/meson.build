@@ -49,6 +49,7 @@ layer_sources = files(
     'client-write.c',
     'client.c',
     'dockerfile-outline.c',
+    'dockerfile-text.c',
     'file-records.c',
     'released-errno.c',
 )

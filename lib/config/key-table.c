@@ -90,6 +90,8 @@ static const KeyInfo keys[KEY_COUNT] = {
                               .group = KEYS_API},
     [KEY_API_MAX_CONNECTIONS] = {"APIMaxConnections", NULL, SCOPE_HOST, TYPE_COUNT, "1024", 16, 2048,
                                  .group = KEYS_API},
+    [KEY_E2B_TEMPLATES] = {"E2BTemplates", NULL, SCOPE_HOST, TYPE_TEMPLATE_MAP, .max = 32 * KIB,
+                           .group = KEYS_API},
     [KEY_PREVIEW_URL] = {"PreviewURL", NULL, SCOPE_HOST, TYPE_PREVIEW_URL, "http://localhost:8479",
                          .group = KEYS_API},
     [KEY_PREVIEW_PLAINTEXT] = {"PreviewPlaintext", NULL, SCOPE_HOST, TYPE_BOOLEAN, "no", .group = KEYS_API},
@@ -133,7 +135,7 @@ Key key_find(const char *name) {
 bool key_accumulates(Key key) {
     ValueType type = keys[key].type;
     return type == TYPE_DESTINATIONS || type == TYPE_RANGES || type == TYPE_GRANTS || type == TYPE_PORTS ||
-           type == TYPE_PORT_BOUNDS;
+           type == TYPE_PORT_BOUNDS || type == TYPE_TEMPLATE_MAP;
 }
 
 bool key_is_list(Key key) {

@@ -14,6 +14,7 @@ layer_sources = files(
     'settings-load.c',
     'settings-parse.c',
     'settings.c',
+    'template-map.c',
     'value.c',
 )
 layer_uses = [lib_base, inih]

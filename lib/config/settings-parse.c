@@ -12,6 +12,7 @@
 #include "port-mapping.h"
 #include "preview-url.h"
 #include "subnet.h"
+#include "template-map.h"
 #include "value.h"
 
 #define CALENDAR_LENGTH_MAX 256
@@ -210,6 +211,8 @@ static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_num
         return parse_published_ports(text, &(PortMappings){0}, error);
     case TYPE_PORT_BOUNDS:
         return publish_bounds_check(text, error);
+    case TYPE_TEMPLATE_MAP:
+        return template_map_check(text, error);
     case TYPE_CALENDAR:
         return check_calendar(text, error);
     default:

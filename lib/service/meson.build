@@ -3,6 +3,7 @@ layer_sources = files(
     # The caller, and the limits that apply to it
     'build-context.c',
     'build-sandbox.c',
+    'build-uploads.c',
     'caller.c',
     'idempotency.c',
     'key-stop.c',

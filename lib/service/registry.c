@@ -57,7 +57,11 @@ static const char schema_3[] =
     "DELETE FROM e2b_records WHERE resource = old.id; DELETE FROM e2b_notes WHERE resource = old.id; "
     "DELETE FROM e2b_tokens WHERE resource = old.id; DELETE FROM e2b_samples WHERE resource = old.id; END;";
 
-static const SqlMigration migrations[] = {{.sqlite = schema_1}, {.sqlite = schema_2}, {.sqlite = schema_3}};
+/* A closed sandbox belongs to a build. */
+static const char schema_4[] = "ALTER TABLE resources ADD COLUMN closed INTEGER NOT NULL DEFAULT 0;";
+
+static const SqlMigration migrations[] = {
+    {.sqlite = schema_1}, {.sqlite = schema_2}, {.sqlite = schema_3}, {.sqlite = schema_4}};
 
 int registry_open(Service *service, Sql **ret, Error *error) {
     Sql *sql = &service->registry;

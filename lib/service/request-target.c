@@ -13,7 +13,7 @@ void run_cache_done(RunCache *cache) {
     fd_close(&cache->fd);
 }
 
-int target_find(Request *request, const char *id, Error *error) {
+int target_find_even_closed(Request *request, const char *id, Error *error) {
     Target *target = &request->target;
 
     json_decref(TAKE(target->row));
@@ -24,6 +24,15 @@ int target_find(Request *request, const char *id, Error *error) {
     if (r < 0)
         return r;
     return client_name(&target->connection, json_get_text(target->row, "name", ""), error);
+}
+
+int target_find(Request *request, const char *id, Error *error) {
+    int r = target_find_even_closed(request, id, error);
+    if (r < 0)
+        return r;
+    if (json_get_number(request->target.row, "closed", 0))
+        return refuse(error, "not_allowed", "the sandbox %s belongs to a build, and can only be stopped", id);
+    return 0;
 }
 
 /* A key's ceiling on a sandbox's life counts from its last resume. A wake is one too, whoever caused it. */

@@ -24,8 +24,10 @@ typedef struct RunCache {
 void run_cache_done(RunCache *cache);
 
 /* Makes one of the caller's sandboxes the target. Another tenant's sandbox gives no_sandbox, as an unknown id
- * does. */
+ * does. A build's sandbox is closed, and gives not_allowed. */
 int target_find(Request *request, const char *id, Error *error);
+/* The same for an operation that only describes or stops the sandbox. It accepts a closed one. */
+int target_find_even_closed(Request *request, const char *id, Error *error);
 /* Connects to the target's supervisor, and wakes the target if it sleeps. Returns -ESHUTDOWN if the sandbox
  * has ended, or was paused by hand. */
 int target_connect(Request *request, Error *error);

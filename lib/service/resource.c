@@ -317,10 +317,11 @@ static int add_rows_within_quota(const Creation *creation, const char *metadata,
         ResourceId id = resource_id(creation->request, creation->kind, i);
         r = sql_run(creation->registry, error,
                     "INSERT INTO resources "
-                    "(id, kind, tenant, creation, name, metadata, key, alias, created, started) "
-                    "VALUES ($1, $2, $3, $4, $1, $5, $6, $7, sbx_now(), sbx_now())",
+                    "(id, kind, tenant, creation, name, metadata, key, alias, closed, created, started) "
+                    "VALUES ($1, $2, $3, $4, $1, $5, $6, $7, $8, sbx_now(), sbx_now())",
                     SQL_TEXT(id.text), SQL_TEXT(kind), SQL_TEXT(tenant), SQL_TEXT(seed_of(creation)),
-                    SQL_TEXT(metadata), SQL_TEXT(creation->request->caller.key), SQL_TEXT(creation->alias));
+                    SQL_TEXT(metadata), SQL_TEXT(creation->request->caller.key), SQL_TEXT(creation->alias),
+                    SQL_NUMBER(creation->is_closed));
         if (r < 0)
             return r;
     }

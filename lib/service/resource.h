@@ -53,6 +53,7 @@ typedef struct Creation {
     ResourceKind kind;
     uint64_t count;
     const char *alias; /* It may be set for a single sandbox, before creation_begin(). */
+    bool is_closed;    /* It may be set likewise. See target_find(). */
     Sql *registry;
     int lock;
     bool is_pending; /* Rows were added, and are not ready yet. */

@@ -117,7 +117,7 @@ static int inspect_and_append(const json_t *row, json_t *list, Error *error) {
 }
 
 int sandbox_get(Request *request, const char *id, json_t **ret, Error *error) {
-    int r = target_find(request, id, error);
+    int r = target_find_even_closed(request, id, error);
     if (r < 0)
         return r;
     return inspect(request->target.row, ret, error);
@@ -222,7 +222,7 @@ int sandbox_create(Request *request, json_t *order, json_t **ret, Error *error) 
 int sandbox_stop(Request *request, const char *id, json_t **ret, Error *error) {
     Target *target = &request->target;
 
-    int r = target_find(request, id, error);
+    int r = target_find_even_closed(request, id, error);
     if (r < 0)
         return r;
     r = usage_discard_and_remember(request->service, target->row, &target->connection, error);

@@ -28,7 +28,7 @@ int sandbox_get_usage(Request *request, const char *id, json_t **ret, Error *err
     Target *target = &request->target;
     SandboxUsage usage = {0};
 
-    int r = target_find(request, id, error);
+    int r = target_find_even_closed(request, id, error);
     if (r < 0)
         return r;
     r = client_sample_usage(&target->connection, &usage, error);

@@ -2,6 +2,7 @@
 #include "storage-quota.h"
 
 #include "build-cache.h"
+#include "build-uploads.h"
 #include "built-image.h"
 #include "client-storage.h"
 #include "named-lock.h"
@@ -142,13 +143,19 @@ static int count_saves_of_tenant(const Account *account, const char *replaced_pa
     r = read_names(registry, account->name, names, error);
     if (r < 0)
         return r;
+    /* A failed build leaves a cache, which has no row. */
+    int builders = sql_run(registry, error, "SELECT 1 FROM keys WHERE tenant = $1 AND rights ->> 'build'",
+                           SQL_TEXT(account->name));
+    if (builders < 0)
+        return builders;
     /* A fork has rows too, for its clones. So a tenant that only has tasks costs sbx-launch nothing. */
-    if (json_object_size(names) > 0) {
+    if (json_object_size(names) > 0 || builders > 0) {
         r = measure_belongings(
             &(Belongings){names, account->name, fork_prefix(account->name), replaced_pause}, &storage, error);
         if (r < 0)
             return r;
     }
+    storage.bytes[STORAGE_IMAGES] += build_uploads_measure(account->service, account->name);
     r = find_tenant_limit(account, registry, &storage.limit, error);
     if (r < 0)
         return r;

@@ -7,7 +7,7 @@ targets = {
     'api': {'links': api_contract},
     'broker': {'links': [broker_tokens, source_rules, front_routes, microhttpd],
                'wraps': ['MHD_get_connection_values', 'MHD_lookup_connection_value']},
-    'build': {},
+    'build': {'links': e2b_parsers},
     'deletions': {},
     'e2b-control': {'links': e2b_parsers},
     'envd': {'links': envd_parsers},

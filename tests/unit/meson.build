@@ -7,6 +7,7 @@ parts = {
     'dns': proxy_parsers,
     'e2b-control': e2b_parsers,
     'e2b-interpreter': e2b_results,
+    'e2b-templates': e2b_parsers,
     'encode': source_rules,
     'envd': envd_parsers,
     'file-questions': agent_file_parts,
@@ -26,7 +27,7 @@ parts = {
 
 foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'e2b-control', 'e2b-interpreter', 'encode', 'envd', 'environment',
                  'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'mcp', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'report', 'ring',
-                 'run', 'seats', 'service', 'settings', 'snapshot', 'built-image', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
+                 'run', 'seats', 'service', 'settings', 'snapshot', 'built-image', 'e2b-templates', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
     test(topic,
          executable('test-' + topic, 'test-@0@.c'.format(topic),
