@@ -19,7 +19,7 @@ typedef struct McpOrigin {
 int mcp_exchange_new(const McpTenancy *tenancy, const McpOrigin *origin, json_t *message, McpExchange **ret,
                      Error *error);
 /* It waits until the calls' processes have ended. */
-void mcp_exchange_free(McpExchange **exchange);
+void mcp_exchange_free(McpExchange **pointer);
 
 /* Both return -EPIPE if the client has cancelled by hanging up. */
 

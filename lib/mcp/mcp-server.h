@@ -22,7 +22,7 @@ typedef struct McpServer McpServer;
  * server. */
 McpServer *mcp_server_new(const McpToolbox *toolbox, unsigned calls_at_once, const char *negotiated);
 /* Cancels all calls, and waits for their processes to end. */
-void mcp_server_free(McpServer **server);
+void mcp_server_free(McpServer **pointer);
 
 /* Takes a message or a batch. A call of a tool starts in the next mcp_server_wait(). */
 int mcp_server_receive(McpServer *server, json_t *value);
