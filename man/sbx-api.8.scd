@@ -27,7 +27,8 @@ api sandboxes/$box -X DELETE
 ```
 
 Every operation is described in the API's contract, which is /usr/share/sbx/openapi.yaml and is also
-served at /v1/openapi.json. This page has the rules that apply to all operations.
+served at /v1/openapi.json. This page has the rules that apply to all operations. At /mcp the
+API serves agents over the Model Context Protocol; see *sbx.mcp*(7).
 
 sbx-api runs as the user sbx-api, with no more rights than a member of the group sbx. All of its
 sandboxes belong to that user. So *sbxctl list* shows them to root, and *MaxSandboxesPerUser=* and
@@ -387,4 +388,4 @@ The error *bad_config* names the file and the line. Which requests get it depend
 
 # SEE ALSO
 
-*sbx*(7), *sbx.eval*(7), *sbx.files*(7), *sbx.shell*(7), *sbx.task*(7), *sbx-preview*(8), *sbx-e2b*(8), *sbxctl*(1), *sbx.conf*(5)
+*sbx*(7), *sbx.eval*(7), *sbx.files*(7), *sbx.mcp*(7), *sbx.shell*(7), *sbx.task*(7), *sbx-preview*(8), *sbx-e2b*(8), *sbxctl*(1), *sbx.conf*(5)

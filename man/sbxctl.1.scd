@@ -8,6 +8,7 @@ sbxctl - run commands in sandboxes, and manage them
 
 *sbxctl run* [_OPTIONS_] *--* _COMMAND_...++
 *sbxctl create* [_OPTIONS_] [_NAME_]++
+*sbxctl mcp* [_OPTIONS_]++
 *sbxctl exec* [_OPTIONS_] _NAME_ *--* _COMMAND_...++
 *sbxctl eval* [_OPTIONS_] _NAME_++
 *sbxctl attach* _NAME_ _ID_++
@@ -76,6 +77,10 @@ option. sbxctl's own messages go to standard error.
 	With *--reuse*, it starts none if the caller has a sandbox of that name, running or paused.
 	That one is left as it is, and the other options are not applied to it. Of callers that race,
 	one starts the sandbox, and the others wait until it is ready.
+
+*mcp*
+	Gives an agent a sandbox, by serving the Model Context Protocol on standard input and output.
+	It takes the options of *create* except *--reuse*, and *--results*. See *sbx.mcp*(7).
 
 *exec* _NAME_ _COMMAND_...
 	Runs a command in a sandbox. Standard input is passed on, and every byte of output comes
@@ -817,5 +822,5 @@ sbxctl run --json --timeout 10s -- python3 - <answer.py |
 
 # SEE ALSO
 
-*sbx*(7), *sbx.eval*(7), *sbx.language*(7), *sbx.shell*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
+*sbx*(7), *sbx.eval*(7), *sbx.language*(7), *sbx.shell*(7), *sbx.mcp*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
 *sbx.broker*(7), *sbx.task*(7), *sbx-api*(8), *sbx-image*(8)

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import agents
 import api
 import broker
 import busy
@@ -41,6 +42,7 @@ PARTS = {
     "api": api.latency,
     "e2b": e2b_costs.latency,
     "streams": e2b_costs.streams,
+    "mcp": agents.turn,
     "port": tunnels.throughput,
     "preview": previews.requests,
     "cp": held.copying,
