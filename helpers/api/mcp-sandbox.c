@@ -172,7 +172,9 @@ static int admit(void *userdata, usec_t timeout, usec_t *ret_start_by, Error *er
     const McpTenancy *tenancy = userdata;
     Request *request = tenancy->request;
 
-    if (now(CLOCK_REALTIME) > rights_latest_start(request, timeout)) {
+    /* The margin is for the time until the command starts. */
+    usec_t margin = MIN(timeout / 2, MINUTE);
+    if (now(CLOCK_REALTIME) > rights_latest_start(request, timeout + margin)) {
         int r = pause_and_resume(tenancy, error);
         if (r < 0)
             return r;
@@ -227,7 +229,7 @@ static int roll_back(void *userdata, const char *id, Error *error) {
     return sandbox_rollback(tenancy->request, copy_sandbox_id(tenancy).text, id, &sandbox, error);
 }
 
-/* With half of the key's TTL, a command fits at least as often as it has to wait for a pause. */
+/* A command that took all of the key's TTL would need a pause before every call. */
 static usec_t longest_timeout(const Request *request, usec_t wanted) {
     usec_t of_key = MIN(rights_ceiling(request, KEY_TIMEOUT), rights_ceiling(request, KEY_TTL) / 2);
     usec_t of_host = service_setting(request->service, KEY_MAX_TIMEOUT);

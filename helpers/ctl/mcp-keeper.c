@@ -4,9 +4,9 @@
 #include <signal.h>
 
 #include "client-launch.h"
+#include "client-listen.h"
 #include "client-process.h"
 #include "client-results.h"
-#include "client-wake.h"
 #include "detached-process.h"
 #include "file.h"
 #include "mcp-checkpoints.h"
@@ -30,7 +30,7 @@ static int fetch_results(const Keeper *keeper, Error *error) {
     int r = client_name(&connection, keeper->sandbox, error);
     if (r < 0)
         return r;
-    r = client_connect_awake(&connection, error);
+    r = client_connect_same(&connection, keeper->first_run, error);
     if (r < 0) {
         Outcome outcome = client_explain(&connection, r, error);
         *error = (Error){0};
@@ -56,7 +56,7 @@ static int clean_up(const Keeper *keeper, Error *error) {
     if (!*keeper->was_used)
         return 0;
     /* After a failure, the sandbox and its checkpoints may have the only copy of the results. */
-    if (keeper->results >= 0) {
+    if (keeper->results >= 0 && keeper->first_run->name[0] != '\0') {
         int r = fetch_results(keeper, error);
         if (r < 0)
             return r;

@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "first-run.h"
 #include "verb-options.h"
 
 typedef struct Keeper {
@@ -14,9 +15,11 @@ typedef struct Keeper {
     const Options *options;
     const char *sandbox;
     bool is_temporary;
-    const atomic_bool *was_used; /* It is in shared memory. Without it there is nothing to clean up. */
-    int results;                 /* The folder of --results, or -1. */
-    int name_lock;               /* The keeper holds it until it has finished. It may be -1. */
+    /* These two are in shared memory. Unless the sandbox was used, there is nothing to clean up. */
+    const atomic_bool *was_used;
+    const FirstRun *first_run;
+    int results;   /* The folder of --results, or -1. */
+    int name_lock; /* The keeper holds it until it has finished. It may be -1. */
 
     int lifeline[2]; /* A pipe that nobody writes to. Its reading end becomes readable when the server ends.
                       */

@@ -5,6 +5,7 @@
 #include <sodium.h>
 
 #include "client-launch.h"
+#include "client-listen.h"
 #include "client-reuse.h"
 #include "client-rollback.h"
 #include "client-wake.h"
@@ -28,6 +29,7 @@
 typedef struct SharedState {
     atomic_bool was_used;
     atomic_bool has_sandbox; /* A call has reached it, and the model has not been told of its end. */
+    FirstRun first_run;      /* Tells it from a later sandbox of the same name. */
     ExposedPorts ports;
 } SharedState;
 
@@ -114,6 +116,7 @@ static int take_over(LocalSandbox *local, Error *error) {
 
 static int find_or_make(LocalSandbox *local, Error *error) {
     Options *options = &local->options;
+    auto_json json_t *machine = NULL;
 
     if (!options->settings.of[KEY_FROM].text) {
         const char *image = tool_sandbox_choose_image(&local->host, options->workspace != NULL);
@@ -131,6 +134,9 @@ static int find_or_make(LocalSandbox *local, Error *error) {
     int r = existed ? take_over(local, error) : client_connect_awake(&local->connection, error);
     if (r < 0)
         return r;
+    if (client_read_machine(local->name, &machine) < 0)
+        return client_gone(error);
+    local->shared->first_run = first_run_of(local->name, machine);
     if (!existed)
         exposed_ports_clear(&local->shared->ports);
     local->shared->was_used = true;
@@ -143,7 +149,7 @@ static int connect_sandbox(void *userdata, Error *error) {
 
     if (!local->shared->has_sandbox)
         return find_or_make(local, error);
-    return client_connect_awake(&local->connection, error);
+    return client_connect_same(&local->connection, &local->shared->first_run, error);
 }
 
 static void forget_sandbox(void *userdata) {
@@ -254,6 +260,7 @@ static int start_keeper(LocalSandbox *local, Error *error) {
     keeper->options = &local->options;
     keeper->sandbox = local->name;
     keeper->is_temporary = !local->options.name;
+    keeper->first_run = &local->shared->first_run;
     keeper->was_used = &local->shared->was_used;
     return keeper_start(keeper, error);
 }

@@ -73,7 +73,7 @@ int temporary_sandbox_remove(const char *name, Error *error) {
 
 /* `entry` is the name of a sandbox, or of one of its checkpoints. */
 static bool is_abandoned(int folder, const char *entry) {
-    if (!temporary_name_is_reserved(entry) || strcspn(entry, ".") != NAME_LENGTH)
+    if (!text_after(entry, PREFIX) || strcspn(entry, ".") != NAME_LENGTH)
         return false;
 
     struct flock lock = lock_of(entry, F_WRLCK);
@@ -83,7 +83,7 @@ static bool is_abandoned(int folder, const char *entry) {
 }
 
 static void remove_if_abandoned(int folder, const char *name) {
-    if (text_after(name, PREFIX) && strlen(name) == NAME_LENGTH && is_abandoned(folder, name))
+    if (strlen(name) == NAME_LENGTH && is_abandoned(folder, name))
         (void)temporary_sandbox_remove(name, &(Error){0});
 }
 

@@ -14,7 +14,7 @@ typedef struct TemporaryName {
 
 bool temporary_name_is_reserved(const char *name);
 /* *ret_lock holds the name. It is -1 on a host where sbx is not set up. A sandbox with results has a name of
- * another form, because nobody but its user may decide to give them up. */
+ * another form, which is never swept, because only its user may give them up. */
 int temporary_name_take(bool has_results, TemporaryName *ret, int *ret_lock, Error *error);
 
 /* Removes a sandbox, whether it runs or sleeps. It succeeds if there is none. */

@@ -49,7 +49,7 @@ static void note_new_sandbox(ToolCall *call) {
     const json_t *settings = json_object_get(machine, "settings");
     const char *network = json_get_text(settings, key_name(KEY_NETWORK), "none");
     const char *allowed = json_get_text(settings, key_name(KEY_ALLOW), "");
-    const char *sources = json_get_text(settings, key_name(KEY_GRANT), "");
+    const char *sources = json_get_text(machine, "grants", "");
 
     note_image(call, json_get_text(settings, key_name(KEY_IMAGE), ""));
     if (str_equal(network, "none"))

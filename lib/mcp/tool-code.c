@@ -26,8 +26,10 @@ static int show_output(ToolExecution *execution, const json_t *bundle) {
     ON_EXIT(buffer_done) Buffer image = {0};
     Cell *cell = execution->userdata;
 
-    if (!encoded)
-        return add_text(execution, report_choose_text(bundle));
+    if (!encoded) {
+        auto_json json_t *text = report_choose_text(bundle);
+        return add_text(execution, text);
+    }
     if (json_from_base64(encoded, &image) < 0 || !tool_add_image(execution->call, &image))
         cell->images_left_out++;
     return 0;

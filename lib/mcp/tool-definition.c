@@ -10,8 +10,7 @@ static const struct {
     const char *in_schema;
     const char *for_model;
 } type_names[] = {
-    [MEMBER_TEXT] = {"string", "a string with no NUL"},
-    [MEMBER_CONTENT] = {"string", "a string"},
+    [MEMBER_TEXT] = {"string", "a string"},
     [MEMBER_NUMBER] = {"integer", "a whole number from 1 to 1000000000"},
     [MEMBER_FLAG] = {"boolean", "true or false"},
     [MEMBER_VALUES] = {"array", "an array"},
@@ -83,8 +82,6 @@ static bool is_whole_number(const json_t *value) {
 static bool has_type(const json_t *value, MemberType type) {
     switch (type) {
     case MEMBER_TEXT:
-        return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
-    case MEMBER_CONTENT:
         return json_is_string(value);
     case MEMBER_NUMBER:
         return is_whole_number(value);

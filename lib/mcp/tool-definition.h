@@ -7,9 +7,8 @@
 typedef struct ToolCall ToolCall;
 
 typedef enum MemberType {
-    MEMBER_TEXT,    /* A string with no NUL. */
-    MEMBER_CONTENT, /* Any string. */
-    MEMBER_NUMBER,  /* A whole number. As an argument it is at least 1. */
+    MEMBER_TEXT,   /* The protocol lets no string with a NUL through. */
+    MEMBER_NUMBER, /* A whole number. As an argument it is at least 1. */
     MEMBER_FLAG,
     MEMBER_VALUES, /* An array of anything. */
 } MemberType;

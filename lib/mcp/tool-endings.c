@@ -84,9 +84,10 @@ static void explain_loss(ToolCall *call, const Error *why) {
 
 static void explain_vanishing(ToolCall *call, const Error *why) {
     if (str_equal(why->reason, "paused"))
-        tool_note(call, "The sandbox was paused during this call, with nothing lost. " NOT_YOUR_CODE
-                        "A command that had started goes on when it wakes, so check what was done before you "
-                        "repeat it. If it stays paused, ask the user to resume it.");
+        tool_note(call,
+                  "The sandbox was paused before this call could finish, with nothing lost. " NOT_YOUR_CODE
+                  "A command that had started goes on when it wakes, so check what was done before you "
+                  "repeat it. If it stays paused, ask the user to resume it.");
     else if (str_equal(why->reason, "rolled_back"))
         tool_note(call, "A checkpoint was restored while this ran, which ended it. " NOT_YOUR_CODE
                         "Run it again if you still need it.");
@@ -102,8 +103,8 @@ void tool_explain_failure(ToolCall *call, int code, Error *error) {
     Outcome outcome = client_explain(call->sandbox->connection, code, error);
 
     call->is_error = true;
-    /* A sandbox that ended long ago has no record left. */
-    if (code == -ESHUTDOWN && str_equal(outcome.why.reason, "no_sandbox"))
+    /* A sandbox that ended long ago has no record left, and its name may be another's by now. */
+    if (str_equal(outcome.why.reason, "no_sandbox"))
         outcome = outcome_vanished("stopped", "it has ended");
     if (outcome.status == STATUS_VANISHED)
         explain_vanishing(call, &outcome.why);

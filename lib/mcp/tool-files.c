@@ -160,6 +160,8 @@ static int write_file(ToolCall *call, Error *error) {
     const char *path = target_of(call).path;
     auto_json json_t *entry = NULL;
 
+    if (text_suffix(path, "/"))
+        return tool_refuse(error, "path must name a file, and so cannot end in a slash");
     int r = connect_for_path(call, error);
     if (r < 0)
         return r;
@@ -176,7 +178,7 @@ const Tool tool_write_file = {
     .description =
         "Create or replace a whole file in the sandbox, and its folders. Use it instead of quoting "
         "text in shell.",
-    .arguments = {PATH_ARGUMENT, {"content", MEMBER_CONTENT, .is_required = true}},
+    .arguments = {PATH_ARGUMENT, {"content", MEMBER_TEXT, .is_required = true}},
     .results = {{"bytes", MEMBER_NUMBER, .is_required = true}},
     .traits = TOOL_DESTROYS | TOOL_IS_IDEMPOTENT,
     .run = write_file,

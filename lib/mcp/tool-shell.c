@@ -6,6 +6,7 @@
 #include "client-process-list.h"
 #include "tool-execution.h"
 
+#define COMMAND_SIZE_MAX MIB
 /* Calls that arrive together take turns in the shell. After this long, a call no longer waits for another. */
 #define TURN_TIMEOUT SECOND
 #define TURN_POLL_INTERVAL (20 * MSEC)
@@ -92,6 +93,8 @@ static int run_shell(ToolCall *call, Error *error) {
     const char *command = json_get_text(call->arguments, "command", "");
     auto_execution ToolExecution execution = {.call = call};
 
+    if (strlen(command) > COMMAND_SIZE_MAX)
+        return tool_refuse(error, "the command has more than 1M; put its data in a file with write_file");
     int r = tool_connect(call, error);
     if (r < 0)
         return r;

@@ -87,7 +87,7 @@ static bool may_have_grants(const Connection *connection) {
 
     if (client_read_machine(connection->name, &machine) < 0)
         return true;
-    return json_get_text(json_object_get(machine, "settings"), key_name(KEY_GRANT), "")[0] != '\0';
+    return json_get_text(machine, "grants", "")[0] != '\0';
 }
 
 static void explain_reply(ToolCall *call, const ToolExecution *execution) {
