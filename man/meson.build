@@ -20,6 +20,7 @@ pages = {
     'sbx.eval.7': [],
     'sbx.files.7': [],
     'sbx.language.7': [],
+    'sbx.mcp.7': [],
     'sbx.network.7': [],
     'sbx.port.7': ['sbx-port.7', 'sbx-port@.service.7', 'sbx-port@.socket.7'],
     'sbx.sleep.7': [],

@@ -60,7 +60,7 @@ static int print_line(const json_t *text) {
 }
 
 int eval_print_output(const ReportOutput *output) {
-    const json_t *text = report_choose_text(output->bundle);
+    auto_json json_t *text = report_choose_text(output->bundle);
 
     if (!text || output->is_main || output->is_figure)
         return 0;

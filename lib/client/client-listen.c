@@ -186,8 +186,8 @@ static void serve_own_sandbox(int fd, size_t listener_index, void *userdata) {
 }
 
 /* client_explain() would describe the later sandbox, so this is not -ESHUTDOWN. */
-static int name_was_taken(Error *error) {
-    error_set(error, ENOENT, "%s has ended, and another sandbox has its name now", served.first.name);
+static int name_was_taken(const FirstRun *first, Error *error) {
+    error_set(error, ENOENT, "%s has ended, and another sandbox has its name now", first->name);
     return error_reason(error, ENOENT, "no_sandbox");
 }
 
@@ -223,7 +223,7 @@ int client_serve_listeners(Connection *connection, const int *listeners, size_t 
     fd_close(&served.pause);
 
     if (r == -ESHUTDOWN && first_run_find_holder(&served.first) == HOLDER_OTHER)
-        return name_was_taken(error);
+        return name_was_taken(&served.first, error);
     /* The run that the caller knew may have ended in a pause long ago. The newest says how the sandbox ended.
      */
     connection->invocation[0] = '\0';
@@ -231,14 +231,18 @@ int client_serve_listeners(Connection *connection, const int *listeners, size_t 
     return r;
 }
 
-int client_connect_served(Connection *sandbox, Error *error) {
+int client_connect_same(Connection *sandbox, const FirstRun *first, Error *error) {
     int r = client_connect_awake(sandbox, error);
     if (r < 0)
         return r;
     /* A name never returns to an earlier sandbox, so a check after connecting cannot be overtaken. */
-    NameHolder holder = first_run_find_holder(&served.first);
+    NameHolder holder = first_run_find_holder(first);
     if (holder == HOLDER_SAME)
         return 0;
     link_done(&sandbox->link);
-    return holder == HOLDER_OTHER ? name_was_taken(error) : client_gone(error);
+    return holder == HOLDER_OTHER ? name_was_taken(first, error) : client_gone(error);
+}
+
+int client_connect_served(Connection *sandbox, Error *error) {
+    return client_connect_same(sandbox, &served.first, error);
 }

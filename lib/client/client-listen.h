@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client.h"
+#include "first-run.h"
 
 #define LISTENERS_MAX 4
 
@@ -35,7 +36,9 @@ int client_serve_listeners(Connection *connection, const int *listeners, size_t 
 /* Fails as that does, unless the sandbox is running or paused. It does not wake the sandbox. */
 int client_check_exists(Connection *connection, Error *error);
 
-/* For a ServeConnection: client_connect_awake(), but it never leads into a later sandbox of the same name. */
+/* client_connect_awake(), but it never leads into a later sandbox of the same name. That gives no_sandbox. */
+int client_connect_same(Connection *sandbox, const FirstRun *first, Error *error);
+/* The same for a ServeConnection. */
 int client_connect_served(Connection *sandbox, Error *error);
 
 /* Gives what JOB_MACHINE holds for a sandbox of the caller's that is running or paused. */

@@ -122,16 +122,18 @@ void report_reader_done(ReportReader *reader) {
 }
 
 /* IPython's plain text for Markdown, HTML and the like only names the class. */
-const json_t *report_choose_text(const json_t *bundle) {
+json_t *report_choose_text(const json_t *bundle) {
     static const char *const types[] = {"text/markdown", "text/latex", "text/html"};
-    const json_t *plain = json_object_get(bundle, "text/plain");
+    json_t *plain = json_object_get(bundle, "text/plain");
 
     if (plain && !text_after(json_string_value(plain), "<IPython.core.display."))
-        return plain;
+        return json_incref(plain);
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (json_object_get(bundle, types[i]))
-            return json_object_get(bundle, types[i]);
-    return plain;
+            return json_incref(json_object_get(bundle, types[i]));
+
+    auto_free char *data = json_dumps(json_object_get(bundle, "application/json"), JSON_ENCODE_ANY);
+    return data ? json_string(data) : json_incref(plain);
 }
 
 bool report_is_large(const Buffer *bytes) {

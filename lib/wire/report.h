@@ -39,8 +39,8 @@ int report_reader_add(ReportReader *reader, const void *data, size_t size);
 bool report_reader_next(ReportReader *reader, ReportOutput *ret);
 void report_reader_done(ReportReader *reader);
 
-/* Returns the text that shows an output best, or NULL if it has none. */
-const json_t *report_choose_text(const json_t *bundle);
+/* Returns a new reference to the text that shows an output best, or NULL if it has none. */
+json_t *report_choose_text(const json_t *bundle);
 
 /* Whether parsing these bytes may take much more memory than a usual request has. */
 bool report_is_large(const Buffer *bytes);

@@ -28,11 +28,11 @@ from IPython.display import JSON, Markdown
 print('first')
 display(Markdown('# second'))
 !echo third
-display('fourth')
+display('fourth', JSON([5]))
 await asyncio.sleep(0, int)
 """
     printed = output("sbxctl", "eval", python.name, input=code)
-    assert printed == "first\n# second\nthird\n'fourth'\n<class 'int'>\n"
+    assert printed == "first\n# second\nthird\n'fourth'\n[5]\n<class 'int'>\n"
     answer = python.eval("display(JSON({'a': [float('nan'), 2**70]})); int")
     assert answer["outputs"][0]["application/json"] == {"a": [None, str(2**70)]}
     assert (texts(answer)[1], answer["main_output"], answer["value"]) == ("int", 1, "<class 'int'>")
