@@ -43,7 +43,8 @@ key in *sbx-api*(8): it has the same options, rights and tenant, and works there
 
 A create or a connect gives two tokens, whatever the request says in *secure*. The access token
 opens the commands, files and interpreter of that one sandbox. The traffic token opens its ports,
-and its list of contexts. A fork has tokens of its own.
+and can list, create, restart and remove its contexts, because the SDKs send no other token for
+those calls. A fork has tokens of its own.
 
 Each key of a tenant gets its own tokens for a sandbox, and a request with a token has that key's
 rights and limits. The tokens last as long as the sandbox, also over a pause. When their key is
@@ -71,8 +72,9 @@ connect cannot drop the memory afterwards. A paused sandbox counts against the k
 *--max-sandboxes*, and against the quota in *sbx.storage*(7).
 
 With *autoPause*, the timeout pauses the sandbox, as in *sbx.sleep*(7). A request or a stream that is
-under way can delay that by 30 seconds. Such a sandbox is removed after *pausedRetentionSeconds*, or
-else after *MaxSleepTTL=* in *sbx.conf*(5), which is 30 days. Neither applies to a pause by hand.
+under way can delay that by 30 seconds, though the sandbox is shown as paused meanwhile. Such a sandbox
+is removed after *pausedRetentionSeconds*, or else after *MaxSleepTTL=* in *sbx.conf*(5), which is 30
+days. Neither applies to a pause by hand.
 
 With *autoResume*, a command, a file call or a cell resumes the sandbox, which then has its first
 timeout again, and at least five minutes. A request to one of its ports resumes it only if its
@@ -95,6 +97,12 @@ sbx-e2b shows it.
 Each request for metrics takes one sample, and gives the samples that such requests have taken. The
 guest reports the memory and the disk, so code in the sandbox can choose those figures; see
 *sbx.usage*(7).
+
+# COMMANDS, CODE AND TEMPLATES
+
+*sbx.e2b-commands*(7) describes commands, terminals, files, watches and signed URLs.
+*sbx.e2b-interpreter*(7) describes the code interpreter.
+*sbx.e2b-templates*(7) says which image a template stands for, and how templates are built.
 
 # NETWORK
 
@@ -199,9 +207,13 @@ begins with "e2b.", and its *SBX_REQUEST* is the reply's header *Request-Id*.
 	The API's database also holds what sbx-e2b knows of each sandbox, with its tokens. They are
 	not hashed, because a connect returns them again, and a signed URL is checked with them.
 
+/etc/credstore/sbx.e2b.registry-ca
+	Further authorities that template builds trust for registries, as PEM. It is optional.
+
 /run/sbx/e2b-relay.sock
 	The socket for the preview listener. Only the user sbx-api can connect to it.
 
 # SEE ALSO
 
-*sbx*(7), *sbx-api*(8), *sbx-preview*(8), *sbx.network*(7), *sbx.sleep*(7), *sbx.clone*(7), *sbxctl*(1)
+*sbx*(7), *sbx-api*(8), *sbx.e2b-commands*(7), *sbx.e2b-interpreter*(7), *sbx.e2b-templates*(7),
+*sbx-preview*(8), *sbx.network*(7), *sbx.sleep*(7), *sbx.clone*(7), *sbxctl*(1)

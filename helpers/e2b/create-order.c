@@ -4,6 +4,7 @@
 #include "format.h"
 #include "labels.h"
 #include "lifecycle.h"
+#include "machine-size.h"
 #include "members.h"
 #include "network-order.h"
 #include "order.h"
@@ -12,9 +13,6 @@
 #include "snapshot-names.h"
 #include "template-lookup.h"
 
-#define CPU_COUNT_MAX 32
-#define MEMORY_MIB_LEAST 128
-#define MEMORY_MIB_MAX 4194304
 #define METADATA_SIZE_MAX (64 * KIB)
 
 /* What each step reads and writes. */
@@ -65,19 +63,7 @@ static int read_template(const Draft *draft, Error *error) {
 }
 
 static int read_size(const Draft *draft, Error *error) {
-    uint64_t cpus = 0, memory_mib = 0;
-
-    int r = member_count(draft->body, "cpuCount", 1, CPU_COUNT_MAX, &cpus, error);
-    if (r < 0)
-        return r;
-    r = member_count(draft->body, "memoryMB", MEMORY_MIB_LEAST, MEMORY_MIB_MAX, &memory_mib, error);
-    if (r < 0)
-        return r;
-    if (cpus > 0)
-        order_set(draft->order, KEY_VCPUS, cpus * order_unit(KEY_VCPUS));
-    if (memory_mib > 0)
-        order_set(draft->order, KEY_MEMORY, memory_mib * MIB);
-    return 0;
+    return machine_size_read(draft->body, draft->order, error);
 }
 
 /* E2B has no limit on idleness, and none on a command unless its request has one. */

@@ -297,7 +297,7 @@ static bool is_running(Connection *connection) {
     auto_json json_t *status = json_object();
 
     int r = client_add_state(connection, status);
-    return r != -ESHUTDOWN && !description_has_state(status, "stopping");
+    return r != -ESHUTDOWN && !description_has_state(status, "stopping") && !description_is_pausing(status);
 }
 
 /* A stranger learns only whether a sandbox that has tokens runs, and costs no request to sbx-launch. */

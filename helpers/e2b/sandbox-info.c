@@ -12,6 +12,16 @@
 /* The end of a timeout is measured anew for each reply. Within this, the earlier figure is shown again. */
 #define END_TOLERANCE SECOND
 
+bool description_is_pausing(const json_t *description) {
+    const json_t *left =
+        json_object_get(description, "ttl_left_seconds") ?: json_object_get(description, "ttl_left_usec");
+
+    /* A negative time stands for no limit. */
+    if (!left || json_number_value(left) != 0 || json_object_get(description, "sleep_problem"))
+        return false;
+    return sleep_action_pauses(json_get_text(description, "on_ttl", "stop"));
+}
+
 bool pause_is_disks_only(const Connection *connection) {
     auto_close int pause = client_open_pause(connection->name, &(Error){0});
 
@@ -110,7 +120,7 @@ static json_t *describe_pausing(const Call *call, const SandboxRecord *sandbox, 
         mode = pause_is_disks_only(&call->request.target.connection) ? "filesystem" : "full";
     /* clang-format off */
     return json_pack("{s:s,s:s*,s:O?,s:o?,s:{s:b,s:s}}",
-        "state", is_paused ? "paused" : "running",
+        "state", is_paused || description_is_pausing(description) ? "paused" : "running",
         "pauseMode", mode,
         "pausedRetentionSeconds",
             is_paused && !until ? NULL : json_object_get(sandbox->stored, "retention_seconds"),

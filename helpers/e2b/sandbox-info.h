@@ -11,6 +11,8 @@ static inline bool description_has_state(const json_t *description, const char *
     return str_equal(json_get_text(description, "state", ""), state);
 }
 
+/* Whether the timeout has run out, and the sandbox is about to be stored. E2B shows such a one as paused. */
+bool description_is_pausing(const json_t *description);
 bool pause_is_disks_only(const Connection *connection);
 
 /* The size of a description's machine, in E2B's members. A paused sandbox may outlast the host's record of

@@ -61,6 +61,9 @@ static int add_sandbox(Call *call, const json_t *row, void *userdata, json_t *it
     auto_record SandboxRecord sandbox = {0};
     auto_json json_t *info = NULL;
 
+    /* A build's sandboxes are no concern of E2B's clients. */
+    if (json_get_number(row, "closed", 0))
+        return 0;
     if (json_get_number(row, "started", 0) < filter->started_after)
         return 0;
     int r = sandbox_record_load(&call->request, json_get_text(row, "id", ""), &sandbox, error);
