@@ -59,7 +59,6 @@ interpreter_sources = files(
 )
 
 daemon_sources = files(
-    'absent-parts.c',
     'access.c',
     'call-body.c',
     'call-reply.c',

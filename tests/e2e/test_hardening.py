@@ -40,7 +40,7 @@ OPEN = {
     "sbx-sleep.service": "DeviceAllow ProcSubset SupplementaryGroups",
     "sbx-port@.service": "DeviceAllow PrivateTmp SupplementaryGroups",
     "sbx-preview.service": SERVICE.replace("RestrictAddressFamilies_AF_INET_INET6", ""),
-    "sbx-e2b.service": SERVICE.replace("RestrictAddressFamilies_AF_INET_INET6", ""),
+    "sbx-e2b.service": "DeviceAllow ProcSubset SupplementaryGroups",
     "sbx@.service": JAIL,
     "sbx-template@.service": JAIL,
     "sbx-launch.service": LAUNCHER,
