@@ -253,6 +253,7 @@ static int plan_env(Planner *planner, const json_t *step, Error *error) {
         int r = expand(planner, argument(step, i + 1), &word, error);
         if (r < 0)
             return r;
+        assert(word);
         r = set_text(changes, argument(step, i), word, error);
         if (r < 0)
             return r;
