@@ -8,6 +8,7 @@
 #include "service-images.h"
 #include "template-context.h"
 #include "template-log.h"
+#include "wording.h"
 
 /* So many of a tenant's builds may be under way. A few of them have a builder, and the rest wait for a turn.
  * That limits what they keep in /var/tmp. */
@@ -102,6 +103,9 @@ static int build_and_tag(Runner *runner, BuildReport *report, Error *error) {
     int r = service_check_settings(runner->request->service, error);
     if (r < 0)
         return r;
+    if (str_equal(json_get_text(job->order, "network", ""), "none"))
+        (void)template_log_note(&runner->log, "warn",
+                                "This key allows no network, so the build can pull and download nothing");
     r = build_run(runner->request, &build, report, &image, error);
     if (r < 0)
         return r;
@@ -127,6 +131,7 @@ static int run_and_record(Runner *runner, Error *error) {
         return 0;
 
     request_conclude(runner->request, r, error);
+    wording_reword_error(error);
     const char *step = template_log_explain(&runner->log, &report, error);
     (void)template_log_note(&runner->log, "error", error->message);
     /* If this fails, the next request for the status finds that the process is gone. */
