@@ -59,7 +59,8 @@ Each host of a fleet counts for itself.
 
 *images*
 	The root file systems of built images. Their started guests count as snapshots. A tenant's removed
-	image does not count while only running sandboxes hold it.
+	image does not count while only running sandboxes hold it. The files that a tenant has uploaded for
+	templates count here too; see *sbx.e2b-templates*(7).
 
 A saved guest counts with the blocks that its files take on disk, so memory and disk space that the
 guest has never used are free. Blocks that the file system shares between files count for each file.

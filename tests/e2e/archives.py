@@ -56,6 +56,8 @@ def layout(path, *layers, architecture="amd64", **process):
 
     config = {"os": "linux", "architecture": architecture, "config": process}
     config["rootfs"] = {"type": "layers", "diff_ids": list(map(digest, layers))}
+    # buildah caches no step on an image whose history is not complete.
+    config["history"] = [{"created": "2000-01-01T00:00:00Z"} for _ in layers]
     manifest = {
         "schemaVersion": 2,
         "config": blob("config.v1+json", config),

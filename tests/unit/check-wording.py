@@ -18,6 +18,7 @@ NEVER_PASSED_ON = (
     "is run by ",  # A program was started by hand.
     "--version failed",  # This is an option of the VMM.
     "--require=",  # This is an option of Node.js.
+    "--mount=",  # This is an option of a Dockerfile's RUN.
     "sbxctl broker rotate-key",  # The broker writes these to the journal.
 )
 COMMAND_LINE = re.compile(r"--[\w=-]*$|--[\w-]+ (?!.*: )")
