@@ -123,7 +123,7 @@ int envd_close_stdin(Call *call, Error *error) {
 int envd_update(Call *call, Error *error) {
     auto_json json_t *message = NULL, *state = NULL;
     GuestProcess process;
-    TerminalSize size;
+    TerminalSize size = {0};
 
     int r = begin_call(call, &message, &process, error);
     if (r < 0)

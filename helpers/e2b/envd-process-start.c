@@ -91,7 +91,7 @@ static int add_streams(const json_t *message, json_t *order, Error *error) {
     json_t *terminal = NULL;
     const char *tag = "";
     int takes_input = true;
-    TerminalSize size;
+    TerminalSize size = {0};
 
     int r =
         connect_unpack(message, error, "{s?o,s?s,s?b}", "pty", &terminal, "tag", &tag, "stdin", &takes_input);

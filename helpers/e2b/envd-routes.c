@@ -8,32 +8,30 @@
 #include "envd-watch.h"
 #include "route.h"
 
-#define CONNECT_ROUTE(service, method, handler)                                                              \
-    { "POST", "/" service "/" method, service "/" method, PLANE_CONNECT, ACCESS_TOKEN, handler }
-#define PROCESS(method, handler) CONNECT_ROUTE("process.Process", method, handler)
-#define FILESYSTEM(method, handler) CONNECT_ROUTE("filesystem.Filesystem", method, handler)
+#define CONNECT(path, name, handler)                                                                         \
+    { "POST", path, "e2b." name, PLANE_CONNECT, ACCESS_TOKEN, handler }
 
 const Route envd_routes[] = {
-    PROCESS("Start", envd_start),
-    PROCESS("Connect", envd_connect),
-    PROCESS("List", envd_list_processes),
-    PROCESS("SendInput", envd_send_input),
-    PROCESS("StreamInput", envd_stream_input),
-    PROCESS("CloseStdin", envd_close_stdin),
-    PROCESS("SendSignal", envd_send_signal),
-    PROCESS("Update", envd_update),
+    CONNECT("/process.Process/Start", "startProcess", envd_start),
+    CONNECT("/process.Process/Connect", "connectProcess", envd_connect),
+    CONNECT("/process.Process/List", "listProcesses", envd_list_processes),
+    CONNECT("/process.Process/SendInput", "sendInput", envd_send_input),
+    CONNECT("/process.Process/StreamInput", "streamInput", envd_stream_input),
+    CONNECT("/process.Process/CloseStdin", "closeStdin", envd_close_stdin),
+    CONNECT("/process.Process/SendSignal", "sendSignal", envd_send_signal),
+    CONNECT("/process.Process/Update", "resizeTerminal", envd_update),
 
-    FILESYSTEM("Stat", envd_stat),
-    FILESYSTEM("MakeDir", envd_make_dir),
-    FILESYSTEM("Move", envd_move),
-    FILESYSTEM("ListDir", envd_list_dir),
-    FILESYSTEM("Remove", envd_remove),
-    FILESYSTEM("WatchDir", envd_watch_dir),
-    FILESYSTEM("CreateWatcher", envd_create_watcher),
-    FILESYSTEM("GetWatcherEvents", envd_get_watcher_events),
-    FILESYSTEM("RemoveWatcher", envd_remove_watcher),
+    CONNECT("/filesystem.Filesystem/Stat", "statFile", envd_stat),
+    CONNECT("/filesystem.Filesystem/MakeDir", "makeDir", envd_make_dir),
+    CONNECT("/filesystem.Filesystem/Move", "moveFile", envd_move),
+    CONNECT("/filesystem.Filesystem/ListDir", "listDir", envd_list_dir),
+    CONNECT("/filesystem.Filesystem/Remove", "removeFile", envd_remove),
+    CONNECT("/filesystem.Filesystem/WatchDir", "watchDir", envd_watch_dir),
+    CONNECT("/filesystem.Filesystem/CreateWatcher", "createWatcher", envd_create_watcher),
+    CONNECT("/filesystem.Filesystem/GetWatcherEvents", "getWatcherEvents", envd_get_watcher_events),
+    CONNECT("/filesystem.Filesystem/RemoveWatcher", "removeWatcher", envd_remove_watcher),
 
-    {"GET", "/files", "readFile", PLANE_ENVD, ACCESS_TOKEN_OR_SIGNATURE, envd_download},
-    {"POST", "/files", "writeFiles", PLANE_ENVD, ACCESS_TOKEN_OR_SIGNATURE, envd_upload},
+    {"GET", "/files", "e2b.readFile", PLANE_ENVD, ACCESS_TOKEN_OR_SIGNATURE, envd_download},
+    {"POST", "/files", "e2b.writeFiles", PLANE_ENVD, ACCESS_TOKEN_OR_SIGNATURE, envd_upload},
     {0},
 };

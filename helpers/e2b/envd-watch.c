@@ -19,9 +19,10 @@ static int start_watcher(Call *call, const json_t *message, json_t **ret, Error 
     const char *path = "";
     GuestUser user;
 
-    /* allowNetworkMounts needs no check, since such a mount is watched as well as the kernel can. */
-    int r = connect_unpack(message, error, "{s?s,s?b,s?b}", "path", &path, "recursive", &recursive,
-                           "includeEntry", &with_entries);
+    /* A member may also have its name from the .proto file. allowNetworkMounts needs no check, since such a
+     * mount is watched as well as the kernel can. */
+    int r = connect_unpack(message, error, "{s?s,s?b,s?b,s?b}", "path", &path, "recursive", &recursive,
+                           "includeEntry", &with_entries, "include_entry", &with_entries);
     if (r < 0)
         return r;
     r = user_from_authorization(call, &user, error);
@@ -140,7 +141,7 @@ static int read_watcher_id(Call *call, char ret[static NAME_LENGTH_MAX + 1], Err
     int r = connect_read_request(call, &message, error);
     if (r < 0)
         return r;
-    const char *id = json_get_text(message, "watcherId", "");
+    const char *id = json_get_text(message, "watcherId", json_get_text(message, "watcher_id", ""));
     if (!name_valid(id))
         return refuse(error, "no_watcher", "watcherId is not the id of a watcher");
     snprintf(ret, NAME_LENGTH_MAX + 1, "%s", id);

@@ -171,7 +171,9 @@ def test_a_signature_opens_one_path_of_one_sandbox_for_one_operation(e2b, envd):
         assert by_url("GET", changed).status == 401, changed
     assert by_url("POST", reading, b"other").status == 401
     late = by_url("GET", envd.signed("page.html", "read", expiration=1))
-    assert (late.status, late.json["message"]) == (401, "signature is already expired")
+    assert late.json == {"code": 401, "message": "signature is already expired"}
+
+    assert page.headers["Access-Control-Allow-Origin"] == "*"
 
     with e2b.sandbox() as other:
         assert by_url("GET", Envd(other).signed("page.html", "read")).status == 404
@@ -182,10 +184,11 @@ def test_a_signature_opens_one_path_of_one_sandbox_for_one_operation(e2b, envd):
 def test_a_watch_streams_changes_and_ends_with_its_client(envd):
     envd.expect("MakeDir", {"path": "watched/below"})
     message = {"path": "watched", "recursive": True, "includeEntry": True}
+    list_watchers = "grep -ao 'sbx-watcher-wat_[a-z0-9]*' /proc/net/unix; true"
+    others = set(envd.output(list_watchers).split())
     watch = envd.stream("WatchDir", message)
     assert next(watch) == {"start": {}}
-    count_watchers = "grep -c sbx-watcher-wat_ /proc/net/unix"
-    assert int(envd.output(count_watchers)) > 0
+    (watcher,) = set(envd.output(list_watchers).split()) - others
 
     # An upload gives the three events that it gives in envd.
     envd.write(b"text", path="watched/below/file")
@@ -196,6 +199,6 @@ def test_a_watch_streams_changes_and_ends_with_its_client(envd):
     assert {(each["name"], each["entry"]["size"]) for each in events} == {("below/file", "4")}
 
     watch.close()
-    envd.output(f"while {count_watchers}; do sleep 0.1; done")
+    envd.output(f"while grep -qa {watcher} /proc/net/unix; do sleep 0.1; done")
     timed = envd.stream("WatchDir", message, headers={"Connect-Timeout-Ms": "100"})
     assert (list(timed), timed.error["code"]) == ([{"start": {}}], "deadline_exceeded")
