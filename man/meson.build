@@ -15,6 +15,7 @@ pages = {
     'sbx.7': [],
     'sbx.broker.7': [],
     'sbx.build.7': [],
+    'sbx.e2b-commands.7': [],
     'sbx.e2b-templates.7': [],
     'sbx.clone.7': [],
     'sbx.eval.7': [],

@@ -45,6 +45,9 @@ def test_no_answer_about_files_is_trusted():
     # This is the control: a scripted answer that is well formed is believed, within the ranges.
     entry = ask("files/stat", answer(*ENTRY, b"size=" + b"9" * 30, b"owner=\xff" + b"x" * 999)).json
     assert (entry["size"], len(entry["owner"]), entry["type"]) == (2**53 - 1, 64, "file")
+    lies = (b"target_mode=" + b"9" * 18, b"target_path=\xff" + b"x" * 9999)
+    entry = ask("files/stat", answer(b"path=/l", b"mode=41471", *lies)).json
+    assert (entry["target_mode"], len(entry["target_path"])) == (0o7777, 4096)
 
     match, end = answer(b"path=/f"), answer(b"stopped=")
     for route, records, members in (
