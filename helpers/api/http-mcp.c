@@ -1,10 +1,11 @@
 /* /mcp: the Model Context Protocol over Streamable HTTP.
  *
- * Nothing is stored about a client. Its sandbox has an alias that follows from what every request carries:
- * the key, the URL, and the session's id if the client's version of the protocol has one. */
+ * Nothing is stored about a live client. Its sandbox has an alias that follows from what every request
+ * carries: the key, the URL, and the session's id if the client's version of the protocol has one. */
 #include "http-mcp.h"
 
 #include "mcp-headers.h"
+#include "mcp-sessions.h"
 #include "mcp-version.h"
 #include "request-log.h"
 
@@ -122,9 +123,18 @@ static void after_call(const char *tool, const json_t *result, void *call) {
     log_tool_call(call, tool, !result || json_get_flag(result, "isError"));
 }
 
-static int begin_session(Call *call, const McpMessage *message, Error *error) {
-    if (!message->method || !str_equal(message->method, "initialize") || mcp_is_stateless(message))
-        return 0;
+static bool begins_session(const McpMessage *message) {
+    return message->method && str_equal(message->method, "initialize") && !mcp_is_stateless(message);
+}
+
+static int refuse_ended_session(Call *call, const McpMessage *message, Error *error) {
+    auto_fault McpFault fault = {0};
+
+    mcp_refuse(&fault, MCP_INVALID_REQUEST, "the session has ended; begin another with initialize");
+    return reply_with_message(call, MHD_HTTP_NOT_FOUND, mcp_error(message->id, &fault), error);
+}
+
+static int begin_session(Call *call, Error *error) {
     int r = text_random(call->reply.mcp_session, sizeof call->reply.mcp_session);
     if (r < 0)
         return error_system(error, r, "cannot make an id for the session");
@@ -140,9 +150,13 @@ static int serve(Call *call, json_t *value, const McpMessage *message, Error *er
     int r = identify_client(call, session_id, &client, error);
     if (r < 0)
         return r;
-    r = begin_session(call, message, error);
-    if (r < 0)
-        return r;
+    if (begins_session(message)) {
+        r = begin_session(call, error);
+        if (r < 0)
+            return r;
+    } else if (session_id && mcp_session_has_ended(client.identity))
+        return refuse_ended_session(call, message, error);
+
     McpOrigin origin = {
         .negotiated = mcp_headers_negotiated(&headers),
         .session = session_id ? client.identity.text : NULL,
@@ -172,11 +186,14 @@ int handle_mcp_message(Call *call, Error *error) {
 }
 
 int handle_mcp_end(Call *call, Error *error) {
+    const char *session_id = route_text(&call->route, SESSION_HEADER);
     ON_EXIT(client_done) Client client = {0};
 
-    int r = identify_client(call, route_text(&call->route, SESSION_HEADER), &client, error);
+    int r = identify_client(call, session_id, &client, error);
     if (r < 0)
         return r;
+    if (session_id)
+        mcp_session_mark_ended(client.identity);
     if (!client.tenancy.is_kept) {
         r = mcp_api_end(&client.tenancy, error);
         if (r < 0)

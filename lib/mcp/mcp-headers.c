@@ -8,6 +8,22 @@
 #define BASE64_START "=?base64?"
 #define BASE64_END "?="
 
+bool mcp_origin_is_allowed(const char *origin, const char *host) {
+    static const char *const loopback_names[] = {"localhost", "127.0.0.1", "[::1]"};
+
+    if (!origin)
+        return true;
+    const char *authority = text_after(origin, "http://") ?: text_after(origin, "https://");
+    if (!authority || !host || !str_equal(authority, host))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(loopback_names); i++) {
+        const char *rest = text_after(host, loopback_names[i]);
+        if (rest && (rest[0] == '\0' || rest[0] == ':'))
+            return true;
+    }
+    return false;
+}
+
 const char *mcp_headers_negotiated(const McpHeaders *headers) {
     return mcp_find_handshake_version(headers->version ?: MCP_VERSION_WITH_BATCHES);
 }

@@ -10,6 +10,11 @@ typedef struct McpHeaders {
     const char *name;    /* Mcp-Name */
 } McpHeaders;
 
+/* Takes the headers Origin and Host, either of which may be NULL. No web page is allowed. Some programs send
+ * the server's own origin, which is allowed only on the loopback, because any other name could be one that a
+ * page has rebound to this host. */
+bool mcp_origin_is_allowed(const char *origin, const char *host);
+
 /* The version that the client has negotiated with `initialize`, or NULL if the headers name another. */
 const char *mcp_headers_negotiated(const McpHeaders *headers);
 

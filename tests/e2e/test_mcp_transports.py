@@ -105,11 +105,13 @@ def test_http_refuses_pages_strangers_and_headers_that_disagree():
     api = Api.with_key()
     client = Http(api, **SMALL)
     call = tool_call("shell", {"command": "true"})
-    reply, (listed,) = client.post(request("tools/list"))
+    reply, (listed,) = client.post(request("tools/list"), {"Origin": "http://localhost"})
     assert reply.status == 200 and listed["result"]["tools"]
 
-    for origin in ("http://localhost", "https://page.example", "null"):
+    for origin in ("http://localhost:3000", "https://page.example", "null"):
         assert refusal(client, call, {"Origin": origin}) == (403, "not_allowed")
+    rebound = {"Origin": "http://page.example", "Host": "page.example"}
+    assert refusal(client, call, rebound) == (403, "not_allowed")
     assert api.refusal("DELETE", "/mcp", None, {"Origin": "null"}) == (403, "not_allowed")
     assert refusal(Http(Api()), call) == (401, "unauthorized")
     assert api.refusal("GET", "/mcp") == (405, "bad_method")
@@ -147,12 +149,13 @@ def test_http_finds_a_clients_sandbox_again_and_no_other_clients():
     # A session's id is no credential. With another key, it ends and finds nothing of the session.
     thief = Http(other_key, **SMALL)
     thief.session = session.session
-    thief.end()
     assert shell(thief, "echo ${mine:-no}") == "no\n"
+    thief.end()
     assert shell(session, "echo $mine") == "session\n"
 
-    for client in (thief, session, Http(api, session="other", **SMALL)):
-        client.end()
+    session.end()
+    assert refusal(session, tool_call("shell", {"command": "true"}, {})) == (404, -32600)
+    Http(api, session="other", **SMALL).end()
     assert [box["id"] for box in sandboxes(api)] == [first["id"]]
     stateless.end()
     assert sandboxes(api) == []

@@ -308,6 +308,17 @@ static void test_headers_must_agree_with_the_message(void **state) {
     }
 }
 
+static void test_only_the_servers_own_origin_on_the_loopback_is_allowed(void **state) {
+    assert_true(mcp_origin_is_allowed(NULL, "api.example"));
+    assert_true(mcp_origin_is_allowed("http://localhost", "localhost"));
+    assert_true(mcp_origin_is_allowed("https://[::1]:8470", "[::1]:8470"));
+    assert_false(mcp_origin_is_allowed("http://localhost:3000", "localhost:8470"));
+    assert_false(mcp_origin_is_allowed("http://localhost", NULL));
+    assert_false(mcp_origin_is_allowed("http://localhost.example", "localhost.example"));
+    assert_false(mcp_origin_is_allowed("http://preview.localhost", "preview.localhost"));
+    assert_false(mcp_origin_is_allowed("null", "null"));
+}
+
 /* Values that JSON has and the server cannot take, and then two that it can. */
 static const char *const awkward_values[] = {
     "\"\\u0000\"",
@@ -462,6 +473,7 @@ int main(void) {
         cmocka_unit_test(test_calls_beyond_the_limits_wait_and_are_then_refused),
         cmocka_unit_test(test_a_batch_is_answered_as_a_whole),
         cmocka_unit_test(test_headers_must_agree_with_the_message),
+        cmocka_unit_test(test_only_the_servers_own_origin_on_the_loopback_is_allowed),
         cmocka_unit_test(test_every_request_is_answered_under_its_id_however_the_input_is_split),
         cmocka_unit_test(test_stdio_takes_requests_while_the_client_does_not_read),
         cmocka_unit_test(test_stdio_cancels_its_calls_however_it_ends),
