@@ -3,6 +3,7 @@
 
 #include "http-files.h"
 #include "http-handlers.h"
+#include "mcp-headers.h"
 #include "prometheus.h"
 #include "request-log.h"
 #include "route-access.h"
@@ -28,12 +29,14 @@ Call *call_new(Session *session) {
     return call;
 }
 
-/* The protocol demands this against DNS rebinding. The API serves no page, so no origin is its own. */
 static int check_origin(Call *call) {
-    if (handler_find(call->route.operation)->speaks_mcp && http_header(call->session->connection, "Origin"))
-        return refuse(&call->error, "not_allowed",
-                      "a request to /mcp must not have the header Origin, which a web page sends");
-    return 0;
+    struct MHD_Connection *connection = call->session->connection;
+
+    if (!handler_find(call->route.operation)->speaks_mcp)
+        return 0;
+    if (mcp_origin_is_allowed(http_header(connection, "Origin"), http_header(connection, "Host")))
+        return 0;
+    return refuse(&call->error, "not_allowed", "/mcp does not serve web pages; leave out the header Origin");
 }
 
 /* A bad parameter in the path is reported only to a caller who may use the operation. */

@@ -7,6 +7,7 @@
 #include "http-connection.h"
 #include "http-handlers.h"
 #include "listener.h"
+#include "mcp-sessions.h"
 #include "prometheus.h"
 #include "service-host.h"
 
@@ -27,6 +28,9 @@ static int init_shared_state(Error *error) {
     r = metrics_init();
     if (r < 0)
         return error_system(error, r, "cannot map the memory for metrics");
+    r = mcp_sessions_init();
+    if (r < 0)
+        return error_system(error, r, "cannot map the memory for MCP sessions");
     r = host_health_init();
     if (r < 0)
         return error_system(error, r, "cannot map the memory for health checks");

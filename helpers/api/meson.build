@@ -30,6 +30,7 @@ executable(
         'mcp-cancel.c',
         'mcp-exchange.c',
         'mcp-sandbox.c',
+        'mcp-sessions.c',
         'port-websocket.c',
         'prometheus.c',
         'request-log.c',
