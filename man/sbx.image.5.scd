@@ -214,8 +214,11 @@ The configuration has these members, of which only the first is required:
 *has_workspace*
 	True if /.sbx-workspace has the files that /workspace starts with.
 
-*command*, *build_key*
-	ENTRYPOINT followed by CMD, which sbx does not run, and a hash of the build's inputs.
+*command*, *entrypoint*
+	ENTRYPOINT followed by CMD, and ENTRYPOINT alone. A sandbox runs neither by itself.
+
+*build_key*
+	A hash of the build's inputs.
 
 # SEE ALSO
 

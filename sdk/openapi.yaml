@@ -1275,6 +1275,8 @@ components:
         cwd: {type: string}
         start_command: {type: string}
         ready_command: {type: string}
+        command: {type: array, items: {type: string}, description: "ENTRYPOINT followed by CMD, which a sandbox does not run by itself."}
+        entrypoint: {type: array, items: {type: string}, description: "ENTRYPOINT alone, if the image has one."}
     BuildEvent:
       type: object
       required: [type]

@@ -59,6 +59,40 @@ static const char *choose_working_directory(const CommandDefaults *defaults, con
     return defaults->working_directory;
 }
 
+static int give_to_default_user(const char *path, const json_t *answer) {
+    const json_t *account;
+    size_t i;
+
+    json_array_foreach (json_object_get(answer, "accounts"), i, account) {
+        if (!str_equal(json_get_text(account, "name", ""), json_get_text(answer, "user", "root")))
+            continue;
+        uid_t uid = (uid_t)json_get_number(account, "uid", 0);
+        gid_t gid = (gid_t)json_get_number(account, "gid", 0);
+        return posix_result(chown(path, uid, gid));
+    }
+    return 0;
+}
+
+/* buildah creates WORKDIR only for a later step that uses it. A folder that exists keeps the owner and the
+ * mode that the Dockerfile chose. */
+static int make_working_directory(const char *path, const json_t *answer, Error *error) {
+    if (!path)
+        return 0;
+    const char *in_workspace = text_after(path, "/workspace/");
+    auto_free char *stored = in_workspace ? text_format(IMAGE_WORKSPACE "/%s", in_workspace) : strdup(path);
+    if (!stored)
+        return error_oom(error);
+    if (access(stored, F_OK) == 0)
+        return 0;
+
+    int r = dir_make(stored, 0755);
+    if (r >= 0)
+        r = give_to_default_user(stored, answer);
+    if (r < 0)
+        return error_system(error, r, "cannot make its working directory %s", path);
+    return 0;
+}
+
 static int finish_tree(const char *root, json_t *answer, Error *error) {
     ON_EXIT(command_defaults_done) CommandDefaults defaults = {0};
     auto_json json_t *inspection = NULL;
@@ -75,20 +109,24 @@ static int finish_tree(const char *root, json_t *answer, Error *error) {
     /* The tree's links must lead into the tree, and not into the builder. */
     if (chroot(root) < 0 || chdir("/") < 0)
         return error_system(error, errno, "cannot enter it");
-    /* buildah has made the working directory, and its mode is the Dockerfile's choice. */
     r = adapt_tree(/* working_directory= */ NULL, answer, error);
     if (r < 0)
         return r;
     r = default_user_add("/etc", json_get_text(process, "User", ""), answer, error);
     if (r < 0)
         return r;
+    const char *working_directory = choose_working_directory(&defaults, process);
+    r = make_working_directory(working_directory, answer, error);
+    if (r < 0)
+        return r;
     r = find_workspace(answer, error);
     if (r < 0)
         return r;
 
-    json_t *members = json_pack("{s:o, s:s*, s:o}", "environment", json_from_strv(defaults.environment),
-                                "working_directory", choose_working_directory(&defaults, process), "command",
-                                join_command(process));
+    json_t *entrypoint = json_object_get(process, "Entrypoint");
+    json_t *members = json_pack("{s:o, s:s*, s:o, s:O*}", "environment", json_from_strv(defaults.environment),
+                                "working_directory", working_directory, "command", join_command(process),
+                                "entrypoint", json_is_array(entrypoint) ? entrypoint : NULL);
     if (json_object_update_new(answer, members) < 0)
         return error_oom(error);
     warn_about_losses(&defaults, answer);

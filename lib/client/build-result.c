@@ -81,16 +81,17 @@ static int copy_working_directory(json_t *value, json_t *config, Error *error) {
     return 0;
 }
 
-static int copy_command(json_t *command, json_t *config, Error *error) {
+static int copy_words(const json_t *reported, const char *member, json_t *config, Error *error) {
+    json_t *words = json_object_get(reported, member);
     const json_t *word;
     size_t i;
 
-    if (!json_is_array(command) || json_array_size(command) > WORDS_MAX)
-        return error_set(error, EBADMSG, "its command is not a list of at most %d words", WORDS_MAX);
-    json_array_foreach (command, i, word)
+    if (!json_is_array(words) || json_array_size(words) > WORDS_MAX)
+        return error_set(error, EBADMSG, "its %s is not a list of at most %d words", member, WORDS_MAX);
+    json_array_foreach (words, i, word)
         if (!json_is_string(word))
-            return error_set(error, EBADMSG, "its command is malformed");
-    if (json_object_set(config, "command", command) < 0)
+            return error_set(error, EBADMSG, "its %s is malformed", member);
+    if (json_object_set(config, member, words) < 0)
         return error_oom(error);
     return 0;
 }
@@ -120,7 +121,12 @@ static int parse_into(const void *text, size_t size, json_t *config, Error *erro
     if (json_object_set_new(config, "has_workspace", json_boolean(json_get_flag(reported, "has_workspace"))) <
         0)
         return error_oom(error);
-    return copy_command(json_object_get(reported, "command"), config, error);
+    if (json_object_get(reported, "entrypoint")) {
+        r = copy_words(reported, "entrypoint", config, error);
+        if (r < 0)
+            return r;
+    }
+    return copy_words(reported, "command", config, error);
 }
 
 int build_result_parse(const void *text, size_t size, json_t **ret, Error *error) {

@@ -110,8 +110,8 @@ static json_t *names_of(json_t *names, const char *id) {
 
 static void describe_config(int image, json_t *description) {
     static const char *const shown[] = {
-        "environment", "user", "working_directory", "start_command",     "ready_command", "vcpus",
-        "memory",      "disk", "build_key",         "ready_timeout_usec"};
+        "environment", "user", "working_directory", "start_command",      "ready_command", "vcpus",
+        "memory",      "disk", "build_key",         "ready_timeout_usec", "command",       "entrypoint"};
     ON_EXIT(image_done) Image config = {0};
     Error error = {0};
 

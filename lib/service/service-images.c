@@ -42,12 +42,13 @@ static int describe(Request *request, const char *id, json_t **ret, Error *error
         return r;
 
     auto_json json_t *image = json_pack(
-        "{s:s,s:s,s:b,s:O,s:o*,s:O,s:O,s:O*,s:O*,s:O*,s:O*}", "id", id, "object", "image", "own", true,
-        "names", names, "created", describe_seconds(stored, "created_usec"), "size_bytes",
+        "{s:s,s:s,s:b,s:O,s:o*,s:O,s:O,s:O*,s:O*,s:O*,s:O*,s:O*,s:O*}", "id", id, "object", "image", "own",
+        true, "names", names, "created", describe_seconds(stored, "created_usec"), "size_bytes",
         json_object_get(stored, "size_bytes"), "started_guest_bytes",
         json_object_get(stored, "started_guest_bytes"), "user", json_object_get(stored, "user"), "cwd",
         json_object_get(stored, "working_directory"), "start_command",
-        json_object_get(stored, "start_command"), "ready_command", json_object_get(stored, "ready_command"));
+        json_object_get(stored, "start_command"), "ready_command", json_object_get(stored, "ready_command"),
+        "command", json_object_get(stored, "command"), "entrypoint", json_object_get(stored, "entrypoint"));
     r = add_sizes(stored, image, error);
     if (r < 0)
         return r;

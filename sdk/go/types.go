@@ -809,6 +809,10 @@ type Image struct {
 	Cwd               string  `json:"cwd,omitempty"`
 	StartCommand      string  `json:"start_command,omitempty"`
 	ReadyCommand      string  `json:"ready_command,omitempty"`
+	// ENTRYPOINT followed by CMD, which a sandbox does not run by itself.
+	Command *[]string `json:"command,omitempty"`
+	// ENTRYPOINT alone, if the image has one.
+	Entrypoint *[]string `json:"entrypoint,omitempty"`
 }
 
 // ErrorDetail is received from the API.

@@ -773,6 +773,10 @@ class Image(TypedDict):
     cwd: NotRequired[str]
     start_command: NotRequired[str]
     ready_command: NotRequired[str]
+    command: NotRequired[list[str]]
+    """ENTRYPOINT followed by CMD, which a sandbox does not run by itself."""
+    entrypoint: NotRequired[list[str]]
+    """ENTRYPOINT alone, if the image has one."""
 
 
 class ErrorDetail(TypedDict):

@@ -732,6 +732,10 @@ export interface Image {
   cwd?: string;
   start_command?: string;
   ready_command?: string;
+  /** ENTRYPOINT followed by CMD, which a sandbox does not run by itself. */
+  command?: string[];
+  /** ENTRYPOINT alone, if the image has one. */
+  entrypoint?: string[];
 }
 
 export interface ErrorDetail {

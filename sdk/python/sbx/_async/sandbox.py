@@ -175,17 +175,18 @@ class AsyncSandbox(AsyncFiles):
 
 async def _converse(execution: AsyncExecution, stdin: str | bytes) -> Result:
     """Writes and reads concurrently, because a command may block until its output is read."""
-
-    async def feed() -> None:
-        try:
-            await execution.write_stdin(stdin, close=True)
-        except SbxError as error:
-            if isinstance(error, ApiError) and error.outcome:
-                return  # The result will say what became of the sandbox.
-            # The command would wait for the rest until its timeout.
-            with suppress(SbxError):
-                await execution.cancel()
-            raise
-
-    async with alongside(feed):
+    async with alongside(lambda: feed_input(execution, stdin)):
         return await execution.wait()
+
+
+async def feed_input(execution: AsyncExecution, stdin: str | bytes) -> None:
+    """Writes all of a command's input, and closes it."""
+    try:
+        await execution.write_stdin(stdin, close=True)
+    except SbxError as error:
+        if isinstance(error, ApiError) and error.outcome:
+            return  # The result will say what became of the sandbox.
+        # The command would wait for the rest until its timeout.
+        with suppress(SbxError):
+            await execution.cancel()
+        raise

@@ -178,17 +178,18 @@ class Sandbox(Files):
 
 def _converse(execution: Execution, stdin: str | bytes) -> Result:
     """Writes and reads concurrently, because a command may block until its output is read."""
-
-    def feed() -> None:
-        try:
-            execution.write_stdin(stdin, close=True)
-        except SbxError as error:
-            if isinstance(error, ApiError) and error.outcome:
-                return  # The result will say what became of the sandbox.
-            # The command would wait for the rest until its timeout.
-            with suppress(SbxError):
-                execution.cancel()
-            raise
-
-    with alongside(feed):
+    with alongside(lambda: feed_input(execution, stdin)):
         return execution.wait()
+
+
+def feed_input(execution: Execution, stdin: str | bytes) -> None:
+    """Writes all of a command's input, and closes it."""
+    try:
+        execution.write_stdin(stdin, close=True)
+    except SbxError as error:
+        if isinstance(error, ApiError) and error.outcome:
+            return  # The result will say what became of the sandbox.
+        # The command would wait for the rest until its timeout.
+        with suppress(SbxError):
+            execution.cancel()
+        raise
