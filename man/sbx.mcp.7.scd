@@ -169,7 +169,8 @@ Version 2026-07-28 has no sessions, so *all such clients that have the same key 
 share one sandbox*. Give each agent its own key, or its own *session*.
 
 A DELETE request with the same key, URL and Mcp-Session-Id removes the sandbox, unless it has a
-*name*. Most clients that have a session send one as they close. A later call starts a new sandbox.
+*name*. Most clients that have a session send one as they close. A later request of that session gets
+404, and one with no session starts a new sandbox.
 
 If the URL has neither *network* nor *allow*, the sandbox may reach all that the key may. If it has no
 *grants*, the sandbox has all of the key's. Write *network=none* or *grants=* for less. A *name* whose
@@ -181,7 +182,8 @@ once it has slept for an hour. Sandboxes and checkpoints count against the key's
 sandbox is first paused and resumed. *expose_port* makes a preview, which needs *sbx-preview*(8). A
 result's images may have 600K together. There is no workspace, and there are no results.
 
-A request that has the header Origin is refused with 403, so no web page can use /mcp. GET is
+A request that has the header Origin is refused with 403, so no web page can use /mcp. Only the
+API's own origin on the loopback is allowed. GET is
 refused with 405, because the server never speaks first. The journal has a record of each call,
 without its arguments: *journalctl SBX_EVENT=tool*.
 
