@@ -52,6 +52,8 @@ jailer.
 :  *sbx.storage*(7)
 |  queue work for one host or several
 :  *sbx.task*(7)
+|  give an agent a sandbox, over MCP
+:  *sbx.mcp*(7)
 |  use sbx from a program
 :  *sbx-api*(8)
 |  set a host's limits, and check the host
@@ -710,4 +712,4 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 *sbx.snapshot*(5), *sbx.storage*(7), *sbx-template@.service*(8), *sbx-pool.service*(8), *sbx.network*(7),
 *sbx-net*(8), *sbx-proxy*(8), *sbx.broker*(7), *sbx.source*(5), *sbx-broker*(8), *sbx-doctor*(8),
 *sbx-api*(8), *sbx.port*(7), *sbx-preview*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8),
-*sbx.files*(7), *sbx.shell*(7), *sbx.usage*(7)
+*sbx.files*(7), *sbx.shell*(7), *sbx.usage*(7), *sbx.mcp*(7)
