@@ -16,6 +16,7 @@
 #define PYTHON "python"
 #define HOME_FOLDER "/home/user"
 #define CONTEXT_USER "root"
+#define COMPLAINT_SIZE_MAX 512
 /* This is more than a sandbox can have. */
 #define CONTEXTS_IN_A_PAGE 100
 
@@ -148,12 +149,27 @@ json_t *code_context_order(const Call *call, const CodeContext *context, json_t 
     /* clang-format on */
 }
 
+/* An interpreter that cannot start says why on standard error, or else the outcome does. */
+static int explain_failed_start(Watch *watch, const json_t *ended, Error *error) {
+    const json_t *traceback = json_object_get(json_object_get(ended, "eval"), "traceback");
+    const char *cause = json_get_text(json_object_get(ended, "outcome"), "message", "");
+    char printed[COMPLAINT_SIZE_MAX + 1] = "";
+    uint64_t dropped;
+
+    ssize_t n = watch_read(watch, STREAM_ERR, printed, COMPLAINT_SIZE_MAX, &dropped, error);
+    if (n < 0)
+        return (int)n;
+    for (char *end = printed; (end = strchr(end, '\n'));)
+        *end = ' ';
+    if (n > 0)
+        cause = text_trim(printed);
+    return refuse(error, "bad_request", "%s", json_get_text(traceback, "message", cause));
+}
+
 /* Returns 1 if the cell has failed, with the cause in the error. */
 static int run_empty_cell(Call *call, const json_t *order, Error *error) {
     auto_json json_t *started = NULL, *ended = NULL;
     ON_EXIT(watch_done) Watch watch = {0};
-    ON_EXIT(buffer_done) Buffer complaint = {0};
-    uint64_t dropped;
 
     int r = execution_start_eval(&call->request, call->sandbox.id, order, &started, error);
     if (r < 0)
@@ -173,16 +189,7 @@ static int run_empty_cell(Call *call, const json_t *order, Error *error) {
         return client_gone(error);
     if (outcome.status == STATUS_EXITED && outcome.exit_code == 0)
         return 0;
-
-    const json_t *traceback = json_object_get(json_object_get(ended, "eval"), "traceback");
-    r = watch_read_all(&watch, STREAM_ERR, &complaint, &dropped, error);
-    if (r < 0)
-        return r;
-    auto_json json_t *printed =
-        json_lossy(buffer_data(&complaint), MIN(buffer_size(&complaint), sizeof error->message));
-    const char *cause = json_string_length(printed) > 0 ? json_string_value(printed) : outcome.why.message;
-    (void)refuse(error, "bad_request", "Failed to create context: %s",
-                 json_get_text(traceback, "message", cause));
+    (void)explain_failed_start(&watch, ended, error);
     return 1;
 }
 
@@ -204,7 +211,9 @@ static int start_context(Call *call, CodeContext *context, const char *folder, E
         client_set_interrupt(-1);
         (void)context_remove(&call->request, (ContextId){call->sandbox.id, context->id}, &(Error){0});
     }
-    return r < 0 ? r : -EINVAL;
+    if (r < 0)
+        return r;
+    return error_prefix(error, EINVAL, "cannot start a context for %s in %.200s", context->language, folder);
 }
 
 static int find_default(Call *call, const json_t *body, CodeContext *ret, Error *error) {
