@@ -18,6 +18,7 @@ pages = {
     'sbx.e2b-commands.7': [],
     'sbx.e2b-templates.7': [],
     'sbx.clone.7': [],
+    'sbx.e2b-interpreter.7': [],
     'sbx.eval.7': [],
     'sbx.files.7': [],
     'sbx.language.7': [],

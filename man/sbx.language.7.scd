@@ -21,7 +21,7 @@ limits are those of *sbx.eval*(7). This page has what each language adds.
 |  bash, sh, shell
 :  bash, which every stock image has
 |  javascript, js, node
-:  Node.js 18 or later, as in the images dev and node
+:  Node.js 18 or later, as in the images data, dev and node
 |  any other
 :  a Jupyter kernel for it, and Python with jupyter_client
 

@@ -60,7 +60,8 @@ are read last. sbx comes with these recipes:
 
 *data* has IPython, pandas, numpy, matplotlib, SciPy, scikit-learn, seaborn, plotly, pyarrow,
 openpyxl, Pillow, tabulate, lxml, Beautiful Soup, PyYAML, requests and pytest. Its recipe pins a
-current release of each, which pip downloads during the build. The font is Noto Sans CJK JP.
+recent release of each, which pip downloads during the build. It also has Node.js, without npm.
+The font is Noto Sans CJK JP.
 matplotlib falls back on it under its own styles and under seaborn's themes.
 
 The other programs' versions are those of the Debian release. When the account *user* runs *pip install*,

@@ -84,4 +84,4 @@ def test_the_pinned_releases_are_installed_and_agree(box):
 
 def test_it_has_an_analysts_tools(box):
     assert box.output("git init -q && git status -s >&2 && sudo id -u") == "0\n"
-    box.output("for tool in apt-get curl jq rg unzip; do command -v $tool || exit; done")
+    box.output("for tool in apt-get curl jq node rg unzip; do command -v $tool || exit; done")
