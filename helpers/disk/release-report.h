@@ -12,4 +12,4 @@ typedef struct Release {
 /* A ReaderFunction that takes a Release. It answers with the members of usage_figures that the host can
  * measure, and with "message", which words them. "reason" and "explanation" describe the ending, in case the
  * supervisor has left no outcome. */
-int release_describe(void *release, json_t *answer, Error *error);
+int release_describe(void *userdata, json_t *answer, Error *error);
