@@ -50,6 +50,16 @@ static int find_workspace(json_t *answer, Error *error) {
     return 0;
 }
 
+/* Docker makes these folders when it starts a container, so a Dockerfile need not. */
+static void make_volumes(const json_t *process) {
+    const char *path;
+    json_t *unused;
+
+    json_object_foreach (json_object_get(process, "Volumes"), path, unused)
+        if (access(path, F_OK) < 0 && dir_make(path, 0755) < 0)
+            say("warning: cannot make the folder of VOLUME %s", path);
+}
+
 /* An import drops such a folder, because its /workspace stays hidden. */
 static const char *choose_working_directory(const CommandDefaults *defaults, const json_t *process) {
     const char *path = json_get_text(process, "WorkingDir", "");
@@ -119,6 +129,7 @@ static int finish_tree(const char *root, json_t *answer, Error *error) {
     r = make_working_directory(working_directory, answer, error);
     if (r < 0)
         return r;
+    make_volumes(process);
     r = find_workspace(answer, error);
     if (r < 0)
         return r;

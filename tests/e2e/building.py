@@ -5,9 +5,11 @@ import re
 import shutil
 from pathlib import Path
 
-from host import output, sbxctl
+from host import HOST_IS_EMULATED, TIMEOUT, output, sbxctl
 
 IMAGES = Path("/var/lib/sbx/images")
+# A build boots a guest, runs buildah there and saves its disks, all within one command.
+BUILD_TIMEOUT = TIMEOUT * (8 if HOST_IS_EMULATED else 2)
 PROGRAMS = ("/bin/sh", "/bin/cat", "/bin/cp", "/usr/bin/stat", "/usr/bin/truncate")
 
 
@@ -29,7 +31,7 @@ def write_files(folder, files):
 def build(context, name, *options, user="alice", **more):
     """Returns the answer of a build, with its exit code as "rc" and its log as "log"."""
     arguments = ("image", "build", "--json", "--context", context, *options, name)
-    result = sbxctl(*arguments, user=user, **more)
+    result = sbxctl(*arguments, user=user, timeout=BUILD_TIMEOUT, **more)
     assert result.stdout, result
     return json.loads(result.stdout) | {"rc": result.returncode, "log": result.stderr}
 

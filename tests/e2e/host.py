@@ -36,14 +36,14 @@ def as_user(user, command):
     return [*switch, *map(str, command)]
 
 
-def run(*command, user=None, input="", check=False, **options):
+def run(*command, user=None, input="", check=False, timeout=TIMEOUT, **options):
     """Runs a command to its end. Its output is text if `input` is text, and bytes otherwise."""
     result = subprocess.run(
         as_user(user, command),
         input=input,
         text=isinstance(input, str),
         capture_output=True,
-        timeout=TIMEOUT,
+        timeout=timeout,
         **options,
     )
     assert not check or result.returncode == 0, result
