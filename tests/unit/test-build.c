@@ -253,6 +253,7 @@ static void test_a_hostile_description_is_refused(void **state) {
         {"{'environment': [1]}", "ENV"},
         {"{'working_directory': 'relative'}", "absolute"},
         {"{'command': [[]]}", "command"},
+        {"{'entrypoint': [1]}", "entrypoint"},
         {"{'x': [[[[[]]]]]}", "too large"},
     };
     auto_json json_t *config = NULL;
