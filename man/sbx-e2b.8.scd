@@ -63,7 +63,8 @@ image's size, unless the request has *cpuCount* or *memoryMB*. That size never c
 A sandbox lives for its *timeout*, and has no limit on idleness. A command has no limit but its own.
 The ceilings of the key still apply, and so do the host's: by default a sandbox runs for a day at
 most after its start or its last resume, and a command for an hour. See *--max-ttl* and
-*--max-timeout* in *sbx-api*(8).
+*--max-timeout* in *sbx-api*(8). A timeout above the first ceiling is refused, and a later one that
+would pass it is cut to fit.
 
 ## Pauses
 

@@ -4,6 +4,7 @@
 #include "client-update.h"
 #include "client-wake.h"
 #include "error-class.h"
+#include "format.h"
 #include "members.h"
 #include "network-order.h"
 #include "registry.h"
@@ -18,6 +19,8 @@
 #define CONNECT_TRIES_MAX 3
 /* A pause keeps what is left of the timeout, and that must last from a resume until the new one is set. */
 #define LEFT_AT_PAUSE_MIN (30 * SECOND)
+/* Time passes before lib/service checks a timeout against the ceiling again. */
+#define CEILING_MARGIN (30 * SECOND)
 
 int lifecycle_load(Call *call, Error *error) {
     char id[SANDBOX_ID_SIZE];
@@ -43,10 +46,40 @@ static int update(Request *request, const char *id, const json_t *order, Error *
     return sandbox_update(request, id, order, &description, error);
 }
 
-int lifecycle_set_timeout(Request *request, const char *id, uint64_t seconds, Error *error) {
-    auto_json json_t *order = json_pack("{s:I}", "ttl_seconds", (json_int_t)seconds);
+static int check_ceiling(const Request *request, uint64_t seconds, Error *error) {
+    usec_t ceiling = rights_ceiling(request, KEY_TTL);
 
-    int r = update(request, id, order, error);
+    if (seconds * SECOND <= ceiling)
+        return 0;
+    return refuse(error, "over_limit", "timeout: is above this key's ceiling of %s",
+                  format_time(ceiling).text);
+}
+
+/* The key's ceiling counts from the sandbox's start or last resume. Programs renew the longest timeout again
+ * and again, so as at E2B, one that is within the ceiling is cut to what remains of it. */
+static int fit_to_ceiling(Request *request, const char *id, uint64_t seconds, usec_t *ret, Error *error) {
+    int r = check_ceiling(request, seconds, error);
+    if (r < 0)
+        return r;
+    r = target_find_and_connect(request, id, error);
+    if (r < 0)
+        return r;
+
+    usec_t end = rights_latest_start(request, 0), current = now(CLOCK_REALTIME);
+    usec_t remains = end > current ? end - current : 0;
+    usec_t margin = MIN(remains / 8, CEILING_MARGIN);
+    *ret = MIN(seconds * SECOND, remains - margin);
+    return 0;
+}
+
+int lifecycle_set_timeout(Request *request, const char *id, uint64_t seconds, Error *error) {
+    usec_t timeout = 0;
+
+    int r = fit_to_ceiling(request, id, seconds, &timeout, error);
+    if (r < 0)
+        return r;
+    auto_json json_t *order = json_pack("{s:f}", "ttl_seconds", (double)timeout / SECOND);
+    r = update(request, id, order, error);
     if (r < 0)
         return r;
     return record_change(request->service, id, json_pack("{s:n}", "end_usec"), error);
@@ -69,15 +102,15 @@ static int describe_existing(Request *request, const char *id, json_t **ret, Err
 static int resume(Request *request, const char *id, uint64_t timeout, Error *error) {
     auto_json json_t *description = NULL;
 
-    if (timeout * SECOND > rights_ceiling(request, KEY_TTL))
-        return refuse(error, "over_limit", "timeout: is above this key's ceiling of %" PRIu64 " seconds",
-                      rights_ceiling(request, KEY_TTL) / SECOND);
+    int r = check_ceiling(request, timeout, error);
+    if (r < 0)
+        return r;
     if (pause_is_disks_only(&request->target.connection)) {
-        int r = notes_clear(request->service, id, error);
+        r = notes_clear(request->service, id, error);
         if (r < 0)
             return r;
     }
-    int r = sandbox_resume(request, id, &description, error);
+    r = sandbox_resume(request, id, &description, error);
     if (r < 0)
         return r;
     return lifecycle_set_timeout(request, id, MAX(timeout, 1), error);
@@ -95,19 +128,22 @@ int lifecycle_resume_for_traffic(Request *request, const SandboxRecord *sandbox,
         return 0;
 
     uint64_t timeout = MAX(json_get_number(sandbox->stored, "timeout_seconds", 0), TIMEOUT_DEFAULT_SECONDS);
-    /* The ceiling counts from the resume, so a second is left for the time that has passed since. */
-    uint64_t most = MIN(rights_ceiling(request, KEY_TTL) / SECOND, TIMEOUT_MAX_SECONDS);
-    return resume(request, sandbox->id, MIN(timeout, MAX(most, 1) - 1), error);
+    usec_t ceiling = rights_ceiling(request, KEY_TTL);
+    return resume(request, sandbox->id, MIN(timeout, ceiling / SECOND), error);
 }
 
 static int lengthen(Request *request, const char *id, const json_t *description, uint64_t timeout,
                     Error *error) {
     auto_json json_t *extended = NULL;
     const json_t *left = json_object_get(description, "ttl_left_seconds");
+    usec_t fitted = 0;
 
     if (left && json_number_value(left) >= (double)timeout)
         return 0;
-    return sandbox_extend(request, id, timeout * SECOND, &extended, error);
+    int r = fit_to_ceiling(request, id, timeout, &fitted, error);
+    if (r < 0)
+        return r;
+    return sandbox_extend(request, id, fitted, &extended, error);
 }
 
 /* Returns 1 if it has resumed the sandbox. */
@@ -293,11 +329,15 @@ int handle_update_network(Call *call, Error *error) {
 }
 
 /* A sandbox that is being resumed, or that answers slowly, still counts as running. */
-static bool is_running(Connection *connection) {
+static int check_is_running(Connection *connection, Error *error) {
     auto_json json_t *status = json_object();
 
     int r = client_add_state(connection, status);
-    return r != -ESHUTDOWN && !description_has_state(status, "stopping") && !description_is_pausing(status);
+    if (r == -ESHUTDOWN || description_has_state(status, "stopping"))
+        return -ESHUTDOWN;
+    if (description_is_pausing(status))
+        return refuse(error, "sandbox_paused", "its timeout has run out");
+    return 0;
 }
 
 /* A stranger learns only whether a sandbox that has tokens runs, and costs no request to sbx-launch. */
@@ -314,8 +354,8 @@ static int answer_health_to_stranger(Call *call, Error *error) {
                 SQL_TEXT(call->named_sandbox));
     if (r < 0)
         return r;
-    if (row && client_name(&connection, json_get_text(row, "name", ""), error) >= 0 &&
-        is_running(&connection))
+    r = client_name(&connection, json_get_text(row, "name", ""), error);
+    if (r >= 0 && check_is_running(&connection, error) >= 0)
         return call_reply_empty(call, 204, error);
     return call_reply_failure(call, 502, "The sandbox was not found", error);
 }
@@ -330,7 +370,8 @@ int handle_health(Call *call, Error *error) {
     int r = access_by_token_alone(call, error);
     if (r < 0)
         return r;
-    if (!is_running(&call->request.target.connection))
-        return -ESHUTDOWN;
+    r = check_is_running(&call->request.target.connection, error);
+    if (r < 0)
+        return r;
     return call_reply_empty(call, 204, error);
 }

@@ -98,9 +98,10 @@ def memory_of_front():
 
 def streams():
     heading(f"the memory of sbx-e2b while each of {STREAMS} sandboxes has a command's stream open")
+    Path("/etc/sbx/sbx.conf.d/bench-e2b.conf").write_text("[Host]\nE2BTemplates=small=base\n")
     with new_account() as account, ExitStack() as connections:
         for _ in range(STREAMS):
-            connections.enter_context(open_stream(account.create("python", memoryMB=128)))
+            connections.enter_context(open_stream(account.create("small", memoryMB=128)))
         pages, tables = memory_of_front()
     row("the proportional set size of its processes", pages, "MiB")
     row("their page tables", tables, "MiB")

@@ -4,7 +4,7 @@ import json
 import socket
 import struct
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from http.client import IncompleteRead
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -17,8 +17,7 @@ from e2b_front import HOST, PORT, request, routing
 from envd import Envd
 from host import TIMEOUT, await_end, await_event, output, sbxctl_json
 
-# Any of the host's images is a template. This one starts faster than E2B's base.
-SMALL = "python"
+SMALL = "small"
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 STAT = ("POST", "/filesystem.Filesystem/Stat", {"path": "/etc"})
 
@@ -52,6 +51,15 @@ def listed(account, **query):
     return [each["sandboxID"] for each in reply.json], reply.headers["X-Next-Token"]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def small_template():
+    """sbx's own base image starts much faster than the one that stands for E2B's."""
+    settings = Path("/etc/sbx/sbx.conf.d/40-small-template.conf")
+    settings.write_text(f"[Host]\nE2BTemplates={SMALL}=base\n")
+    yield
+    settings.unlink()
+
+
 @pytest.fixture(scope="module")
 def owner(new_e2b_account):
     return new_e2b_account("--tenant", "e2b-control")
@@ -59,7 +67,7 @@ def owner(new_e2b_account):
 
 @pytest.fixture(scope="module")
 def box(owner):
-    with owner.sandbox(SMALL, metadata={"a b&c": "d=%é"}, envVars={"GIVEN": "a\nb"}) as sandbox:
+    with owner.sandbox("python", metadata={"a b&c": "d=%é"}, envVars={"GIVEN": "a\nb"}) as sandbox:
         shell(job_of(owner, sandbox), visitor.START_SERVER)
         yield sandbox
 
@@ -134,6 +142,14 @@ def test_a_sandbox_is_an_ordinary_one_with_e2bs_limits(owner, box):
     assert first < end() < longer
     refused = owner.expect(400, "POST", path_of(box, "/timeout"), {"timeout": 10**6})
     assert refused["message"].startswith("timeout: ") and "ceiling" in refused["message"]
+    # The ceiling counts from the start, so the longest timeout is cut to fit.
+    owner.expect(204, "POST", path_of(box, "/timeout"), {"timeout": 86400})
+    owner.expect(200, "POST", path_of(box, "/connect"), {"timeout": 86400})
+    started = datetime.fromisoformat(owner.expect(200, "GET", path_of(box))["startedAt"])
+    assert timedelta(hours=23) < end() - started <= timedelta(hours=24)
+    anonymous = {"E2b-Sandbox-Id": box["sandboxID"]}
+    assert request("GET", "/health", headers=anonymous).status == 204
+    assert request("GET", "/health", headers={"E2b-Sandbox-Id": "i0"}).status == 502
 
     assert len(owner.expect(200, "GET", path_of(box, "/metrics"))) == 1
     assert owner.expect(200, "GET", path_of(box, "/metrics?start=1&end=2")) == []
