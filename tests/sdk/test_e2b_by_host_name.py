@@ -43,7 +43,7 @@ def test_the_old_interpreter_works_through_wildcard_dns_and_tls(e2b):
         def hang_up(_):
             raise HangUp
 
-        with Sandbox.create("python", timeout=3600) as box:
+        with Sandbox.create("python", timeout=3600, request_timeout=300) as box:
             assert box.run_code("kept = 6 * 7; kept").text == "42"
             try:
                 box.run_code("import signal; print(); signal.pause()", on_stdout=hang_up)

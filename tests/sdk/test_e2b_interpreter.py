@@ -29,7 +29,8 @@ class Interpreter:
         assert reply.status == 200, reply.data
         events = [json.loads(line) for line in reply.data.decode("ascii").splitlines()]
         assert events[-1] == {"type": "end_of_execution"}
-        return events
+        # Any cell may be silent for long enough, on a slow host.
+        return [event for event in events if event["type"] != "keepalive"]
 
     def only(self, kind, code, **members):
         events = self.events(code, **members)
@@ -73,7 +74,7 @@ def test_the_sdk_gets_rich_results(e2b, interpreter):
         from e2b_code_interpreter import Sandbox
         from e2b_code_interpreter.charts import BarChart
 
-        box = Sandbox.connect(os.environ["SANDBOX"])
+        box = Sandbox.connect(os.environ["SANDBOX"], request_timeout=300)
         cell = box.run_code('''
             import matplotlib.pyplot as plt, pandas as pd
             print("a\\u2028b")
@@ -108,9 +109,10 @@ def test_the_javascript_sdk_runs_cells(e2b, interpreter):
         import assert from "node:assert/strict";
         import { Sandbox } from "@e2b/code-interpreter";
 
-        const box = await Sandbox.connect(process.env.SANDBOX);
+        const box = await Sandbox.connect(process.env.SANDBOX, { requestTimeoutMs: 300_000 });
         const cell = await box.runCode("import os; print('é' * 100_000); [os.environ['A']]", {
           envs: { A: "1" },
+          timeoutMs: 300_000,
         });
         assert.equal(cell.logs.stdout.join(""), "é".repeat(100_000) + "\n");
         assert.deepEqual([cell.text, cell.results[0].json], ["['1']", ["1"]]);
