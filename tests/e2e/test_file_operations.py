@@ -34,7 +34,10 @@ def test_a_file_is_described_moved_and_removed(files):
     }
     here, bad = files("files/stat", "here"), files("files/stat", "bad")
     assert (here["type"], here["target"], here["target_type"]) == ("symlink", ".", "directory")
-    assert (here["target_path"], here["target_mode"]) == ("/workspace", files("files/stat", ".")["mode"])
+    assert (here["target_path"], here["target_mode"]) == (
+        "/workspace",
+        files("files/stat", ".")["mode"],
+    )
     assert (bad["target"], "target_type" in bad) == ("no", False)
     assert (files("files/stat", "/")["name"], files("files/stat", "/dev/null")["type"]) == (
         "/",
