@@ -98,18 +98,12 @@ static int describe_existing(Request *request, const char *id, json_t **ret, Err
     return 0;
 }
 
-/* The processes that the notes are about do not outlive a pause without memory. */
 static int resume(Request *request, const char *id, uint64_t timeout, Error *error) {
     auto_json json_t *description = NULL;
 
     int r = check_ceiling(request, timeout, error);
     if (r < 0)
         return r;
-    if (pause_is_disks_only(&request->target.connection)) {
-        r = notes_clear(request->service, id, error);
-        if (r < 0)
-            return r;
-    }
     r = sandbox_resume(request, id, &description, error);
     if (r < 0)
         return r;
@@ -211,7 +205,6 @@ int handle_kill(Call *call, Error *error) {
     r = sandbox_stop(request, call->sandbox.id, &after, error);
     if (r < 0)
         return r;
-    (void)notes_clear(request->service, call->sandbox.id, &(Error){0});
     return call_reply_empty(call, 204, error);
 }
 

@@ -18,14 +18,6 @@ static void discard(Request *request, const char *id) {
     (void)sandbox_stop(request, id, &description, &(Error){0});
 }
 
-/* `origin` is the snapshot or the sandbox whose processes the new one has, or NULL. */
-static int store(Service *service, const char *id, const json_t *record, const char *origin, Error *error) {
-    int r = record_write(service, id, record, error);
-    if (r < 0 || !origin)
-        return r;
-    return notes_copy(service, origin, id, error);
-}
-
 static int describe_access(Call *call, const char *id, json_t **ret, Error *error) {
     auto_record SandboxRecord sandbox = {0};
 
@@ -52,7 +44,7 @@ static int start(Call *call, const json_t *body, json_t **ret_answer, Error *err
 
     const char *id = json_get_text(description, "id", "");
     json_object_set_new(record, "machine", sandbox_describe_machine(description));
-    r = store(request->service, id, record, json_get_text(order, "snapshot", NULL), error);
+    r = record_write(request->service, id, record, error);
     if (r < 0) {
         discard(request, id);
         return r;
@@ -100,7 +92,7 @@ static int finish_clone(Call *call, const char *id, uint64_t timeout, json_t **r
     json_object_set_new(record, "timeout_seconds", json_integer((json_int_t)timeout));
     if (!json_get_flag(call->request.caller.rights, "public_ports"))
         json_object_del(record, "public_ports");
-    int r = store(call->request.service, id, record, call->sandbox.id, error);
+    int r = record_write(call->request.service, id, record, error);
     if (r < 0)
         return r;
     r = lifecycle_set_timeout(&call->request, id, MAX(timeout, 1), error);

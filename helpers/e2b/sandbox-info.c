@@ -81,19 +81,25 @@ static usec_t usec_of_seconds(const json_t *seconds) {
     return (usec_t)(json_number_value(seconds) * SECOND);
 }
 
-/* `asked` is a time before the description was made. */
+/* `asked` is a time before the description was made. The true end is later than the figure by up to the time
+ * that the sandbox took to answer, which is stored as its slack. */
 static usec_t end_of_timeout(Service *service, const SandboxRecord *sandbox, const json_t *description,
                              usec_t asked) {
     usec_t shown = json_get_number(sandbox->stored, "end_usec", 0), current = now(CLOCK_REALTIME);
+    usec_t slack = json_get_number(sandbox->stored, "end_slack_usec", 0);
     const json_t *left = json_object_get(description, "ttl_left_seconds");
 
+    if (!left && description_has_state(description, "paused"))
+        return MIN(shown ?: current, current);
+    /* A sandbox that is too busy to answer has not reached its end. */
     if (!left)
-        return shown > 0 ? MIN(shown, current) : current;
+        return MAX(shown, current);
     usec_t earliest = asked + usec_of_seconds(left), latest = current + usec_of_seconds(left);
-    if (shown + END_TOLERANCE >= earliest && shown <= latest + END_TOLERANCE)
+    if (shown + slack + END_TOLERANCE >= earliest && shown <= latest + END_TOLERANCE)
         return shown;
-    (void)record_change(service, sandbox->id, json_pack("{s:I}", "end_usec", (json_int_t)earliest),
-                        &(Error){0});
+    json_t *change = json_pack("{s:I,s:I}", "end_usec", (json_int_t)earliest, "end_slack_usec",
+                               (json_int_t)(latest - earliest));
+    (void)record_change(service, sandbox->id, change, &(Error){0});
     return earliest;
 }
 

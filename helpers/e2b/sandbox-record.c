@@ -1,9 +1,8 @@
-/* The records and the notes, which are in the registry. */
+/* The records, which are in the registry. */
 #include "sandbox-record.h"
 
 #include "description.h"
 #include "e2b-names.h"
-#include "format.h"
 #include "registry.h"
 
 #define DEFAULT_USER "user"
@@ -89,93 +88,4 @@ void sandbox_record_done(SandboxRecord *record) {
     json_decref(record->variables);
     json_decref(record->stored);
     *record = (SandboxRecord){0};
-}
-
-static json_t *value_of_note(const json_t *row) {
-    return json_loads(json_get_text(row, "value", ""), JSON_DECODE_ANY, NULL);
-}
-
-int note_get(Service *service, const char *sandbox, const char *name, json_t **ret, Error *error) {
-    auto_json json_t *row = NULL;
-    Sql *sql;
-
-    int r = registry_open(service, &sql, error);
-    if (r < 0)
-        return r;
-    r = sql_row(sql, &row, error, "SELECT value FROM e2b_notes WHERE resource = $1 AND name = $2",
-                SQL_TEXT(sandbox), SQL_TEXT(name));
-    if (r <= 0)
-        return r;
-    r = description_return(value_of_note(row), ret, error);
-    return r < 0 ? r : 1;
-}
-
-int note_put(Service *service, const char *sandbox, const char *name, const json_t *value, Error *error) {
-    auto_free char *text = value ? json_dumps(value, JSON_FLAGS | JSON_ENCODE_ANY) : NULL;
-    Sql *sql;
-
-    if (!text)
-        return error_oom(error);
-    if (strlen(text) > NOTE_SIZE_MAX)
-        return refuse(error, "too_large", "the request's description is larger than the limit of %s",
-                      format_size(NOTE_SIZE_MAX).text);
-    int r = registry_open(service, &sql, error);
-    if (r < 0)
-        return r;
-    r = sql_run(sql, error,
-                "INSERT INTO e2b_notes (resource, name, value) SELECT $1, $2, $3 "
-                "WHERE (SELECT count(*) FROM e2b_notes WHERE resource = $1 AND name != $2) < $4 "
-                "ON CONFLICT (resource, name) DO UPDATE SET value = $3 RETURNING seq",
-                SQL_TEXT(sandbox), SQL_TEXT(name), SQL_TEXT(text), SQL_NUMBER(NOTES_FOR_EACH_SANDBOX));
-    if (r == 0)
-        return refuse(error, "quota", "the sandbox has its limit of %d processes, contexts and watchers",
-                      NOTES_FOR_EACH_SANDBOX);
-    return MIN(r, 0);
-}
-
-static int run_with_texts(Service *service, const char *statement, const char *first, const char *second,
-                          Error *error) {
-    Sql *sql;
-
-    int r = registry_open(service, &sql, error);
-    if (r < 0)
-        return r;
-    return sql_run(sql, error, statement, SQL_TEXT(first), SQL_TEXT(second));
-}
-
-int note_remove(Service *service, const char *sandbox, const char *name, Error *error) {
-    return run_with_texts(service, "DELETE FROM e2b_notes WHERE resource = $1 AND name = $2", sandbox, name,
-                          error);
-}
-
-int note_list(Service *service, const char *sandbox, const char *prefix, json_t **ret, Error *error) {
-    auto_json json_t *rows = NULL, *notes = json_object();
-    const json_t *row;
-    size_t i;
-    Sql *sql;
-
-    int r = registry_open(service, &sql, error);
-    if (r < 0)
-        return r;
-    r = sql_rows(sql, &rows, error,
-                 "SELECT name, value FROM e2b_notes WHERE resource = $1 AND substr(name, 1, length($2)) = $2 "
-                 "ORDER BY seq",
-                 SQL_TEXT(sandbox), SQL_TEXT(prefix));
-    if (r < 0)
-        return r;
-    json_array_foreach (rows, i, row)
-        if (json_object_set_new(notes, json_get_text(row, "name", ""), value_of_note(row)) < 0)
-            return error_oom(error);
-    return description_return(TAKE(notes), ret, error);
-}
-
-int notes_copy(Service *service, const char *from, const char *to, Error *error) {
-    return run_with_texts(service,
-                          "INSERT OR IGNORE INTO e2b_notes (resource, name, value) "
-                          "SELECT $2, name, value FROM e2b_notes WHERE resource = $1 ORDER BY seq",
-                          from, to, error);
-}
-
-int notes_clear(Service *service, const char *resource, Error *error) {
-    return run_with_texts(service, "DELETE FROM e2b_notes WHERE resource = $1", resource, NULL, error);
 }

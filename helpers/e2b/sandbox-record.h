@@ -16,7 +16,8 @@ typedef struct SandboxRecord {
      * the envVars of its creation. */
     json_t *variables;
     /* The members template_id, alias, user, folder, auto_resume, auto_pause, timeout_seconds,
-     * retention_seconds, public_ports, network, metadata, machine and end_usec. Any may be missing. */
+     * retention_seconds, public_ports, network, metadata, machine, end_usec and end_slack_usec. Any may be
+     * missing. */
     json_t *stored;
 } SandboxRecord;
 
@@ -38,19 +39,3 @@ json_t *sandbox_variables(const char *e2b_id, const char *template_id);
 int record_read(Service *service, const char *resource, json_t **ret, Error *error);
 int record_write(Service *service, const char *resource, const json_t *record, Error *error);
 int record_change(Service *service, const char *resource, json_t *change, Error *error);
-
-/* A note is a JSON value that a handler keeps under a name for one sandbox. It outlives a restart and a
- * pause, is copied to a fork and through a snapshot that has memory, and is removed when the guest boots
- * anew. */
-#define NOTES_FOR_EACH_SANDBOX 4096
-#define NOTE_SIZE_MAX (256 * KIB)
-
-/* Returns 1 with the value, or 0 if there is no such note. */
-int note_get(Service *service, const char *sandbox, const char *name, json_t **ret, Error *error);
-int note_put(Service *service, const char *sandbox, const char *name, const json_t *value, Error *error);
-int note_remove(Service *service, const char *sandbox, const char *name, Error *error);
-/* Gives an object of the notes whose names start with the prefix, oldest first. */
-int note_list(Service *service, const char *sandbox, const char *prefix, json_t **ret, Error *error);
-/* Both take the ids of sandboxes or of snapshots. */
-int notes_copy(Service *service, const char *from, const char *to, Error *error);
-int notes_clear(Service *service, const char *resource, Error *error);

@@ -68,7 +68,6 @@ static int remove_snapshots(Call *call, const json_t *rows, size_t first, Error 
         if (r < 0 && !has_reason(error, "no_snapshot"))
             return r;
         *error = (Error){0};
-        (void)notes_clear(call->request.service, id, &(Error){0});
         has_removed = has_removed || r >= 0;
     }
     return has_removed;
@@ -102,17 +101,12 @@ static int read_name(const json_t *body, char **ret, Error *error) {
     return *ret ? 0 : error_oom(error);
 }
 
-static int store_record(Call *call, const char *id, const json_t *record, bool has_memory, Error *error) {
+static int store_record(Call *call, const char *id, const json_t *record, Error *error) {
     Service *service = call->request.service;
 
     int r = record_write(service, id, record, error);
     if (r < 0)
         return r;
-    if (has_memory) {
-        r = notes_copy(service, call->sandbox.id, id, error);
-        if (r < 0)
-            return r;
-    }
     return registry_sync(service, error);
 }
 
@@ -151,7 +145,7 @@ int handle_create_snapshot(Call *call, Error *error) {
     const char *id = json_get_text(snapshot, "id", "");
     auto_json json_t *record = json_pack("{s:s*,s:s,s:s,s:s*}", "name", name, "sandbox", sandbox->e2b_id,
                                          "user", sandbox->user, "folder", sandbox->folder);
-    r = store_record(call, id, record, has_memory, error);
+    r = store_record(call, id, record, error);
     if (r < 0) {
         (void)snapshots_delete(&call->request, id, &(Error){0});
         return r;

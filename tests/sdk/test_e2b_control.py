@@ -1,6 +1,8 @@
 """The control plane of sbx-e2b, its tokens, and the ports that it opens on the preview listener."""
 
 import json
+import os
+import signal
 import socket
 import struct
 from contextlib import contextmanager
@@ -15,7 +17,7 @@ import visitor
 import world
 from e2b_front import HOST, PORT, request, routing
 from envd import Envd
-from host import TIMEOUT, await_end, await_event, output, sbxctl_json
+from host import TIMEOUT, await_end, await_event, main_pid, output, sbxctl_json, unit
 
 SMALL = "small"
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
@@ -136,6 +138,13 @@ def test_a_sandbox_is_an_ordinary_one_with_e2bs_limits(owner, box):
     first = end()
     again = owner.expect(200, "POST", path_of(box, "/connect"), {"timeout": 10})
     assert (again, end()) == (box, first)
+    # A sandbox that does not answer in time has not reached its end.
+    supervisor = int(main_pid(unit(job)))
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        assert end() == first
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
     owner.expect(200, "POST", "/v2" + path_of(box, "/connect"), {"timeout": 3 * 3600})
     longer = end()
     owner.expect(204, "POST", path_of(box, "/timeout"), {"timeout": 2 * 3600})
