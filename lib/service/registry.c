@@ -47,14 +47,12 @@ static const char schema_2[] =
 /* What sbx-e2b keeps about a sandbox or a snapshot. It goes when the row of that resource does. */
 static const char schema_3[] =
     "CREATE TABLE e2b_records (resource TEXT PRIMARY KEY, record TEXT NOT NULL);"
-    "CREATE TABLE e2b_notes (seq INTEGER PRIMARY KEY, resource TEXT NOT NULL, name TEXT NOT NULL, "
-    "value TEXT NOT NULL, UNIQUE (resource, name));"
     "CREATE TABLE e2b_tokens (resource TEXT NOT NULL, key TEXT NOT NULL, access TEXT NOT NULL, "
     "traffic TEXT NOT NULL, PRIMARY KEY (resource, key));"
     "CREATE TABLE e2b_samples (resource TEXT NOT NULL, second INTEGER NOT NULL, sample TEXT NOT NULL, "
     "PRIMARY KEY (resource, second));"
     "CREATE TRIGGER e2b_cleanup AFTER DELETE ON resources BEGIN "
-    "DELETE FROM e2b_records WHERE resource = old.id; DELETE FROM e2b_notes WHERE resource = old.id; "
+    "DELETE FROM e2b_records WHERE resource = old.id; "
     "DELETE FROM e2b_tokens WHERE resource = old.id; DELETE FROM e2b_samples WHERE resource = old.id; END;";
 
 /* A closed sandbox belongs to a build. */
