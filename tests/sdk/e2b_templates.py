@@ -23,7 +23,9 @@ def small_layer():
     for program in sorted(paths):
         paths.update(re.findall(r"/\S+", output("ldd", program)))
     files = {path[1:]: Path(path).read_bytes() for path in sorted(paths)}
-    files |= {"etc/passwd": b"root:x:0:0::/root:/bin/sh\n", "etc/group": b"root:x:0:\n"}
+    # The user's home is missing.
+    files["etc/passwd"] = b"root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/home/user:/bin/sh\n"
+    files["etc/group"] = b"root:x:0:\nuser:x:1000:\n"
     return tar(*(entry(name, data) for name, data in files.items()))
 
 

@@ -124,7 +124,7 @@ template = (
     .set_envs({"TEXT": text, "PLACE": "/srv/$FROM_BASE"})
     .copy("src/*", "$PLACE/my app", mode=0o750)
     .set_workdir("$PLACE/my app")
-    .run_cmd('printf %s "$TEXT" >text; echo "ran as $USER"')
+    .run_cmd('printf %s "$TEXT" >text; touch ~/mine && echo "ran as $USER"')
     .set_start_cmd('echo "$PLACE $RANDOM$RANDOM" >up; sleep 9999', wait_for_file("up"))
 )
 log = []
