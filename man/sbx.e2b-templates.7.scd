@@ -50,6 +50,8 @@ is being built. No template is shared between tenants, except the host's images.
 *fromImage* is an image in a registry, unless *E2BTemplates=* lists it. The SDKs' default, e2bdev/base, is the
 host's image *dev*. *fromTemplate* is any template but a snapshot. It passes on its variables, its user, its
 folder, and its start command unless the new template has one. That command runs as the new template's user.
+The first build of each name copies such a base into the builder, which takes time, and about four times the
+base's size on a disk of 8G.
 
 A login of the type *registry* or *gcp* goes to the builder's memory, for that image's registry alone, and is
 not stored. An AWS key is refused. In its place, give the user name AWS, with the output of

@@ -144,7 +144,7 @@ assert tags() == {("default", built.build_id)}
 script = 'echo "$(id -un) $PWD [$TEXT]"; stat -c "%n %U %a %F" . link sub/note; cat up text'
 said = []
 for name in ("dev", f"dev:{built.build_id}"):
-    with Sandbox.create(name) as sandbox:
+    with Sandbox.create(name, timeout=3600, request_timeout=300) as sandbox:
         assert sandbox.get_info().memory_mb == 512
         said.append(sandbox.commands.run(script).stdout)
 # The same number shows that both are clones of the guest that was saved with its server up.
@@ -159,7 +159,7 @@ assert lines[:4] == [
 assert lines[4].startswith("/srv/pulled ") and lines[5] == text, lines
 
 # The tenant's template "dev" must not hide the host's image that "base" stands for.
-with Sandbox.create() as sandbox:
+with Sandbox.create(timeout=3600, request_timeout=300) as sandbox:
     assert sandbox.commands.run("echo x$FROM_BASE").stdout == "x\n"
 """
 
@@ -235,7 +235,7 @@ def test_a_template_inherits_from_another(builds):
         from e2b import Sandbox, Template
         template = Template().from_template("js").run_cmd("echo $WORD >word")
         Template.build(template, "child", cpu_count=1)
-        with Sandbox.create("child") as sandbox:
+        with Sandbox.create("child", timeout=3600, request_timeout=300) as sandbox:
             print(sandbox.commands.run("echo $(id -un) $PWD $(cat word /tmp/up)").stdout, end="")
     """
     assert builds.python(child, client="e2b-old") == "app /home/app parent parent\n"
