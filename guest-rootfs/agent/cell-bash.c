@@ -127,6 +127,20 @@ static bool is_within_cell(void) {
     return stat(path, &st) < 0 || !S_ISFIFO(st.st_mode) || st.st_ino != bash.input_inode;
 }
 
+/* A command that was being forked misses a signal. bash then gives up the cell, and still waits for it. */
+static void interrupt_commands_left_behind(void) {
+    auto_closedir DIR *processes = opendir("/proc");
+    uint64_t number;
+
+    DIR_EACH (entry, processes) {
+        if (!text_to_number(entry->d_name, &number))
+            continue;
+        pid_t pid = (pid_t)number;
+        if (pid != bash.pid && getpgid(pid) == bash.pid)
+            (void)kill(pid, SIGINT);
+    }
+}
+
 /* Outside a cell, SIGINT would make bash drop a part of its keeper's lines. So bash is stopped while this
  * looks. An interrupt that comes too early is repeated by the supervisor. */
 static void interrupt(void) {
@@ -137,7 +151,8 @@ static void interrupt(void) {
     if (is_within_cell()) {
         (void)kill(bash.pid, SHELL_STOP_SIGNAL);
         (void)kill(-bash.pid, SIGINT);
-    }
+    } else
+        interrupt_commands_left_behind();
     (void)kill(bash.pid, SIGCONT);
 }
 
