@@ -7,11 +7,8 @@
 #include "file.h"
 #include "http-reply.h"
 #include "process.h"
+#include "server-events.h"
 #include "service-build.h"
-
-/* After this long without an event, a comment is sent, so that proxies keep the connection open. */
-#define SILENCE_MAX_MS 15000
-#define EMPTY_COMMENT ":\n\n"
 
 struct BuildStream {
     int events;
@@ -108,10 +105,10 @@ void build_stream_free(BuildStream **stream) {
 ssize_t build_stream_read(BuildStream *stream, char *out, size_t room) {
     struct pollfd events = {.fd = stream->events, .events = POLLIN};
 
-    bool may_comment = !stream->is_inside_event && room >= strlen(EMPTY_COMMENT);
-    if (may_comment && poll(&events, 1, SILENCE_MAX_MS) <= 0) {
-        memcpy(out, EMPTY_COMMENT, sizeof EMPTY_COMMENT - 1);
-        return sizeof EMPTY_COMMENT - 1;
+    bool may_comment = !stream->is_inside_event && room >= strlen(EVENT_EMPTY_COMMENT);
+    if (may_comment && poll(&events, 1, EVENT_SILENCE_MAX / MSEC) <= 0) {
+        memcpy(out, EVENT_EMPTY_COMMENT, sizeof EVENT_EMPTY_COMMENT - 1);
+        return sizeof EVENT_EMPTY_COMMENT - 1;
     }
     ssize_t n = read(stream->events, out, room);
     if (n < 0)

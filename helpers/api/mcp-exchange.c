@@ -3,9 +3,9 @@
 
 #include <fcntl.h>
 
-#include "event-stream.h"
 #include "mcp-cancel.h"
 #include "process.h"
+#include "server-events.h"
 
 /* A request counts once against its key's connections, so the calls of a batch take turns. */
 #define CALLS_AT_ONCE 1
@@ -207,18 +207,14 @@ int mcp_exchange_wait_for_response(McpExchange *exchange, json_t **ret) {
     return 0;
 }
 
-static int add_text(Buffer *buffer, const char *text) {
-    return buffer_append(buffer, text, strlen(text));
-}
-
 static int add_event(Buffer *buffer, const json_t *message) {
-    int r = add_text(buffer, "event: message\ndata: ");
+    int r = events_add_text(buffer, "event: message\ndata: ");
     if (r < 0)
         return r;
     r = mcp_append_line(buffer, message);
     if (r < 0)
         return r;
-    return add_text(buffer, "\n");
+    return events_add_text(buffer, "\n");
 }
 
 static int refill(McpExchange *exchange) {
@@ -226,7 +222,7 @@ static int refill(McpExchange *exchange) {
     if (r < 0)
         return r;
     if (json_array_size(exchange->messages) == 0 && mcp_server_is_busy(exchange->server))
-        return add_text(&exchange->pending, EVENT_EMPTY_COMMENT);
+        return events_add_text(&exchange->pending, EVENT_EMPTY_COMMENT);
 
     for (size_t i = 0; r >= 0 && i < json_array_size(exchange->messages); i++)
         r = add_event(&exchange->pending, json_array_get(exchange->messages, i));
@@ -242,10 +238,7 @@ ssize_t mcp_exchange_read(McpExchange *exchange, char *out, size_t room) {
         if (r < 0)
             return r;
     }
-    size_t size = MIN(room, buffer_size(pending));
-    memcpy(out, buffer_data(pending), size);
-    buffer_consume(pending, size);
-    return (ssize_t)size;
+    return events_take(pending, out, room);
 }
 
 void mcp_exchange_free(McpExchange **pointer) {
