@@ -9,6 +9,7 @@ from subprocess import STDOUT
 
 import pytest
 import sbx
+import sources
 from building import make_tiny_root
 from host import TIMEOUT, read_until, run, spawned
 from installs import CHECKOUT, pip_install
@@ -157,6 +158,14 @@ def test_the_injected_tools_and_the_agent_bridge(new_user):
 def test_a_key_that_may_reach_the_internet(new_user, context):
     user = new_user("--build", "--allow", "@public")
     assert user.check("check_network.py", "check_builds.py::test_a_dockerfile", CONTEXT=context)
+
+
+@pytest.mark.slow
+def test_a_key_that_may_grant_sources(new_user):
+    with sources.with_sqlite():
+        for name in ("file", "ledger"):
+            sources.let_grant(name, "sbx-api")
+        assert new_user("--grant", "file ledger").check("check_grants.py")
 
 
 @pytest.mark.slow

@@ -51,6 +51,13 @@ async def test_a_compose_file_that_builds(tmp_path):
     await SbxSandboxEnvironment.cli_cleanup(None)
 
 
+@pytest.mark.parametrize("source", ["image: registry.test/app:1", f"build: {CONTEXT}"])
+async def test_build_allow_is_asked_for_in_place_of_the_internet(tmp_path, source):
+    (CONTEXT / "Dockerfile").write_text(DOCKERFILE)
+    with pytest.raises(PrerequisiteError, match=r"may not reach .*registry\.test"):
+        await report_of(compose(tmp_path, f"{source}\nx-sbx: {{build_allow: [registry.test]}}"))
+
+
 async def test_an_image_that_cannot_be_pulled():
     with pytest.raises(PrerequisiteError, match=r"(?s)could not be pulled.*had no network"):
         await report_of("registry.test/app:1")

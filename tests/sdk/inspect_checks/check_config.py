@@ -25,6 +25,7 @@ from sbx.inspect._plan import SetupError
         ("deploy: {resources: {limits: {pids: 9}}}", "limits.pids: sbx cannot honour"),
         ("deploy: {resources: {reservations: {devices: [{count: 1}]}}}", "host's devices"),
         ("network_mode: host", "none or bridge"),
+        ("network_mode:", "none or bridge"),
         ("network_mode: ${NOT_SET}", "none or bridge"),
         ("network_mode: none\nnetwork_mode: bridge", "line 5 repeats the key network_mode"),
         ("network_mode: none\nx-sbx: {allow: [a.test]}", "asked for no network"),
@@ -70,6 +71,7 @@ def test_several_services_are_refused_even_before_the_metadata_is_known(tmp_path
         ({"networks": ["a"]}, {"a": {"internal": True}}, "none"),
         ({"networks": {"a": {}, "b": {}}}, {"a": {"internal": True}, "b": {}}, "public_if_allowed"),
         ({"x-sbx": {"allow": []}}, {}, "none"),
+        ({"x-sbx": {"allow": None}}, {}, "none"),
         ({"x-sbx": {"allow": ["@pypi"]}}, {}, "listed"),
     ],
 )
@@ -78,6 +80,20 @@ def test_the_network_of_a_file_and_of_an_object(tmp_path, service, networks, exp
     (tmp_path / "compose.yaml").write_text(yaml.safe_dump(document))
     for config in (str(tmp_path / "compose.yaml"), ComposeConfig.model_validate(document)):
         assert plan_of_task(config).network == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("build: .", None),
+        ("build: .\nx-sbx: {build_allow: [a.test]}", ["a.test"]),
+        ("build: .\nx-sbx: {build_allow: }", []),
+        ("build: {network: none}\nx-sbx: {build_allow: [a.test]}", []),
+        ("image: registry.test/app\nx-sbx: {build_allow: [registry.test]}", ["registry.test"]),
+    ],
+)
+def test_the_network_of_a_build_and_of_a_pull(tmp_path, lines, expected):
+    assert plan_of_task(compose(tmp_path, lines)).build_allow == expected
 
 
 def test_values_stay_as_they_were_written(tmp_path, monkeypatch):

@@ -28,6 +28,7 @@ command: sh -c 'echo $$$$ >server.pid; exec sleep 9999'
 healthcheck: {test: test -s server.pid, start_period: 5m}
 x-sbx:
   copy_mounts: true
+  disk: 48m
   setup: cat /proc/sys/kernel/random/uuid >>set-up
 """
 
@@ -53,6 +54,7 @@ async def test_the_compose_file_is_honoured(box):
     seen = (await shell(box, script)).split()
     assert seen == ["1000", "/srv/app", "hello", "127.0.0.9", "blocked.test", "copied"]
     assert (box.sandbox.info["memory_mib"], box.sandbox.info["network"]) == (128, "none")
+    assert box.sandbox.info["disk_mib"] == 48
 
 
 async def test_samples_share_the_set_up_and_nothing_else(service):
@@ -121,6 +123,7 @@ def test_a_lease_is_renewed_with_no_event_loop(monkeypatch):
         ("command: sh -c 'echo broken; exit 3'", r"(?s)command failed: .*code 3.*broken"),
         ("user: user:root", "its own group"),
         ("network_mode: bridge", "may not reach the whole internet"),
+        ("x-sbx: {grants: [ledger]}", "grants: .*ledger"),
     ],
 )
 async def test_a_set_up_that_fails_says_why(tmp_path, lines, complaint):

@@ -103,8 +103,10 @@ def _check_runtime(service: Value, plan: Plan) -> None:
 
 
 def _read_image(service: Value, own: Value, folder: Path, plan: Plan) -> None:
+    if "build_allow" in own:
+        plan.build_allow = own["build_allow"].texts()
     if service["build"].raw is not None:
-        plan.build = _read_build(service["build"], own["build_allow"], folder)
+        plan.build = _read_build(service["build"], folder, plan)
         return
     plan.image = service["image"].text("")
     if not plan.image:
@@ -113,15 +115,13 @@ def _read_image(service: Value, own: Value, folder: Path, plan: Plan) -> None:
     plan.may_pull = not is_local
 
 
-def _read_build(value: Value, allow: Value, folder: Path) -> Build:
+def _read_build(value: Value, folder: Path, plan: Plan) -> Build:
     is_short = isinstance(value.raw, str)
     place = value if is_short else value["context"]
     context = folder / place.text(".")
     if not context.is_dir():
         raise place.refusal(f"{context} is not a folder")
     build = Build(context=context, dockerfile=context / "Dockerfile")
-    if allow.raw is not None:
-        build.allow = allow.texts()
     if is_short:
         return build
 
@@ -139,7 +139,7 @@ def _read_build(value: Value, allow: Value, folder: Path) -> Build:
     if network not in ("default", "none"):
         raise value["network"].refusal("a build has no network, or one of its own")
     if network == "none":
-        build.allow = []
+        plan.build_allow = []
     return build
 
 
@@ -167,13 +167,14 @@ def _read_sizes(service: Value, own: Value, plan: Plan) -> None:
 
 def _read_network(service: Value, own: Value, declared: Value, plan: Plan) -> None:
     mode = service["network_mode"]
-    if mode.text("none") not in ("none", "bridge", "default"):
+    if "network_mode" in service and mode.text("") not in ("none", "bridge", "default"):
         raise mode.refusal("it must be none or bridge. A sandbox shares no network.")
     if mode and service["networks"]:
         raise mode.refusal("it cannot be used together with networks")
     is_closed = mode.text() == "none" if mode else _is_internal(service["networks"], declared)
 
-    if own["allow"].raw is None:
+    # A list whose items are all commented out has no value, and must not come to mean the internet.
+    if "allow" not in own:
         plan.network = "none" if is_closed else "public" if mode else "public_if_allowed"
     elif own["allow"] and is_closed:
         raise own["allow"].refusal("the service has asked for no network")

@@ -142,6 +142,10 @@ class Value:
     def __getitem__(self, key: str) -> "Value":
         return self._child(self._mapping().get(key), key)
 
+    def __contains__(self, key: str) -> bool:
+        """Whether the key is written, even with no value."""
+        return key in self._mapping()
+
     def _child(self, raw: Any, key: str) -> "Value":
         return Value(raw, f"{self.where}.{key}" if self.where else key, self._variables)
 

@@ -74,10 +74,10 @@ async def _build(run: Run, build: Build, plan: Plan) -> Image:
     identity = (build.context.resolve(), build.dockerfile, build.args, build.target)
     name = f"inspect-{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}"
     context, options = _order(build, plan)
-    if build.allow is None:
+    if plan.build_allow is None:
         options["network"] = "public"
-    elif build.allow:
-        options["allow"] = build.allow
+    elif plan.build_allow:
+        options["allow"] = plan.build_allow
     on_log = None if display_type() == "none" else print
 
     async def attempt() -> Image:

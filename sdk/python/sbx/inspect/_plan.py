@@ -19,8 +19,6 @@ class Build:
     args: dict[str, str] = field(default_factory=dict)
     target: str | None = None
     no_cache: bool = False
-    allow: list[str] | None = None
-    """What the build may reach. With None that is the internet, if the key may reach it."""
 
 
 @dataclass(kw_only=True)
@@ -39,6 +37,8 @@ class Plan:
     """With neither this nor a build, the host's default image is used."""
     may_pull: bool = True
     build: Build | None = None
+    build_allow: list[str] | None = None
+    """What a build or a pull may reach. With None that is the internet, if the key may reach it."""
     network: Literal["none", "public", "public_if_allowed", "listed"] = "none"
     options: SandboxOptions = field(default_factory=SandboxOptions)
     group: str | None = None

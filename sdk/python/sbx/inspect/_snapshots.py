@@ -76,7 +76,7 @@ class Snapshots:
         return [each for each in self._prepared.values() if each.snapshot]
 
     async def _image(self, plan: Plan) -> Image | None:
-        key = repr((plan.image, plan.may_pull, plan.build))
+        key = repr((plan.image, plan.may_pull, plan.build, plan.build_allow))
         async with self._image_locks[key]:
             if key not in self._images:
                 self._images[key] = await provide_image(self._run, plan)
