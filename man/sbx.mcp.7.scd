@@ -15,7 +15,7 @@ notebook and files in one sandbox. To add it to Claude Code, on this host or fro
 
 ```
 claude mcp add sbx -- sbxctl mcp --allow @pypi
-claude mcp add sbx -- ssh HOST sbxctl mcp --allow @pypi
+claude mcp add sbx -- ssh -T HOST sbxctl mcp --allow @pypi
 ```
 
 Most other clients take this in their settings:
@@ -39,7 +39,7 @@ told which option to ask you for. These options differ, or are added:
 *--name* _NAME_
 	Use your sandbox of that name, or start it, and keep it and its checkpoints after the client has
 	gone. It is still removed if it sleeps for *--sleep-ttl*, a week by default. If *sbxctl mcp* made it
-	with other options for its machine, network or grants, every call is refused.
+	with other options for its machine, network, grants or workspace, every call is refused.
 
 *--workspace* _DIR_
 	Copy _DIR_ to /workspace when the sandbox starts. The model works on the copy.
@@ -127,9 +127,9 @@ Of an output of more than 16K, the model gets the first and last 8K. A line betw
 
 # THE SANDBOX
 
-The first call starts the sandbox, and its note describes the image, the network and the sources. After
-two minutes with no call the sandbox sleeps, and the next call wakes it; see *sbx.sleep*(7). Background
-jobs stand still meanwhile. Give a longer *--idle* if they should not.
+The first call starts the sandbox, and its note describes the image, the network, the sources, the
+workspace and the results. After two minutes with no call the sandbox sleeps, and the next call wakes it;
+see *sbx.sleep*(7). Background jobs stand still meanwhile. Give a longer *--idle* if they should not.
 
 If the sandbox dies, the call that finds this out says so, and does not run again. The next call starts a
 new sandbox, with a new copy of the workspace. Checkpoints outlive the death, so *restore* brings the work

@@ -21,7 +21,7 @@
 
 /* The official TypeScript client refuses a line of more than 10M, and base64 adds a third. */
 #define IMAGE_BYTES_MAX (6 * MIB)
-/* A sandbox with a name to keep has this label. Its value is a hash of the options that gave its limits. */
+/* A sandbox with a name to keep has this label. Its value is a hash of the options that made it. */
 #define OPTIONS_LABEL "mcp.options"
 #define OPTIONS_HASH_LENGTH 16
 
@@ -189,11 +189,27 @@ static int roll_back(void *userdata, const char *id, Error *error) {
 
 /* In the server */
 
+/* Otherwise a client in a second project would get the first one's files, and --results would write them into
+ * the second. */
+static int add_workspace(const char *workspace, json_t *limits, Error *error) {
+    if (!workspace)
+        return 0;
+    auto_free char *path = realpath(workspace, NULL);
+    if (!path)
+        return error_system(error, errno, "cannot find %s", workspace);
+    if (json_object_set_new(limits, "workspace", json_bytes(path)) < 0)
+        return error_oom(error);
+    return 0;
+}
+
 static int label_with_options(Options *options, Error *error) {
     auto_json json_t *limits = settings_to_request(&options->settings, SCOPE_SHAPE);
     unsigned char hash[crypto_hash_sha256_BYTES];
     char label[sizeof OPTIONS_LABEL "=" + OPTIONS_HASH_LENGTH] = OPTIONS_LABEL "=";
 
+    int r = add_workspace(options->workspace, limits, error);
+    if (r < 0)
+        return r;
     auto_free char *text = json_dumps(limits, JSON_COMPACT | JSON_SORT_KEYS);
     if (!text)
         return error_oom(error);
@@ -265,6 +281,16 @@ static int start_keeper(LocalSandbox *local, Error *error) {
     return keeper_start(keeper, error);
 }
 
+static const char *describe_results(const Options *options) {
+    if (options->results && options->settings.of[KEY_RESULTS_FROM].asked)
+        return "When this session ends, the user gets the new and changed files of a folder that they chose.";
+    if (options->results)
+        return "When this session ends, the user gets the new and changed files of /workspace.";
+    if (options->workspace)
+        return "Your changes do not reach the user's folder, since sbxctl mcp was not given --results.";
+    return NULL;
+}
+
 static ToolSandbox describe_for_tools(LocalSandbox *local) {
     const Setting *asked = &local->options.settings.of[KEY_TIMEOUT];
     usec_t timeout = asked->asked ? asked->number : local->host.of[KEY_TIMEOUT].number;
@@ -288,6 +314,8 @@ static ToolSandbox describe_for_tools(LocalSandbox *local) {
             "give the option to sbxctl mcp, in their client's settings.",
         .how_to_grant = "Only the user can grant a source, by giving sbxctl mcp the option --grant NAME.",
         .how_to_visit = "The URL works on the machine that runs sbx, until this session ends.",
+        .about_workspace = local->options.workspace ? "/workspace has a copy of the user's folder." : NULL,
+        .about_results = describe_results(&local->options),
     };
 }
 

@@ -60,6 +60,10 @@ static void note_new_sandbox(ToolCall *call) {
         tool_note(call, "It can reach only: %.500s.", allowed);
     if (sources[0] != '\0')
         tool_note(call, "Its data sources are: %.500s.", sources);
+    if (call->sandbox->about_workspace)
+        tool_note(call, "%s", call->sandbox->about_workspace);
+    if (call->sandbox->about_results)
+        tool_note(call, "%s", call->sandbox->about_results);
 }
 
 int tool_connect(ToolCall *call, Error *error) {

@@ -15,10 +15,10 @@ static const Tool *const tools[] = {
 };
 
 static const char instructions[] =
-    "All of these tools work in one private Linux virtual machine, which starts at your first call. It is "
-    "safe "
-    "for untrusted code, and cannot see the user's own files. Work in /workspace. The user sets its network, "
-    "data sources and size. While you make no calls it sleeps, and its background jobs stand still.";
+    "All of these tools work in one private Linux virtual machine, which starts at your first call. "
+    "It is safe for untrusted code. Work in /workspace. Of the user's files it has only a copy of a folder, "
+    "there, if the user has given one. The user sets its network, data sources and size. "
+    "While you make no calls it sleeps, and its background jobs stand still.";
 
 static int run_tool(ToolCall *call, Error *error) {
     for (size_t i = 0; i < COUNT_OF(tools); i++) {

@@ -42,6 +42,8 @@ typedef struct ToolSandbox {
     /* Sentences for the model. The first says how the user changes a limit, and the second how the user
      * grants a data source. The third, which may be NULL, says from where an exposed port can be reached. */
     const char *how_to_change_limits, *how_to_grant, *how_to_visit;
+    /* Two more, which may be NULL: what a new sandbox has of the user's files, and which the user gets. */
+    const char *about_workspace, *about_results;
 } ToolSandbox;
 
 /* Returns the stock image that suits an agent best among those that are built, or NULL for the host's

@@ -117,8 +117,10 @@ def test_no_path_leads_to_the_host_and_only_results_come_back(folder):
     (workspace / "link").symlink_to(secret)
     secret.write_text("secret")
 
-    def tamper(client):
-        assert text_of(client.call("read_file", path="given")) == "old"
+    def tamper(client, told):
+        first = client.call("read_file", path="given")
+        assert text_of(first) == "old"
+        assert re.search(f"a copy of the user's folder.*{told}", note_of(first))
         for path in (str(secret), "../secret", "link"):
             failure(client.call("read_file", path=path))
         for path in ("given", str(secret), "../secret", "link"):
@@ -126,12 +128,12 @@ def test_no_path_leads_to_the_host_and_only_results_come_back(folder):
 
     options = (*SMALL, "--user", "root", "--workspace", workspace)
     with Stdio(*options) as client:
-        tamper(client)
+        tamper(client, "do not reach")
     assert ((workspace / "given").read_text(), secret.read_text()) == ("old", "secret")
 
     # The control: with --results, the same write does arrive, and still nothing outside.
     with Stdio(*options, "--results", workspace) as client:
-        tamper(client)
+        tamper(client, "the user gets")
     assert ((workspace / "given").read_text(), secret.read_text()) == ("new", "secret")
 
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import visitor
+from building import IMAGES
 from caller import Api
 from host import SHARED, SNAPSHOTS, TIMEOUT, output, sbxctl, sbxctl_json, vmm_pid
 from mcp_client import Http, Stdio, text_of, tool_call
@@ -19,6 +20,7 @@ from sleepers import SMALL, await_sleep, expire_on_paper
 DETACHED = {"start_new_session": True, "stderr": subprocess.PIPE}
 # The base image has no other server. Perl is in every Debian system.
 SERVER = """perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 3000, Listen => 9);
+$SIG{PIPE} = "IGNORE";
 open(READY, ">/tmp/ready"); close READY;
 while ($c = $s->accept) {
     while (<$c>) { last if /^\\r/ }
@@ -142,6 +144,20 @@ def test_a_sandbox_with_a_name_is_kept_and_other_options_do_not_get_it():
     assert sandboxes() == [name]
 
 
+def test_a_kept_sandbox_never_brings_one_projects_files_to_another(folder, name):
+    first, second = folder / "first", folder / "second"
+    first.mkdir()
+    second.mkdir()
+    options = (*SMALL, "--name", name, "--workspace", ".", "--results", ".")
+    with Stdio(*options, cwd=first) as client:
+        shell(client, "touch made")
+    with Stdio(*options, cwd=second) as client:
+        assert "made with other options" in failure(client.call("shell", command="true"))
+    with Stdio(*options, cwd=first) as client:
+        assert shell(client, "ls") == "made\n"
+    assert list(folder.glob("*/*")) == [first / "made"]
+
+
 def test_results_arrive_even_after_a_kill(folder):
     (folder / "given").write_text("old\n")
     with Stdio(*SMALL, "--workspace", folder, "--results", folder / "out", **DETACHED) as client:
@@ -200,6 +216,25 @@ def test_wrong_options_are_refused_at_once_and_a_failed_start_is_explained():
         said = failure(client.call("shell", command="true"))
         assert re.search("missing.*Your code is not at fault.*tell the user", said)
     assert client.process.returncode == 0
+
+
+@pytest.fixture
+def data_image():
+    """Only the name decides the choice. So where data is not built, base stands in for it."""
+    link = IMAGES / "data"
+    if link.exists():
+        yield
+        return
+    link.symlink_to((IMAGES / "base").readlink())
+    yield
+    link.unlink()
+
+
+def test_it_uses_data_where_that_is_built(configure, data_image):
+    configure("[Sandbox]\nImage=\n")
+    with Stdio(*SMALL) as client:
+        name = shell(client, "hostname").strip()
+        assert sbxctl_json("status", name)["image"] == "data"
 
 
 @pytest.mark.slow

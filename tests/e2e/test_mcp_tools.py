@@ -97,7 +97,8 @@ def test_a_server_stays_in_the_background_and_gets_a_url(mcp):
     assert urllib.request.urlopen(url, timeout=TIMEOUT).read() == b"hello\n"
     assert text_of(mcp.call("expose_port", port=3000)) == url
     assert text_of(mcp.call("read_file", path=log)).startswith("it's up\n")
-    shell(mcp, f"kill {pid}")
+    # Otherwise bash could report the job's end in another test's output.
+    shell(mcp, f"kill {pid}; wait {pid}; true")
 
 
 @pytest.mark.slow

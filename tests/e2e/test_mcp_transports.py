@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from caller import Api
-from host import MIB, journal, journal_from_here, output, sbxctl_json
+from host import MIB, journal, journal_from_here, output, sbxctl, sbxctl_json
 from mcp_client import (
     META,
     Http,
@@ -76,7 +76,8 @@ def test_stdio_cancels_a_call_while_others_go_on(box):
         assert not any("id" in json.loads(line) for line in client.process.stdout)
     assert client.process.returncode == 0
     box.output("rm /tmp/{started,release,done}")
-    output("sbxctl", "shell", "close", box.name, "mcp")
+    # On a slow host, the cancellation may have killed the shell already.
+    sbxctl("shell", "close", box.name, "mcp")
 
 
 def test_stdio_answers_bad_lines_and_starts_no_sandbox_for_them():
