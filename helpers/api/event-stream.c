@@ -27,10 +27,6 @@ void event_stream_free(EventStream **stream) {
     free(TAKE(*stream));
 }
 
-static int add_text(EventStream *stream, const char *text) {
-    return buffer_append(&stream->pending, text, strlen(text));
-}
-
 void stream_start_after_event(StreamStart *start, const char *id) {
     char *end;
 
@@ -58,7 +54,7 @@ int event_stream_new(Request *request, ExecutionId id, const StreamStart *start,
     stream->with_outputs = start->with_outputs;
     stream->outputs_offset = start->outputs_offset;
     if (start->with_comment) {
-        r = add_text(stream, EVENT_EMPTY_COMMENT);
+        r = events_add_text(&stream->pending, EVENT_EMPTY_COMMENT);
         if (r < 0)
             return error_oom(error);
     }
@@ -80,7 +76,7 @@ static int add_event(EventStream *stream, const json_t *event) {
                                        offsets[STREAM_ERR], of_outputs, data);
     if (!text)
         return -ENOMEM;
-    return add_text(stream, text);
+    return events_add_text(&stream->pending, text);
 }
 
 static int add_output_event(EventStream *stream, Stream which, const char *type, Error *error) {
@@ -183,7 +179,7 @@ static int refill(EventStream *stream, Error *error) {
         if (r < 0)
             return r;
         if (r == 0)
-            return add_text(stream, EVENT_EMPTY_COMMENT);
+            return events_add_text(&stream->pending, EVENT_EMPTY_COMMENT);
     }
 }
 
@@ -201,8 +197,5 @@ ssize_t event_stream_read(EventStream *stream, char *out, size_t room) {
             return r;
     }
 
-    size_t size = MIN(room, buffer_size(pending));
-    memcpy(out, buffer_data(pending), size);
-    buffer_consume(pending, size);
-    return (ssize_t)size;
+    return events_take(pending, out, room);
 }

@@ -1,13 +1,11 @@
 /* An execution's output, as server-sent events. */
 #pragma once
 
+#include "server-events.h"
 #include "service-executions.h"
 
 /* A reader with this much room gets an event of output in one piece. */
 #define EVENT_STREAM_BLOCK (64 * KIB)
-/* After this long without an event, a comment is sent, so that proxies keep the connection open. */
-#define EVENT_SILENCE_MAX (15 * SECOND)
-#define EVENT_EMPTY_COMMENT ":\n\n"
 
 typedef struct EventStream EventStream;
 
