@@ -1,7 +1,6 @@
 /* sbx-api is the HTTP front of lib/service. This file sets up what all its connections share. */
 #include <signal.h>
-
-#include <systemd/sd-daemon.h>
+#include <sys/stat.h>
 
 #include "api-sweep.h"
 #include "http-connection.h"
@@ -34,34 +33,23 @@ static int init_shared_state(Error *error) {
     r = host_health_init();
     if (r < 0)
         return error_system(error, r, "cannot map the memory for health checks");
-    return listener_init(KEY_API_MAX_CONNECTIONS, error);
+    return 0;
 }
 
 static int serve(Error *error) {
-    /* These live until the process exits, and are never freed. */
-    static char **listener_names;
-    static Tls tls;
-
-    int listener_count = sd_listen_fds_with_names(1, &listener_names);
-    if (listener_count < 1)
-        return error_set(error, EINVAL, "this is started by sbx-api.socket; see sbx-api(8)");
-    int r = init_shared_state(error);
-    if (r < 0)
-        return r;
-    r = load_tls(&tls, error);
-    if (r < 0)
-        return r;
-    r = listener_run(&(Server){
-        .listener_count = listener_count,
-        .listener_names = listener_names,
-        .tls = &tls,
+    Server server = {
+        .program = "sbx-api",
+        .max_connections = KEY_API_MAX_CONNECTIONS,
+        .load_tls = load_tls,
         .serve = connection_serve,
         .turn_away = connection_turn_away,
         .after_crash = api_sweep_soon,
-    });
+    };
+
+    int r = init_shared_state(error);
     if (r < 0)
-        return error_system(error, r, "the event loop failed");
-    return 0;
+        return r;
+    return listener_run(&server, error);
 }
 
 int main(int argc, char **argv) {

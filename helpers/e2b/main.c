@@ -5,8 +5,6 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include <systemd/sd-daemon.h>
-
 #include "api-sweep.h"
 #include "listener.h"
 #include "session.h"
@@ -20,37 +18,19 @@ static int load_tls(Tls *tls, Error *error) {
     return stream_load_tls(E2B_CREDENTIALS, tls, error);
 }
 
-static int serve(Error *error) {
-    /* These live until the process exits, and are never freed. */
-    static char **listener_names;
-    static Tls tls;
-
-    int listener_count = sd_listen_fds_with_names(1, &listener_names);
-    if (listener_count < 1)
-        return error_set(error, EINVAL, "this is started by sbx-e2b.socket; see sbx-e2b(8)");
-    int r = listener_init(KEY_API_MAX_CONNECTIONS, error);
-    if (r < 0)
-        return r;
-    r = load_tls(&tls, error);
-    if (r < 0)
-        return r;
-
-    r = listener_run(&(Server){
-        .listener_count = listener_count,
-        .listener_names = listener_names,
-        .tls = &tls,
+int main(void) {
+    Server server = {
+        .program = "sbx-e2b",
+        .max_connections = KEY_API_MAX_CONNECTIONS,
+        .load_tls = load_tls,
         .serve = session_serve,
         .after_crash = api_sweep_soon,
-    });
-    return error_system(error, r, "the event loop failed");
-}
-
-int main(void) {
+    };
     Error error = {0};
 
     umask(077);
     (void)signal(SIGPIPE, SIG_IGN);
-    (void)serve(&error);
+    (void)listener_run(&server, &error);
     say("%s", error.message);
     return EXIT_FAILURE;
 }

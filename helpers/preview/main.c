@@ -9,8 +9,6 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include <systemd/sd-daemon.h>
-
 #include "listener.h"
 #include "peer-stream.h"
 #include "settings.h"
@@ -32,36 +30,18 @@ static int load_tls(Tls *tls, Error *error) {
     return stream_load_tls(PREVIEW_CREDENTIALS, tls, error);
 }
 
-static int serve(Error *error) {
-    /* These live until the process exits, and are never freed. */
-    static char **listener_names;
-    static Tls tls;
-
-    int listener_count = sd_listen_fds_with_names(1, &listener_names);
-    if (listener_count < 1)
-        return error_set(error, EINVAL, "this is started by sbx-preview.socket; see sbx-preview(8)");
-    int r = listener_init(KEY_PREVIEW_MAX_CONNECTIONS, error);
-    if (r < 0)
-        return r;
-    r = load_tls(&tls, error);
-    if (r < 0)
-        return r;
-
-    r = listener_run(&(Server){
-        .listener_count = listener_count,
-        .listener_names = listener_names,
-        .tls = &tls,
-        .serve = visitor_connection_serve,
-    });
-    return error_system(error, r, "the event loop failed");
-}
-
 int main(void) {
+    Server server = {
+        .program = "sbx-preview",
+        .max_connections = KEY_PREVIEW_MAX_CONNECTIONS,
+        .load_tls = load_tls,
+        .serve = visitor_connection_serve,
+    };
     Error error = {0};
 
     umask(077);
     (void)signal(SIGPIPE, SIG_IGN);
-    (void)serve(&error);
+    (void)listener_run(&server, &error);
     say("%s", error.message);
     return EXIT_FAILURE;
 }

@@ -24,12 +24,17 @@ typedef struct Accepted {
     Seat *seat;
 } Accepted;
 
+/* These live until the process exits, and are never freed. */
+static int listener_count;
+static char **listener_names;
+static Tls tls;
+
 static int serve_in_child(void *userdata) {
     const Accepted *accepted = userdata;
 
-    for (int i = 0; i < accepted->server->listener_count; i++)
+    for (int i = 0; i < listener_count; i++)
         close(SD_LISTEN_FDS_START + i);
-    accepted->server->serve(accepted->fd, accepted->is_local, accepted->seat, accepted->server->tls);
+    accepted->server->serve(accepted->fd, accepted->is_local, accepted->seat, &tls);
     return EXIT_SUCCESS;
 }
 
@@ -65,7 +70,7 @@ static int accept_later(sd_event_source *listener) {
 
 static int on_connection(sd_event_source *source, int listener, uint32_t events, void *userdata) {
     const Server *server = userdata;
-    const char *name = server->listener_names[listener - SD_LISTEN_FDS_START];
+    const char *name = listener_names[listener - SD_LISTEN_FDS_START];
     Accepted accepted = {.server = server, .is_local = str_equal(name, "local")};
     pid_t dropped;
 
@@ -118,7 +123,8 @@ static int init_seats(Key max_connections, Error *error) {
     return 0;
 }
 
-int listener_init(Key max_connections, Error *error) {
+/* Sets up what the connections' processes share. */
+static int init_shared_state(Key max_connections, Error *error) {
     if (sodium_init() < 0)
         return error_set(error, EIO, "cannot initialize libsodium");
     int r = rate_limit_init();
@@ -127,13 +133,13 @@ int listener_init(Key max_connections, Error *error) {
     return init_seats(max_connections, error);
 }
 
-int listener_run(Server *server) {
+static int run_event_loop(Server *server) {
     ON_EXIT(sd_event_unrefp) sd_event *loop = NULL;
 
     int r = sd_event_new(&loop);
     if (r < 0)
         return r;
-    for (int i = 0; i < server->listener_count; i++) {
+    for (int i = 0; i < listener_count; i++) {
         int listener = SD_LISTEN_FDS_START + i;
         if (fcntl(listener, F_SETFL, O_NONBLOCK) < 0)
             return -errno;
@@ -145,4 +151,19 @@ int listener_run(Server *server) {
     if (r < 0)
         return r;
     return sd_event_loop(loop);
+}
+
+int listener_run(Server *server, Error *error) {
+    listener_count = sd_listen_fds_with_names(1, &listener_names);
+    if (listener_count < 1)
+        return error_set(error, EINVAL, "this is started by %s.socket; see %s(8)", server->program,
+                         server->program);
+    int r = init_shared_state(server->max_connections, error);
+    if (r < 0)
+        return r;
+    r = server->load_tls(&tls, error);
+    if (r < 0)
+        return r;
+    r = run_event_loop(server);
+    return error_system(error, r, "the event loop failed");
 }

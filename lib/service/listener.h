@@ -1,4 +1,4 @@
-/* Accepting connections, and starting a process for each. The API and the preview listener both work so. */
+/* Accepting connections, and starting a process for each. Every front that speaks HTTP works so. */
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -8,12 +8,12 @@
 #include "tls-settings.h"
 
 typedef struct Server {
-    /* The sockets that systemd has passed. The one named "local" is for callers who are known by uid. */
-    int listener_count;
-    char *const *listener_names;
-    const Tls *tls;
+    const char *program; /* Its socket unit and its man page have this name too. */
+    Key max_connections; /* The key of sbx.conf that limits the connections. */
+    int (*load_tls)(Tls *tls, Error *error);
 
-    /* Runs in the connection's own process, which exits afterwards. `fd` is non-blocking. */
+    /* Runs in the connection's own process, which exits afterwards. `fd` is non-blocking. It is local if
+     * it came through the socket that systemd has named "local". */
     void (*serve)(int fd, bool is_local, Seat *seat, const Tls *tls);
 
     /* These two are optional. They run in the listening process, and must not wait. The first answers a
@@ -22,8 +22,5 @@ typedef struct Server {
     void (*after_crash)(sd_event *loop);
 } Server;
 
-/* Sets up what the connections' processes share: libsodium, the rate limits, and as many seats as the key of
- * sbx.conf says. */
-int listener_init(Key max_connections, Error *error);
-/* Returns only on failure. */
-int listener_run(Server *server);
+/* Serves the sockets that systemd has passed. Returns only on failure. */
+int listener_run(Server *server, Error *error);
