@@ -53,6 +53,8 @@ static int check_arguments(const json_t *arguments, Error *error) {
         return tool_refuse(error, "source is not a source's name; a call with no arguments lists them");
     if (has_sql + has_name + (path != NULL) > 1)
         return tool_refuse(error, "give only one of sql, query_name and path");
+    if (json_array_size(json_object_get(arguments, "params")) > 0 && !has_sql && !has_name)
+        return tool_refuse(error, "params needs sql or query_name");
     if (path && !is_path_of_url(path))
         return tool_refuse(error, "path must start with a slash, and be percent-encoded as in a URL");
     return 0;

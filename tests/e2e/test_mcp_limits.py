@@ -146,6 +146,8 @@ def test_an_api_and_a_named_query_are_held_to_what_their_source_allows(databases
         assert json.loads(text_of(answer))["rows"] == [["nut"]]
         success(client.call("query_source", source="api", path="/open/echo?a=%20"))
         assert sources.API_REQUESTS[-1].path == "/v1/open/echo?a=%20"
+        ignored = client.call("query_source", source="api", path="/open/echo", params=[1])
+        assert "params needs sql" in failure(ignored)
         for path in ("/closed", "/../../sources"):
             assert "was refused" in failure(client.call("query_source", source="api", path=path))
 
