@@ -29,7 +29,8 @@ runs plain Python, and its only outputs are the last expression and matplotlib's
 In a sandbox that was restored from a template, the first Python context has IPython, numpy, pandas
 and matplotlib loaded already, if the image has them. This is the *warm start*. Until its first call,
 that process is the first that the guest kills when memory runs out. Any other context starts a new
-*python3* from the sandbox's *PATH*.
+*python3* from the sandbox's *PATH*. So does the first one, if *Memory=* is too small for those
+libraries.
 
 # THE REPLY
 

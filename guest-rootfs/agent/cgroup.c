@@ -9,6 +9,8 @@
 
 /* The workload cannot take this much memory from the agent, the transfers and the kernel. */
 #define MEMORY_HELD_BACK (12 * MIB)
+/* Processes that have enough memory never read a file a second time. */
+#define REREAD_BYTES_MAX (128 * MIB)
 /* The limit on tasks follows from this, so that a fork bomb meets that limit before the one on memory. */
 #define MEMORY_FOR_EACH_TASK (384 * KIB)
 #define TASKS_MAX 30000
@@ -195,6 +197,14 @@ int cgroup_acquire(CgroupKind kind, Cgroup *ret) {
 void cgroup_kill(Cgroup *cgroup) {
     cgroup->saw_kill = true;
     (void)file_write(cgroup->fd, "cgroup.kill", "1");
+}
+
+bool cgroup_is_thrashing(const Cgroup *cgroup) {
+    uint64_t pages;
+
+    if (file_read_counter(cgroup->fd, "memory.stat", "workingset_refault_file ", &pages) < 0)
+        return false;
+    return pages * (uint64_t)getpagesize() > REREAD_BYTES_MAX;
 }
 
 bool cgroup_ran_out_of_memory(Cgroup *cgroup) {

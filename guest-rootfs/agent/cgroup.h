@@ -32,6 +32,9 @@ int cgroup_acquire(CgroupKind kind, Cgroup *ret);
 void cgroup_release(Cgroup *cgroup);
 void cgroup_kill(Cgroup *cgroup);
 bool cgroup_ran_out_of_memory(Cgroup *cgroup);
+/* Whether its processes keep reading their own files again, because memory is too short to cache them. The
+ * OOM killer does not end that. */
+bool cgroup_is_thrashing(const Cgroup *cgroup);
 
 /* For a cgroup that does one piece of work after another: begins to count the CPU time anew. */
 void cgroup_mark_usage(Cgroup *cgroup);

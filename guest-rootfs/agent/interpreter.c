@@ -101,10 +101,10 @@ static int start_warm_process(void) {
 int interpreter_warm(usec_t timeout, Error *error) {
     if (!warm_python_is_possible())
         return 0;
-    if (start_warm_process() >= 0 && warm_python_await(warm.control, timeout))
+    if (start_warm_process() >= 0 && warm_python_await(warm.control, &warm.cgroup, timeout))
         return 0;
 
-    bool out_of_memory = cgroup_ran_out_of_memory(&warm.cgroup);
+    bool out_of_memory = cgroup_ran_out_of_memory(&warm.cgroup) || cgroup_is_thrashing(&warm.cgroup);
     (void)stop_process(&warm);
     if (out_of_memory)
         return error_set(error, ENOMEM, "it does not fit in the guest's memory");

@@ -11,6 +11,7 @@
 
 #define PRELOAD_USER "user"
 #define DESCRIPTION_SIZE_MAX (32 * KIB)
+#define MEMORY_CHECK_INTERVAL (500 * MSEC)
 
 /* What the process said when it was ready: the fields `watch`, which are patterns for the names of the
  * variables that it has read, and `env`, its own variables. */
@@ -55,9 +56,12 @@ int warm_python_start(int control, const Cgroup *cgroup, int *ret_pidfd) {
     return child_start_own(&start, prepare_process, &control, cgroup, ret_pidfd);
 }
 
-bool warm_python_await(int control, usec_t timeout) {
-    if (!wait_for(control, POLLIN, timeout))
-        return false;
+bool warm_python_await(int control, const Cgroup *cgroup, usec_t timeout) {
+    usec_t deadline = usec_add(now(CLOCK_MONOTONIC), timeout);
+
+    while (!wait_for(control, POLLIN, MEMORY_CHECK_INTERVAL))
+        if (now(CLOCK_MONOTONIC) >= deadline || cgroup_is_thrashing(cgroup))
+            return false;
 
     /* A packet that fills the buffer may have been cut, and a missing pattern would hide a variable. */
     ssize_t size = read(control, description, sizeof description);

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from host import ending, output, read_until, sbxctl, spawned
+from host import ending, journal, journal_from_here, output, read_until, sbxctl, spawned
 
 TABLE = "application/vnd.sbx.table+json"
 CHART = "application/vnd.sbx.chart+json"
@@ -161,6 +161,13 @@ def test_a_sandboxs_variables_act_as_in_a_new_python3(create):
 )
 def test_only_a_variable_that_was_read_costs_the_warm_start(create, variable, is_warm):
     assert create("--image", "python", "--env", variable).value(IS_WARM) is is_warm
+
+
+@pytest.mark.slow
+def test_a_guest_that_is_too_small_for_the_warm_start_does_without_it(create):
+    since = journal_from_here()
+    assert create("--image", "python", "--memory", "128M").value(IS_WARM) is False
+    assert any("does not fit in the guest's memory" in str(each) for each in journal(since))
 
 
 @pytest.mark.slow
