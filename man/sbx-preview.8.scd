@@ -147,26 +147,33 @@ Browsers share cookies more widely than origins, and a listener cannot change th
 
 The listener's own refusals have a short text, and the header *Sbx-Preview-Error* with a reason:
 
-|[ *Status*
-:< *Reasons*
-|  400
-:  bad_request; token_in_url, for a method other than GET and HEAD
-|  401
-:  unauthorized
-|  403
-:  cross_origin, no_traffic_token, service_worker, needs_tls
-|  404
-:  no_route, for a host that is not _PORT_-_ID_._DOMAIN_
-|  408, 431
-:  request_timeout; too_large
-|  429, 503
-:  rate_limited; busy
-|  500
-:  host_error
-|  502
-:  port_closed, no_reply, bad_reply; sandbox_paused, if it was paused by hand; sandbox_ended; old_agent; preview_ended, once *sbxctl preview* has been killed
-|  504
-:  reply_timeout
+*400*
+	bad_request; token_in_url, for a method other than GET and HEAD
+
+*401*
+	unauthorized
+
+*403*
+	cross_origin, no_traffic_token, service_worker, needs_tls
+
+*404*
+	no_route, for a host that is not _PORT_-_ID_._DOMAIN_
+
+*408*, *431*
+	request_timeout; too_large
+
+*429*, *503*
+	rate_limited; busy
+
+*500*
+	host_error
+
+*502*
+	port_closed, no_reply, bad_reply; sandbox_paused, if it was paused by hand; sandbox_ended;
+	old_agent; preview_ended, once *sbxctl preview* has been killed
+
+*504*
+	reply_timeout
 
 If a reply fails after it has begun, the connection is reset.
 
