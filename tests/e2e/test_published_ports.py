@@ -21,6 +21,7 @@ from host import (
 )
 from hostile import Frame
 from ports import PORT, SERVER, ask, dial, echoed, free_port, ping, start_server
+from sleepers import await_sleep
 
 LAUNCH = "/run/sbx/launch.sock"
 # systemd logs this when a service has exited with 0.
@@ -110,7 +111,7 @@ def test_a_published_port_leads_in_for_as_long_as_the_sandbox_exists(create, use
 def test_connections_wake_a_sleeper_and_each_is_served_once(create, name, port):
     box = create(name, "-p", f"{port}:{PORT}", "--idle", "2s", "--on-idle", "pause")
     start_server(box)
-    await_sleep(box)
+    await_sleep(box.name)
 
     def count(size):
         with dial(port, "count") as connection:
@@ -118,11 +119,6 @@ def test_connections_wake_a_sleeper_and_each_is_served_once(create, name, port):
 
     with ThreadPoolExecutor(20) as pool:
         assert list(pool.map(count, range(20))) == list(range(20))
-
-
-def await_sleep(box):
-    """Waits for the end of the sandbox's newest run, which may have come already."""
-    await_record("SBX_EVENT=released", f"_SYSTEMD_INVOCATION_ID={box.status()['invocation']}")
 
 
 def test_a_job_file_publishes_through_a_relay_that_can_do_nothing_else(job, name, port, folder):
@@ -189,7 +185,7 @@ def test_a_sleepers_ports_listen_again_after_a_reboot(create, users, configure, 
     options = [f"--publish={each}:{PORT}" for each in ports]
     box = start_server(create(name, *options, "--on-ttl", "pause", user="alice"))
     output("sbxctl", "update", "--ttl", "0", name)
-    await_sleep(box)
+    await_sleep(box.name)
     # This is what a reboot leaves.
     output("systemctl", "stop", unit(name), "sbx-sleep.timer", "sbx-sleep.service")
     close_listeners(name)

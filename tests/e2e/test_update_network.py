@@ -310,7 +310,7 @@ def test_a_sleeper_is_woken_for_an_update_and_keeps_it_over_later_sleep(create):
     def put_to_sleep():
         invocation = box.status()["invocation"]
         updated(box, "--ttl", "0")
-        await_event(box.name, "released", f"_SYSTEMD_INVOCATION_ID={invocation}")
+        await_event(box.name, "released", f"SBX_INVOCATION={invocation}")
         assert box.status()["state"] == "paused"
 
     put_to_sleep()
