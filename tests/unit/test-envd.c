@@ -141,7 +141,7 @@ static void test_forms_as_clients_write_them(void **state) {
             assert_true(media_type_is(row->type, "multipart/form-data"));
             assert_accepted(read_body(row->type, &body, piece_size, &out, &error), &error);
             assert_ok(buffer_append(&out, "", 1));
-            assert_string_equal(buffer_data(&out), row->expected);
+            assert_string_equal((const char *)buffer_data(&out), row->expected);
         }
     }
 }
