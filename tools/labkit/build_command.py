@@ -17,14 +17,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--variant", choices=build.VARIANTS, default="plain")
     parser.add_argument("--linters", action="store_true", help="add the linters to the root")
     parser.add_argument("--sdk-tools", action="store_true", help="add the SDKs' tools to the root")
-    parser.add_argument(
-        "--client",
-        type=clients.named,
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="as --sdk-tools, and add that client from tools/packages/clients",
-    )
+    clients.add_option(parser)
     parser.add_argument("--share", type=Path, metavar="DIR", help="show DIR, writable, at /share")
     parser.add_argument("command", nargs="*", metavar="COMMAND", help="runs in /src; see /build")
     return parser.parse_args()

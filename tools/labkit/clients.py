@@ -4,6 +4,7 @@ Each list in tools/packages/clients becomes the folder /opt/clients/NAME. Every 
 layer of its own, because their pins conflict and because few tests need the large ones.
 """
 
+import argparse
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,6 +25,17 @@ def named(name: str) -> Path:
         if path.stem == name:
             return path
     raise LabError(f"--client: {LISTS} has no list named {name}")
+
+
+def add_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--client",
+        type=named,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="as --sdk-tools, and add that client from tools/packages/clients",
+    )
 
 
 def _conda_command(scratch: Scratch, packages: Path, layer: Path) -> Command:

@@ -62,14 +62,7 @@ def _parse_arguments() -> argparse.Namespace:
         help="as --package, and put that release's package and source in /release",
     )
     parser.add_argument("--sdk-tools", action="store_true", help="add the SDKs' tools to the host")
-    parser.add_argument(
-        "--client",
-        type=clients.named,
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="as --sdk-tools, and add that client from tools/packages/clients",
-    )
+    clients.add_option(parser)
     parser.add_argument(
         "script",
         nargs="?",
