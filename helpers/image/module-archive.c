@@ -20,8 +20,17 @@ typedef struct Driver {
 } Driver;
 
 static const Driver drivers[] = {
-    {"virtio_mmio"}, {"virtio_blk"}, {"virtio_console"}, {"virtio_net"}, {"vmw_vsock_virtio_transport"},
-    {"erofs"},       {"overlay"},    {"ext4"},           {"tcp_diag"},   {"vmgenid", .optional = true},
+    {"virtio_mmio"},
+    {"virtio_blk"},
+    {"virtio_console"},
+    {"virtio_net"},
+    {"vmw_vsock_virtio_transport"},
+    {"erofs"},
+    {"overlay"},
+    {"ext4"},
+    {"tcp_diag"},
+    {"vmgenid", .optional = true},
+    {"virtio_balloon", .optional = true},
 };
 
 typedef struct Packer {
