@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from host import TIMEOUT, VMM, output, template_of, vmm_pid
+from host import TIMEOUT, cgroup, output, template_of
 
 HEADER = struct.Struct("<IIBBH")
 EOF, HELLO, CLAIM, DONE, START, EXIT, CLOSE, THAW = 3, 7, 8, 9, 12, 14, 15, 19
@@ -82,13 +82,23 @@ def load_snapshot(path):
         assert b" 204" in (reply := api.recv(4096)), reply
 
 
+def vmm_process(name, vmm):
+    """Returns the VMM's folder in /proc."""
+    pids = (cgroup(name) / "vmm/cgroup.procs").read_text().split()
+    folders = (Path("/proc", pid) for pid in pids)
+    (folder,) = (path for path in folders if (path / "comm").read_text().startswith(vmm))
+    return folder
+
+
 class Machine:
     """A bare copy of a sandbox's VM. It boots or restores as that did, but gets no new identity."""
 
     def __init__(self, folder, box):
         self.folder = folder
-        self.restored = box.status()["source"] == "template"
-        jail = Path(f"/proc/{vmm_pid(box.name)}/root")
+        status = box.status()
+        self.vmm = status["vmm"]
+        self.restored = status["source"] == "template"
+        jail = vmm_process(box.name, self.vmm) / "root"
         image = Path(f"/run/sbx/jobs/{box.name}.job/image").resolve()
         (folder / "base").symlink_to(image / "root.erofs")
         if self.restored:
@@ -103,7 +113,7 @@ class Machine:
             box.output("sync")
             output("cp", "--sparse=always", jail / "workspace", folder / "blank")
             self.disks = dict.fromkeys(("scratch", "workspace"), folder / "blank")
-        if VMM == "qemu":
+        if self.vmm == "qemu":
             words = (jail.parent / "cmdline").read_text().split("\0")[:-1]
             self.command = [word.replace("/control/", "") for word in words]
         elif self.restored:
@@ -132,7 +142,7 @@ class Machine:
             streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "pass_fds": state}
             self.process = stack.enter_context(subprocess.Popen(words, cwd=self.folder, **streams))
             stack.callback(self.process.kill)
-            if self.restored and VMM == "firecracker":
+            if self.restored and self.vmm == "firecracker":
                 load_snapshot(self.folder / "api")
             link = Link(stack.enter_context(listener.accept()[0]))
             if not self.restored:
@@ -162,7 +172,7 @@ class Machine:
         """Yields a second connection over the link's transport. The script has its end as `fd`."""
         self.reset()
         command = [word.replace("max_ports=2", "max_ports=3") for word in self.command]
-        if VMM == "qemu":
+        if self.vmm == "qemu":
             command += ["-chardev", f"socket,id=raw,path=link_{RAW_PORT}"]
             command += ["-device", "virtserialport,chardev=raw"]
             opening = "import glob; fd = os.open(max(glob.glob('/dev/vport*')), os.O_RDWR)"

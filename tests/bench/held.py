@@ -1,30 +1,14 @@
-"""Work in a held sandbox: the latency of exec, the speed of cp, scaling and the disk cap."""
+"""Work in a held sandbox: the latency of exec, scaling and the disk cap."""
 
-import os
 import shutil
-import socket
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
-import bare
-from host import MIB, process_status, show
+from host import process_status, show
 from measure import SLOW, heading, milliseconds, rounds, row, sandbox, target, timed
 
-COPIED = (16 if SLOW else 96) * MIB
 FORK_AND_EXEC = "a=$EPOCHREALTIME; /usr/bin/true; echo $a $EPOCHREALTIME"
-RAW_PUMP = f"""
-block = bytearray(1 << 18)
-while True:
-    os.write(fd, b"!")
-    left = {COPIED}
-    while left: left -= os.readv(fd, [block])
-    os.write(fd, b"!")
-    left = {COPIED}
-    while left: left -= os.write(fd, memoryview(block)[:left])
-    os.read(fd, 1)
-"""
 
 
 def latency():
@@ -40,57 +24,6 @@ def latency():
     milliseconds("of which: the link and the guest", [run["duration_usec"] / 1e6 for run in ours])
     more = milliseconds("from the host", outside) - milliseconds("bash in the guest", inside)
     target("the difference", more, "ms", most=5)
-
-
-def raw_round(connection):
-    """Seconds into the guest, and out of it."""
-    data = bytearray(COPIED)
-    connection.recv(1)
-    begun = time.perf_counter()
-    connection.sendall(data)
-    connection.recv(1)
-    turned = time.perf_counter()
-    assert connection.recv_into(data, COPIED, socket.MSG_WAITALL) == COPIED
-    ended = time.perf_counter()
-    connection.sendall(b"!")
-    return turned - begun, ended - turned
-
-
-def own_speeds(box):
-    """Seconds to write the file and to read it, with no link. cp has to do this as well."""
-    write = f"dd if=/dev/zero of=file bs=256k count={COPIED >> 18} status=none"
-    read = "dd if=file of=/dev/null bs=256k status=none"
-    script = f"TIMEFORMAT=%R; time {write}; sync; time {read}; rm file; sync"
-    return tuple(map(float, box.exec(script)["stderr"].split()))
-
-
-def copying():
-    heading(f"sbxctl cp, one file of {COPIED // MIB}M")
-    with (
-        sandbox("--cold") as box,
-        bare.like(box) as machine,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        with machine.raw_link(RAW_PUMP) as connection:
-            raw = [raw_round(connection) for _ in rounds(5)]
-        local, remote = Path(folder, "file"), f"{box.name}:file"
-        local.write_bytes(os.urandom(COPIED))
-        copies = []
-        for _ in rounds(5):
-            inward = timed("sbxctl", "cp", local, remote)
-            local.unlink()
-            box.output("sync")
-            copies.append((inward, timed("sbxctl", "cp", remote, local)))
-            box.output("rm file; sync")
-        alone = [own_speeds(box) for _ in rounds(3)]
-    for index, direction in enumerate(("in", "out")):
-        link, copy, own = (
-            COPIED / MIB / median(t[index] for t in times) for times in (raw, copies, alone)
-        )
-        row(f"the guest alone, {('writing', 'reading')[index]} that file", own, "MiB/s")
-        row(f"the raw link, {direction}", link, "MiB/s")
-        row(f"cp, {direction}", copy, "MiB/s")
-        target(f"cp over the raw link, {direction}", 100 * copy / link, "%", least=70)
 
 
 def print_output(box, factor):

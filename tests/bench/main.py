@@ -1,4 +1,4 @@
-"""Runs the parts of the benchmark that are named, or all of them, or the soak. It needs a lab."""
+"""Runs the parts of the benchmark that are named, or all of them, or a command. It needs a lab."""
 
 import os
 import sys
@@ -17,6 +17,8 @@ import held
 import images
 import network
 import previews
+import reach.command
+import reach.release
 import shells
 import soak.command
 import start
@@ -45,7 +47,6 @@ PARTS = {
     "mcp": agents.turn,
     "port": tunnels.throughput,
     "preview": previews.requests,
-    "cp": held.copying,
     "files": files.latency,
     "transfer": files.memory,
     "workspace": workspace.scaling,
@@ -60,24 +61,40 @@ PARTS = {
     "slots": tasks.slots,
     "claims": tasks.claims,
 }
+LONG_LIVES = "[Sandbox]\nTTL=4h\nIdle=4h\nTimeout=1h\n"
+# A hundred idle sandboxes use little memory, but the default admits them by their full size.
+ROOM = "[Host]\nMemoryOvercommit=8\n"
+# Each of these takes its own arguments, and has its own settings.
+COMMANDS = {
+    "reach": (reach.command.main, ROOM),
+    "denominators": (reach.release.main, ROOM),
+    "soak": (soak.command.main, LONG_LIVES + ROOM),
+}
+
+
+def configure(text):
+    settings = Path("/etc/sbx/sbx.conf.d/bench.conf")
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text(text)
 
 
 def main():
     if "SBX_LAB_HOST" not in os.environ:
         sys.exit("This changes the host that it runs on. Use tests/bench/run.")
-    soaking = sys.argv[1:2] == ["soak"]
-    if not soaking and (unknown := set(sys.argv[1:]) - set(PARTS)):
-        sys.exit(f"No part is called {min(unknown)}. There are: {', '.join(PARTS)}; or soak, alone")
-    defaults = Path("/etc/sbx/sbx.conf.d/bench.conf")
-    defaults.parent.mkdir(exist_ok=True)
-    defaults.write_text("[Sandbox]\nTTL=4h\nIdle=4h\nTimeout=1h\n[Host]\nMemoryOvercommit=8\n")
-
-    lab = ", ".join(os.environ[f"SBX_LAB_{key}"] for key in ("HOST", "SUITE", "VMM"))
-    emulated = os.environ["SBX_LAB_EMULATED"] == "yes"
-    print(f"{lab}; {os.cpu_count()} cores; {'emulated CPU' if emulated else 'KVM'}")
-    if soaking:
-        sys.exit(soak.command.main(sys.argv[2:]))
-    for part in sys.argv[1:] or PARTS:
+    words = sys.argv[1:]
+    if words and words[0] in COMMANDS:
+        command, settings = COMMANDS[words[0]]
+        configure(settings)
+        sys.exit(command(words[1:]))
+    if unknown := set(words) - set(PARTS):
+        sys.exit(
+            f"No part is called {min(unknown)}. There are: {', '.join(PARTS)}; "
+            f"or one of {', '.join(COMMANDS)}, alone"
+        )
+    # A part that measures the pool turns it on itself.
+    configure(f"{LONG_LIVES}{ROOM}Pool=0\n")
+    print(reach.command.describe_machine())
+    for part in words or PARTS:
         PARTS[part]()
 
 

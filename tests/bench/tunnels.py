@@ -5,11 +5,12 @@ import time
 from statistics import median
 
 import bare
-from held import COPIED, RAW_PUMP, raw_round
 from host import MIB, TIMEOUT
-from measure import heading, milliseconds, rounds, row, sandbox, target
+from measure import SLOW, heading, milliseconds, rounds, row, sandbox, target
 from ports import PORT, forwarded, free_port
+from reach.copies import RAW_PUMP, raw_round
 
+COPIED = (16 if SLOW else 96) * MIB
 # The same pump as on the raw link, with a connection from the host as its descriptor.
 SERVER = f"""
 import os, socket
@@ -20,7 +21,7 @@ while True:
     connection, _ = listener.accept()
     if connection.recv(1) == b"p":
         try:
-            exec({RAW_PUMP!r}, {{"os": os, "fd": connection.fileno()}})
+            exec({RAW_PUMP.format(size=COPIED)!r}, {{"os": os, "fd": connection.fileno()}})
         except Exception:
             pass
     connection.close()
@@ -62,8 +63,8 @@ def throughput():
     heading(f"A port, {COPIED // MIB}M each way")
     published = free_port()
     with sandbox("--cold", "--publish", f"{published}:{PORT}") as box, bare.like(box) as machine:
-        with machine.raw_link(RAW_PUMP) as connection:
-            raw = [raw_round(connection) for _ in rounds(5)]
+        with machine.raw_link(RAW_PUMP.format(size=COPIED)) as connection:
+            raw = [raw_round(connection, COPIED) for _ in rounds(5)]
         alone = median(float(box.output("python3 -", input=LOOPBACK)) for _ in rounds(3))
         box.output("python3 -", input=SERVER)
         with forwarded(box) as process:
@@ -73,7 +74,7 @@ def throughput():
                 )
         with dial(published) as connection:
             connection.sendall(b"p")
-            tunnelled = [raw_round(connection) for _ in rounds(5)]
+            tunnelled = [raw_round(connection, COPIED) for _ in rounds(5)]
     row("the guest alone, over its own loopback", COPIED / MIB / alone, "MiB/s")
     for index, direction in enumerate(("in", "out")):
         link, port = (COPIED / MIB / median(t[index] for t in times) for times in (raw, tunnelled))

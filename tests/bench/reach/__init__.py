@@ -1,0 +1,1 @@
+"""What starts, saves and forks cost, as ratios. It needs only an installed sbx, and no lab."""
