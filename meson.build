@@ -10,7 +10,12 @@ libexec_dir = prefix / get_option('libexecdir') / 'sbx'
 data_dir = prefix / get_option('datadir') / 'sbx'
 systemd_dir = prefix / 'lib' / 'systemd'
 
+# These are Debian's and OCI's names. Each architecture has a source and a header in lib/vmm.
+architecture = {'aarch64': 'arm64', 'x86_64': 'amd64'}.get(host_machine.cpu_family(), '')
+assert(architecture != '', 'sbx runs only on x86-64 and arm64')
+
 add_project_arguments(
+    '-DSBX_ARCHITECTURE="@0@"'.format(architecture),
     '-D_GNU_SOURCE',
     '-DSBX_VERSION="@0@"'.format(meson.project_version()),
     '-DSBX_LIBEXEC_DIR="@0@"'.format(libexec_dir),

@@ -21,14 +21,16 @@ VARIANTS = {
 def built(scratch: Scratch, root: Root, variant: str, destination: Path) -> Iterator[Path]:
     """Builds, installs in `destination`, and yields the build folder while holding its lock."""
     options = ["--prefix=/usr", "-Dwerror=true", *VARIANTS[variant]]
+    if root.architecture.is_foreign:
+        options += ["--cross-file=/etc/meson-cross.ini"]
     # Each checkout needs its own build folder, because ninja compares modification times.
     key = cache.key_of([root.key, str(CHECKOUT), *options])
-    entry = cache.obtain(scratch, f"build-{root.suite}-{variant}", key, _make_folder)
+    entry = cache.obtain(scratch, f"build-{root.name}-{variant}", key, _make_folder)
     folder = entry / "build"
     with locks.exclusive(folder, "another lab's build"):
         command = ["tools/labkit/scripts/build", *options]
         scratch.step(
-            f"building sbx for {root.suite}",
+            f"building sbx for {root.name}",
             root.command(scratch, command, {"/build": folder, "/install": destination}),
         )
         yield folder
@@ -46,7 +48,7 @@ def package(scratch: Scratch, root: Root, destination: Path) -> None:
     command = with_packaging(scratch, root).command(
         scratch, ["tools/labkit/scripts/package"], {"/out": destination}
     )
-    scratch.step(f"building the package for {root.suite}", command)
+    scratch.step(f"building the package for {root.name}", command)
 
 
 def package_installed(scratch: Scratch, root: Root, installed: Path, destination: Path) -> None:

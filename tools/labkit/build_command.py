@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from . import build, clients, rootfs
+from . import architecture, build, clients, rootfs
 from .base import STEP_SECONDS, SUITES, LabError, run_main
 from .scratch import ends_within, new_scratch
 
@@ -14,6 +14,7 @@ def _parse_arguments() -> argparse.Namespace:
         description="Build this checkout in a Debian root file system, and run COMMAND there.",
     )
     parser.add_argument("--suite", choices=SUITES, default=SUITES[0])
+    architecture.add_option(parser)
     parser.add_argument("--variant", choices=build.VARIANTS, default="plain")
     parser.add_argument("--linters", action="store_true", help="add the linters to the root")
     parser.add_argument("--sdk-tools", action="store_true", help="add the SDKs' tools to the root")
@@ -26,7 +27,7 @@ def _parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = _parse_arguments()
     with new_scratch() as scratch:
-        root = rootfs.suite_root(scratch, arguments.suite)
+        root = rootfs.compiler_root(scratch, arguments.suite, arguments.arch)
         command_root = rootfs.with_linters(scratch, root) if arguments.linters else root
         if arguments.sdk_tools or arguments.client:
             command_root = rootfs.with_sdk_tools(scratch, command_root)

@@ -7,6 +7,7 @@ layer of its own, because their pins conflict and because few tests need the lar
 import argparse
 import shutil
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from . import cache
@@ -74,4 +75,4 @@ def add(scratch: Scratch, root: Root, lists: Iterable[Path]) -> Root:
         wanted -= left_out
     layers = [_layer(scratch, root, packages) for packages in sorted(wanted)]
     # The root's own top layer stays on top, because other cache entries are keyed by it.
-    return Root(root.suite, (root.layers[0], *layers, *root.layers[1:]))
+    return replace(root, layers=(root.layers[0], *layers, *root.layers[1:]))

@@ -68,7 +68,7 @@ def _build(scratch: Scratch, builder: Root, folder: Path, name: str, recipe: Pat
         command += ["--recipe", f"/recipes/{recipe.name}"]
     (folder / "images").mkdir(exist_ok=True)
     scratch.step(
-        f"building the {name} image for {builder.suite} (once; a few minutes)",
+        f"building the {name} image for {builder.name} (once; a few minutes)",
         builder.command(scratch, command, folders, online=True),
     )
 
@@ -81,7 +81,7 @@ def build_usual(scratch: Scratch, builder: Root, folder: Path) -> None:
 
 def _entry(scratch: Scratch, builder: Root, recipe: Path) -> Path:
     """Returns an image's cache entry. Its key has a part for the recipe and one for the tool."""
-    kind = f"image-{recipe.stem}-{builder.suite}"
+    kind = f"image-{recipe.stem}-{builder.name}"
     recipe_key = key_of(recipe)
     keeps_images = os.environ.get("SBX_LAB_KEEP_IMAGES") == "1"
     if keeps_images and (entry := cache.latest(scratch, kind, recipe_key)):

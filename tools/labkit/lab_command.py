@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import (
+    architecture,
     build,
     clients,
     container,
@@ -38,6 +39,7 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--host", choices=HOSTS, help="default: container, if it can run the VMM")
     parser.add_argument("--suite", choices=SUITES, default=SUITES[0])
+    architecture.add_option(parser)
     parser.add_argument("--vmm", choices=("qemu", "firecracker"), default="qemu")
     parser.add_argument("--share", type=Path, metavar="DIR", help="show DIR, writable, at /share")
     parser.add_argument("--state", type=Path, metavar="DIR", help="keep the host's disk in DIR")
@@ -78,6 +80,14 @@ def _read_script(name: str | None) -> bytes | None:
     return sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
 
 
+def _check_foreign(arguments: argparse.Namespace) -> None:
+    name = arguments.arch.name
+    if arguments.host == "container":
+        raise LabError(f"--arch {name} needs a kernel of its own: use --host vm")
+    if arguments.release or arguments.package:
+        raise LabError(f"--arch {name} has no package: give neither --package nor --release")
+
+
 def _plan(arguments: argparse.Namespace) -> Plan:
     if arguments.share and not arguments.share.is_dir():
         raise LabError(f"--share: {arguments.share} is not a folder")
@@ -86,10 +96,14 @@ def _plan(arguments: argparse.Namespace) -> Plan:
             raise LabError(f"--recipe: {recipe} is not a file")
     if arguments.release and arguments.recipe:
         raise LabError("--release has only that release's images, so give no --image or --recipe")
-    needs_vm = arguments.vmm == "firecracker" and not machine.has_kvm()
+    if arguments.arch.is_foreign:
+        _check_foreign(arguments)
+    lacks_kvm = arguments.vmm == "firecracker" and not machine.has_kvm()
+    needs_vm = lacks_kvm or arguments.arch.is_foreign
     plan = Plan(
         host=arguments.host or ("vm" if needs_vm else "container"),
         suite=arguments.suite,
+        architecture=arguments.arch,
         vmm=arguments.vmm,
         share=arguments.share.resolve() if arguments.share else None,
         state=arguments.state.resolve() if arguments.state else None,
@@ -123,7 +137,7 @@ def _software(
 ) -> tuple[Path, Path]:
     """Returns the files that go on top of the root, and the folder with the guest images."""
     installed = scratch.folder("layer")
-    build.install(scratch, root, installed)
+    build.install(scratch, rootfs.compiler_root(scratch, root.suite, root.architecture), installed)
     if release:
         guest_images = releases.guest_images(scratch, root, release)
     else:
@@ -146,7 +160,7 @@ def main() -> int:
     plan = _plan(arguments)
     release = releases.find(arguments.release) if arguments.release else None
     with _locked_state(plan), new_scratch() as scratch:
-        root = rootfs.suite_root(scratch, plan.suite)
+        root = rootfs.suite_root(scratch, plan.suite, plan.architecture)
         layer, guest_images = _software(scratch, root, arguments, release)
         if arguments.link:
             plan = replace(plan, member=network.join(scratch, arguments.link))

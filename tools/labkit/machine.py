@@ -3,11 +3,13 @@
 import os
 from pathlib import Path
 
+from .architecture import AMD64, NATIVE
+
 
 def has_kvm() -> bool:
     # The CPU's flags are checked too. On a PVM host, /dev/kvm opens but cannot boot a stock kernel.
     flags = Path("/proc/cpuinfo").read_text().split()
-    if "vmx" not in flags and "svm" not in flags:
+    if NATIVE == AMD64 and "vmx" not in flags and "svm" not in flags:
         return False
     try:
         os.close(os.open("/dev/kvm", os.O_RDWR))

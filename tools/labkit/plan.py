@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import machine
+from .architecture import NATIVE, Architecture
 from .base import KIT, LabError
 from .network import Member
 from .rootfs import ENVIRONMENT
@@ -48,6 +49,7 @@ class Plan:
     state: Path | None
     script: bytes | None  # None opens a shell.
     member: Member | None = None
+    architecture: Architecture = NATIVE
 
     @property
     def guests_have_kvm(self) -> bool:
@@ -55,12 +57,15 @@ class Plan:
 
     @property
     def emulated(self) -> bool:
+        if self.architecture.is_foreign:
+            return True
         return not (machine.has_nested_kvm() if self.host == "vm" else machine.has_kvm())
 
     @property
     def state_name(self) -> str:
         """Names the folder within --state. Each kind of host and suite has a disk of its own."""
-        return f"{self.host}-{self.suite}"
+        name = f"{self.host}-{self.suite}"
+        return f"{name}-{self.architecture.name}" if self.architecture.is_foreign else name
 
     @property
     def terminal(self) -> bool:
@@ -71,7 +76,9 @@ class Plan:
             return []
         if not self.guests_have_kvm:
             raise LabError("Firecracker needs KVM, which a container here lacks: use --host vm")
-        found = {name: shutil.which(name) for name in FIRECRACKER_PROGRAMS}
+        # Firecracker's releases have the CPU at the end of each program's name too.
+        suffix = f"-{self.architecture.cpu}" if self.architecture.is_foreign else ""
+        found = {name + suffix: shutil.which(name + suffix) for name in FIRECRACKER_PROGRAMS}
         if missing := [name for name, path in found.items() if not path]:
             raise LabError(f"--vmm firecracker needs {' and '.join(missing)} on PATH")
         return [path for path in found.values() if path]
@@ -125,7 +132,8 @@ def write_layer(layer: Path, plan: Plan) -> None:
     """Adds the lab's own files to the installed checkout. Together they go on top of the root."""
     _write_agent(layer, plan)
     for program in plan.vmm_programs():
-        shutil.copy(program, _place(layer, f"usr/local/bin/{Path(program).name}"))
+        name = Path(program).name.removesuffix(f"-{plan.architecture.cpu}")
+        shutil.copy(program, _place(layer, f"usr/local/bin/{name}"))
     for unit in MASKED_UNITS:
         _place(layer, f"etc/systemd/system/{unit}").symlink_to("/dev/null")
     # Masking these links, and not the units, leaves "systemctl start postgresql" working.

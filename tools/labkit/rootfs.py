@@ -1,11 +1,13 @@
 """Debian root file systems, and commands that run in them without booting them."""
 
 import os
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import apt, cache
+from .architecture import NATIVE, Architecture
 from .base import CHECKOUT, KIT, PACKAGES, packages
 from .scratch import Command, Scratch
 
@@ -37,6 +39,12 @@ NETWORK_VARIABLES = (
 class Root:
     suite: str
     layers: tuple[Path, ...]  # Cache entries, topmost first.
+    architecture: Architecture = NATIVE
+
+    @property
+    def name(self) -> str:
+        """Names the root in messages, and in the kinds of cache entries."""
+        return _name(self.suite, self.architecture)
 
     @property
     def key(self) -> str:
@@ -60,7 +68,18 @@ class Root:
             wrapper += ["--dev-bind", folder, target]
         for name, value in ENVIRONMENT.items():
             wrapper += ["--setenv", name, value]
-        return [*wrapper, *(_network_options() if online else ["--unshare-net"]), *command]
+        wrapper += _network_options() if online else ["--unshare-net"]
+        return _able_to_run(self.architecture, [*wrapper, *command])
+
+
+def _name(suite: str, architecture: Architecture) -> str:
+    return f"{suite}-{architecture.name}" if architecture.is_foreign else suite
+
+
+def _able_to_run(architecture: Architecture, command: Command) -> Command:
+    if not architecture.is_foreign:
+        return command
+    return [sys.executable, "-I", KIT / "foreign.py", architecture.cpu, *command]
 
 
 def _network_options() -> list[str]:
@@ -73,16 +92,21 @@ def _network_options() -> list[str]:
     return options
 
 
-def suite_root(scratch: Scratch, suite: str) -> Root:
+def suite_root(scratch: Scratch, suite: str, architecture: Architecture = NATIVE) -> Root:
     """Returns the root that both hosts boot, in which the checkout and the images are built."""
+    name = _name(suite, architecture)
+    wanted = [*packages("build", "runtime", "image", "lab"), architecture.qemu_package]
     recipe = [
         "--mode=root",
         "--variant=apt",
-        "--include=" + ",".join(packages("build", "runtime", "image", "lab")),
+        "--include=" + ",".join(sorted(wanted)),
         "--dpkgopt=force-unsafe-io",
         "--dpkgopt=path-exclude=/usr/share/doc/*",
         "--dpkgopt=path-exclude=/usr/share/locale/*",
     ]
+    if architecture.is_foreign:
+        # mmdebstrap's check would look for an entry in the machine's own binfmt_misc.
+        recipe += [f"--architectures={architecture.name}", "--skip=check/qemu"]
 
     def make(folder: Path) -> None:
         # mmdebstrap mounts /dev and /proc in its target. They must be gone before that is removed.
@@ -90,27 +114,46 @@ def suite_root(scratch: Scratch, suite: str) -> Root:
         command += ["env", "LC_ALL=C.UTF-8", "mmdebstrap", "--verbose", *recipe]
         command += [f"--aptopt={option}" for option in apt.options()]
         command += [suite, folder, *apt.sources(scratch, suite)]
-        scratch.step(f"making a Debian {suite} root file system (once; a few minutes)", command)
+        scratch.step(
+            f"making a Debian {name} root file system (once; a few minutes)",
+            _able_to_run(architecture, command),
+        )
 
     key = cache.key_of([*recipe, *apt.configured_sources()])
-    return Root(suite, (cache.obtain(scratch, f"root-{suite}", key, make),))
+    return Root(suite, (cache.obtain(scratch, f"root-{name}", key, make),), architecture)
 
 
-def _with_more(scratch: Scratch, root: Root, kind: str, script: str, *inputs: Path) -> Root:
-    """Adds a cached layer with the packages that tools/packages/KIND lists."""
-    path = KIT / "scripts" / script
-    wanted = packages(kind)
+def _with_layer(
+    scratch: Scratch, root: Root, kind: str, script: Path, arguments: list[str], *inputs: Path
+) -> Root:
+    """Adds a cached layer with whatever the script installs."""
 
     def make(folder: Path) -> None:
-        command: Command = [path.relative_to(CHECKOUT), *wanted]
+        command: Command = [script.relative_to(CHECKOUT), *arguments]
         scratch.step(
             f"installing the tools for {kind} (once)",
             root.command(scratch, command, {}, online=True, changes=folder),
         )
 
-    key = cache.key_of([root.key, path, *inputs, *wanted])
-    return Root(
-        root.suite, (cache.obtain(scratch, f"{kind}-{root.suite}", key, make), *root.layers)
+    key = cache.key_of([root.key, script, *inputs, *arguments])
+    layer = cache.obtain(scratch, f"{kind}-{root.name}", key, make)
+    return replace(root, layers=(layer, *root.layers))
+
+
+def _with_more(scratch: Scratch, root: Root, kind: str, script: str, *inputs: Path) -> Root:
+    """Adds the packages that tools/packages/KIND lists."""
+    return _with_layer(scratch, root, kind, KIT / "scripts" / script, packages(kind), *inputs)
+
+
+def compiler_root(scratch: Scratch, suite: str, architecture: Architecture) -> Root:
+    """Returns a root whose compiler runs on the machine, and compiles for that architecture."""
+    root = suite_root(scratch, suite)
+    if not architecture.is_foreign:
+        return root
+    script = KIT / "scripts/install-cross-compiler"
+    arguments = [architecture.name, *packages("build")]
+    return _with_layer(
+        scratch, replace(root, architecture=architecture), "cross", script, arguments
     )
 
 

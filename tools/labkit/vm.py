@@ -10,12 +10,11 @@ from .scratch import Command, Scratch
 
 MEMORY = "4G"
 STATE_DISK_SIZE = "32G"
-KERNEL_ARGUMENTS = "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off"
-# QEMU emulates AMD's virtualization extensions, so KVM works inside even where it does not outside.
+KERNEL_ARGUMENTS = "quiet panic=-1 no_timer_check mitigations=off"
 # The emulated host has one CPU. Its kernel patches its own code when a VM starts or ends, with the
 # help of a breakpoint. With two CPUs, QEMU 7.2 can keep a stale translation of that breakpoint, and
 # both CPUs then trap on it for ever.
-EMULATED_CPU = ("-accel", "tcg", "-cpu", "EPYC,+svm,+npt", "-smp", "1")
+EMULATED_CPU = ("-accel", "tcg", "-smp", "1")
 REAL_CPU = ("-accel", "kvm", "-cpu", "host", "-smp", "2")
 
 
@@ -26,15 +25,15 @@ def _boot_files(scratch: Scratch, root: Root) -> Path:
         command = ["tools/labkit/scripts/make-vm"]
         folders = {"/out": folder, "/tree": scratch.overlay(root.layers, scratch.folder("tree"))}
         scratch.step(
-            f"making the {root.suite} VM's kernel and disk (once)",
+            f"making the {root.name} VM's kernel and disk (once)",
             root.command(scratch, command, folders, online=True),
         )
 
     key = cache.key_of([root.key, KIT / "scripts/make-vm", KIT / "scripts/vm-init"])
-    return cache.obtain(scratch, f"vm-{root.suite}", key, make)
+    return cache.obtain(scratch, f"vm-{root.name}", key, make)
 
 
-def _state_disk(scratch: Scratch, suite: str, images: Path) -> Path:
+def _state_disk(scratch: Scratch, root: Root, images: Path) -> Path:
     def make(folder: Path) -> None:
         # A sparse file reads as zeroes already, so nothing needs to write them, now or after boot.
         command: Command = [
@@ -44,7 +43,7 @@ def _state_disk(scratch: Scratch, suite: str, images: Path) -> Path:
         scratch.step("putting the images on a disk", command)
 
     key = cache.key_of([images.name, STATE_DISK_SIZE])
-    return cache.obtain(scratch, f"state-{suite}", key, make) / "state.ext4"
+    return cache.obtain(scratch, f"state-{root.name}", key, make) / "state.ext4"
 
 
 def _quote(path: Path) -> str:
@@ -76,6 +75,7 @@ def _nic(member: network.Member | None) -> str:
 
 
 def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path) -> Command:
+    architecture = plan.architecture
     boot = _boot_files(scratch, root)
     # One archive crosses 9p much faster than its files would.
     parcel = scratch.folder("parcel")
@@ -83,8 +83,8 @@ def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path)
     return [
         *(plan.member.inside() if plan.member else []),
         *("env", f"TMPDIR={scratch.path}"),  # QEMU keeps the writes to its disks there.
-        *("qemu-system-x86_64", "-M", "q35", "-m", MEMORY),
-        *(EMULATED_CPU if plan.emulated else REAL_CPU),
+        *(f"qemu-system-{architecture.cpu}", "-M", architecture.board, "-m", MEMORY),
+        *((*EMULATED_CPU, *architecture.emulated_cpu) if plan.emulated else REAL_CPU),
         *(
             "-nodefaults",
             "-nic",
@@ -95,9 +95,10 @@ def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path)
             "stdio",
             "-no-reboot",
         ),
-        *("-kernel", boot / "vmlinuz", "-initrd", boot / "initrd", "-append", KERNEL_ARGUMENTS),
+        *("-kernel", boot / "vmlinuz", "-initrd", boot / "initrd"),
+        *("-append", f"console={architecture.console} {KERNEL_ARGUMENTS}"),
         *_disk(scratch, plan, boot / "root.ext4"),
-        *_disk(scratch, plan, _state_disk(scratch, plan.suite, images)),
+        *_disk(scratch, plan, _state_disk(scratch, root, images)),
         *_folder("parcel", parcel),
         *_folder("src", CHECKOUT),
         *(_folder("share", plan.share, writable=True) if plan.share else []),
