@@ -13,6 +13,7 @@ from pathlib import Path
 # The timeout of every wait, in seconds. It only turns a hang into a failure.
 TIMEOUT = 300
 VMM = os.environ.get("SBX_LAB_VMM", "qemu")
+HAS_REFLINKS = os.environ.get("SBX_LAB_FS") == "xfs"
 # On such a host, systemd and sbx themselves run many times slower, and not only the guests.
 HOST_IS_EMULATED = (os.getenv("SBX_LAB_HOST"), os.getenv("SBX_LAB_EMULATED")) == ("vm", "yes")
 SLICE = Path("/sys/fs/cgroup/microvm.slice")

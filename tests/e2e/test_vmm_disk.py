@@ -1,12 +1,10 @@
 """The limits that the VMM puts on a guest's disks, and the sharing of their blocks."""
 
 import json
-import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from host import MIB, SNAPSHOTS, VMM, output, sbxctl_json
+from host import HAS_REFLINKS, MIB, VMM, output, sbxctl_json
 
 PAGE = 4096
 JAILS = Path("/var/lib/sbx/jails")
@@ -62,44 +60,25 @@ def test_iops_follow_the_bandwidth_unless_somebody_set_them(create, configure, h
     assert limits_of(create("--cold", *options))[1] == iops
 
 
-@pytest.fixture
-def state_on_xfs(folder):
-    """Puts the disks and the snapshots on one XFS file system."""
-    if not shutil.which("mkfs.xfs"):
-        pytest.skip("needs xfsprogs")
-    image, top = folder / "xfs.img", folder / "xfs"
-    top.mkdir()
-    output("truncate", "--size=16G", image)
-    output("mkfs.xfs", "-q", image)
-    with ExitStack() as stack:
-        output("mount", "-o", "loop", image, top)
-        stack.callback(output, "umount", "--lazy", top)
-        for path in (JAILS, SNAPSHOTS):
-            (top / path.name).mkdir()
-            output("mount", "--bind", top / path.name, path)
-            stack.callback(output, "umount", "--lazy", path)
-        output("systemd-tmpfiles", "--create", "sbx.conf")
-        yield
+@pytest.mark.disks
+@pytest.mark.skipif(not HAS_REFLINKS, reason="needs tools/lab --fs xfs")
+def test_with_reflinks_a_save_and_a_clone_share_the_disks_blocks(create, configure):
+    def own_bytes(box):
+        """Adds up the extents of the workspace's disk that it shares with no other file."""
+        table = output("filefrag", "-sv", "-b1", JAILS / f"{box.name}.job/workspace.img")
+        rows = [line.split(":") for line in table.splitlines() if ".." in line]
+        return sum(int(row[3]) for row in rows if "shared" not in row[-1])
 
-
-@pytest.mark.vm_host
-@pytest.mark.slow
-def test_with_reflinks_a_save_and_a_clone_share_the_disks_blocks(state_on_xfs, create, configure):
-    def is_shared(box):
-        return "shared" in output("filefrag", "-v", JAILS / f"{box.name}.job/workspace.img")
-
-    parent = create("--cold")
+    parent = create()
     digest = parent.output("head -c 2M /dev/urandom >data; sync; md5sum data")
-    assert not is_shared(parent)
+    assert own_bytes(parent) >= 2 * MIB
     snapshot = parent.snapshot()
-    assert is_shared(parent)
+    assert own_bytes(parent) < MIB
     clone = create("--from", snapshot)
-    assert is_shared(clone)
+    assert own_bytes(clone) < MIB
 
     parent.output("dd if=/dev/zero of=data bs=1M count=2 conv=notrunc,fsync")
     assert clone.output("dd if=data iflag=direct bs=1M | md5sum").split()[0] == digest.split()[0]
-    output("sbxctl", "stop", parent.name)
-    output("sbxctl", "stop", clone.name)
 
     configure("[Host]\nVMM=firecracker\nEmulate=yes\n")
     checks = {check["check"]: check["result"] for check in sbxctl_json("doctor")["checks"]}

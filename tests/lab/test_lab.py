@@ -7,7 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,29 @@ def test_the_next_lab_sweeps_up_after_a_killed_one(tmp_path):
         process.kill()
     assert lab("true").returncode == 0
     assert not leftovers(run)
+
+
+def loop_files():
+    for path in Path("/sys/block").glob("loop*/loop/backing_file"):
+        with suppress(OSError):  # The device may just have been freed.
+            yield path.read_text()
+
+
+def test_the_loop_device_of_xfs_does_not_outlive_a_killed_lab(tmp_path):
+    script = tmp_path / "held"
+    script.write_text("findmnt -no FSTYPE,SOURCE /var/lib/sbx; cat")
+    command = [LAB, "--fs", "xfs", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        kind, device = await_output(process.stdout.fileno(), b"\n").decode().split()
+        disk = Path("/sys/block", Path(device).name, "loop/backing_file").read_text()
+        assert kind == "xfs"
+        assert disk in loop_files()
+        process.kill()
+    # Nothing announces that the kernel has freed the device.
+    deadline = time.monotonic() + TIMEOUT
+    while any(name.startswith(disk.strip()) for name in loop_files()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_a_host_that_goes_down_is_no_success():

@@ -57,6 +57,16 @@ def latest(scratch: Scratch, kind: str, prefix: str) -> Path | None:
     return next((entry for entry in entries if _hold(scratch, entry)), None)
 
 
+def copy_once(scratch: Scratch, disk: Path, folder: Path) -> Path:
+    """Returns the folder's own copy of a cached disk, and makes that if it is missing."""
+    kept = folder / disk.name
+    if not kept.exists():
+        draft = kept.with_suffix(".draft")
+        scratch.step(f"copying a disk to {folder}", ["cp", "--sparse=always", disk, draft])
+        draft.rename(kept)
+    return kept
+
+
 def obtain(scratch: Scratch, kind: str, key: str, make: Callable[[Path], None]) -> Path:
     """Returns the entry, locked until the run ends. If it is missing, `make` fills an empty one."""
     entry = CACHE / kind / key

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import cgroup, network, relay
+from . import cache, cgroup, network, relay, xfs
 from .agent import CONTAINER_SOCKET
 from .base import CHECKOUT, KIT
 from .plan import Plan
@@ -31,10 +31,18 @@ def _kept_overlay(scratch: Scratch, layers: Sequence[Path], disk: Path, name: st
 def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path) -> Command:
     disk = plan.state / plan.state_name if plan.state else scratch.folder("disk")
     state = _kept(disk, "state")
-    own_images = _kept_overlay(scratch, [images / "images"], disk, "images")
+    binds = [_bind("--bind", state, "/var/lib/sbx")]
+    mount: Command = []
+    if plan.fs == "xfs":
+        own_disk = cache.copy_once(scratch, xfs.state_disk(scratch, root, images), disk)
+        mount = xfs.with_mount(own_disk, state)
+    else:
+        own_images = _kept_overlay(scratch, [images / "images"], disk, "images")
+        binds.append(_bind("--bind", own_images, "/var/lib/sbx/images"))
     merged = _kept_overlay(scratch, [layer, *root.layers], disk, "root")
     return [
         *(plan.member.inside() if plan.member else []),
+        *mount,
         *("unshare", "--mount", KIT / "scripts/nspawn", cgroup.hierarchy()),
         "--boot",
         f"--directory={merged}",
@@ -50,8 +58,7 @@ def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path)
         "--capability=all",
         "--drop-capability=CAP_SYS_MODULE,CAP_SYS_TIME",
         _bind("--bind-ro", CHECKOUT, "/src"),
-        _bind("--bind", state, "/var/lib/sbx"),
-        _bind("--bind", own_images, "/var/lib/sbx/images"),
+        *binds,
         _bind("--bind", relay.socket_path(scratch), CONTAINER_SOCKET),
         *([_bind("--bind", plan.share, "/share")] if plan.share else []),
     ]

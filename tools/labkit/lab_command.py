@@ -41,6 +41,9 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suite", choices=SUITES, default=SUITES[0])
     architecture.add_option(parser)
     parser.add_argument("--vmm", choices=("qemu", "firecracker"), default="qemu")
+    parser.add_argument(
+        "--fs", choices=("ext4", "xfs"), default="ext4", help="the file system of /var/lib/sbx"
+    )
     parser.add_argument("--share", type=Path, metavar="DIR", help="show DIR, writable, at /share")
     parser.add_argument("--state", type=Path, metavar="DIR", help="keep the host's disk in DIR")
     parser.add_argument("--link", metavar="NAME", help="share a network with the labs that name it")
@@ -105,6 +108,7 @@ def _plan(arguments: argparse.Namespace) -> Plan:
         suite=arguments.suite,
         architecture=arguments.arch,
         vmm=arguments.vmm,
+        fs=arguments.fs,
         share=arguments.share.resolve() if arguments.share else None,
         state=arguments.state.resolve() if arguments.state else None,
         script=_read_script(arguments.script),

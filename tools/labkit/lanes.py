@@ -107,6 +107,11 @@ def _end_to_end(host: str, suite: str, vmm: str, markers: str) -> LabLane:
     return LabLane(f"{host}-{suite}-{vmm}", "tests/e2e", markers, options, vmm)
 
 
+def _on_xfs(host: str, vmm: str, markers: str) -> LabLane:
+    lane = _end_to_end(host, "bookworm", vmm, markers)
+    return replace(lane, name=f"{lane.name}-xfs").with_options(("--fs", "xfs"))
+
+
 def _released(vmm: str, markers: str) -> list[LabLane]:
     """Returns one lane for each release."""
     options = ("--host", "vm") if vmm == "firecracker" else ("--sdk-tools",)
@@ -149,6 +154,7 @@ DEFAULT: tuple[Lane, ...] = (
     *_released("qemu", "not slow"),
     replace(SDK, markers="not slow"),
     MachineLane("lab", "not slow"),
+    _on_xfs("container", "qemu", "disks and not vm_host and not slow"),
     *UNIT,
     PROMISES,
 )
@@ -162,6 +168,8 @@ FULL: tuple[Lane, ...] = (
     _recipes("trixie"),
     MachineLane("fleet"),
     MachineLane("lab"),
+    _on_xfs("vm", "firecracker", "disks"),
+    _on_xfs("container", "qemu", "disks and not vm_host"),
     *_released("firecracker", "not sdk_tools"),
     *_released("qemu", ""),
     SDK,

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import machine
+from . import machine, xfs
 from .architecture import NATIVE, Architecture
 from .base import KIT, LabError
 from .network import Member
@@ -45,6 +45,7 @@ class Plan:
     host: str
     suite: str
     vmm: str
+    fs: str
     share: Path | None
     state: Path | None
     script: bytes | None  # None opens a shell.
@@ -63,9 +64,9 @@ class Plan:
 
     @property
     def state_name(self) -> str:
-        """Names the folder within --state. Each kind of host and suite has a disk of its own."""
+        """Names the folder within --state. Each host, suite and file system has its own disk."""
         name = f"{self.host}-{self.suite}"
-        return f"{name}-{self.architecture.name}" if self.architecture.is_foreign else name
+        return f"{name}-{self.architecture.name}" if self.architecture.is_foreign else name + ("-xfs" if self.fs == "xfs" else "")
 
     @property
     def terminal(self) -> bool:
@@ -104,6 +105,7 @@ def _write_agent(layer: Path, plan: Plan) -> None:
         "SBX_LAB_HOST": plan.host,
         "SBX_LAB_SUITE": plan.suite,
         "SBX_LAB_VMM": plan.vmm,
+        "SBX_LAB_FS": plan.fs,
         "SBX_LAB_EMULATED": "yes" if plan.emulated else "no",
     }
     if plan.member:
@@ -152,6 +154,9 @@ def write_layer(layer: Path, plan: Plan) -> None:
     }
     if plan.member:
         files |= _link_files(plan, plan.member)
+    if plan.host == "vm" and plan.fs == "xfs":
+        files["etc/systemd/system/lab-xfs.service"] = xfs.VM_MOUNT_UNIT
+        files["etc/systemd/system/lab.service.d/xfs.conf"] = "[Unit]\nRequires=lab-xfs.service\n"
     if plan.guests_have_kvm:
         files["etc/sysusers.d/lab.conf"] = "g kvm -\n"
         files["etc/tmpfiles.d/lab.conf"] += "c /dev/kvm 0660 root kvm - 10:232\n"

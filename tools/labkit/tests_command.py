@@ -209,7 +209,7 @@ def main() -> int:
         results = asyncio.run(_run(chosen, scratch.path, arguments))
     print("\n### summary")
     for result in results:
-        print(f"{result.lane:27} {result.seconds:5.0f} s   {_describe(result.counts)}")
+        print(f"{result.lane:28} {result.seconds:5.0f} s   {_describe(result.counts)}")
     total = sum((result.counts for result in results), Counter[str]())
     print(_describe(total))
     return 1 if total["failed"] else 0

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from . import cache, network, relay
+from . import cache, network, relay, xfs
 from .base import CHECKOUT, KIT
 from .plan import Plan
 from .rootfs import Root
@@ -52,12 +52,7 @@ def _quote(path: Path) -> str:
 
 def _disk(scratch: Scratch, plan: Plan, image: Path) -> list[str]:
     if plan.state:
-        kept = plan.state / plan.state_name / image.name
-        if not kept.exists():
-            draft = kept.with_suffix(".draft")
-            scratch.step(f"copying a disk to {plan.state}", ["cp", "--sparse=always", image, draft])
-            draft.rename(kept)
-        image = kept
+        image = cache.copy_once(scratch, image, plan.state / plan.state_name)
     options = f"format=raw,if=virtio,snapshot={'off' if plan.state else 'on'},discard=unmap"
     return ["-drive", f"file={_quote(image)},{options}"]
 
@@ -99,6 +94,7 @@ def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path)
         *("-append", f"console={architecture.console} {KERNEL_ARGUMENTS}"),
         *_disk(scratch, plan, boot / "root.ext4"),
         *_disk(scratch, plan, _state_disk(scratch, root, images)),
+        *(_disk(scratch, plan, xfs.state_disk(scratch, root, images)) if plan.fs == "xfs" else []),
         *_folder("parcel", parcel),
         *_folder("src", CHECKOUT),
         *(_folder("share", plan.share, writable=True) if plan.share else []),
