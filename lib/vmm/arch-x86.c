@@ -18,6 +18,14 @@ typedef struct Sample {
     uint64_t ticks, nanoseconds;
 } Sample;
 
+/* reboot=t resets by a triple fault, which works on any VMM. The rest skips probes for absent devices. */
+const char arch_kernel_arguments[] =
+    "console=ttyS0 reboot=t pci=off 8250.nr_uarts=1 i8042.noaux i8042.nomux i8042.nokbd swiotlb=noforce";
+
+/* The tracer for memory-mapped I/O, and the search for weak functions, which x86 alone has. That search looks
+ * up every function of the kernel, only to hide a few from ftrace's list. */
+const char arch_unneeded_initcalls[] = "init_mmio_trace,ftrace_check_for_weak_functions";
+
 static bool has_feature(unsigned leaf, unsigned ecx_bit) {
     unsigned eax, ebx, ecx, edx;
 
@@ -72,7 +80,9 @@ static Sample sample_clocks(void) {
 }
 
 /* An emulated guest reads the host's TSC, and hangs at random if it measures the rate itself, so it is told
- * the rate. Mitigations are off because an emulated CPU does not speculate, and they are its slowest code. */
+ * the rate. Mitigations are off because an emulated CPU does not speculate, and they are its slowest code.
+ * A kernel with one CPU would patch its lock prefixes out one by one. That takes a tenth of an emulated boot
+ * and gains nothing, because QEMU ignores them for such a guest. */
 void arch_emulated_kernel_arguments(char *out, size_t size) {
     Sample first = sample_clocks(), last;
 
@@ -80,7 +90,7 @@ void arch_emulated_kernel_arguments(char *out, size_t size) {
         last = sample_clocks();
     while (last.nanoseconds - first.nanoseconds < CALIBRATION_NS);
     double khz = (double)(last.ticks - first.ticks) * 1e6 / (double)(last.nanoseconds - first.nanoseconds);
-    snprintf(out, size, "tsc_early_khz=%.0f tsc=reliable mitigations=off", khz);
+    snprintf(out, size, "tsc_early_khz=%.0f tsc=reliable mitigations=off noreplace-smp", khz);
 }
 
 Processor arch_processor(void) {

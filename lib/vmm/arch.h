@@ -18,9 +18,6 @@
 /* The flags in a guest's /proc/cpuinfo that would show a hidden feature, as a pattern for a shell's `case`.
  */
 #define ARCH_HIDDEN_CPU_FLAGS "vmx|svm|arch_perfmon|pdcm|perfctr_core|perfctr_nb|perfctr_llc|perfmon_v2|ibs"
-/* reboot=t resets by a triple fault, which works on any VMM. The rest skips probes for absent devices. */
-#define ARCH_KERNEL_ARGUMENTS                                                                                \
-    "console=ttyS0 reboot=t pci=off i8042.noaux i8042.nomux i8042.nokbd swiotlb=noforce"
 
 /* /dev/kvm can exist on a CPU without hardware virtualization, but it then boots no stock kernel. */
 bool arch_has_virtualization(void);
@@ -32,6 +29,11 @@ typedef struct CpuidMask {
 
 /* Returns the mask that hides nested virtualization and the performance counters in that leaf, or NULL. */
 const CpuidMask *arch_cpuid_mask(uint32_t leaf);
+
+/* The arguments that every guest's kernel needs on this architecture. */
+extern const char arch_kernel_arguments[];
+/* The initcalls of this architecture that no guest needs, separated by commas. */
+extern const char arch_unneeded_initcalls[];
 
 /* Writes the further arguments that a kernel needs on an emulated CPU. */
 void arch_emulated_kernel_arguments(char *out, size_t size);

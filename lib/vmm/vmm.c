@@ -17,6 +17,18 @@ const char *const vmm_disk_names[VMM_DISK_COUNT] = {
     [VMM_DISK_WORKSPACE] = "workspace",
 };
 
+/* The parts of a distribution's kernel that take long to start, and that no guest needs. A kernel ignores a
+ * name that it does not have. */
+static const char unneeded_initcalls[] =
+    /* Drivers for devices that no guest has. */
+    "nvme_core_init,nvme_init,sed_opal_init,init_tis,crb_acpi_driver_init,vga_arb_device_init,"
+    /* A self-test, keys that are sealed by other keys, and the jitter source for the crypto API's generator
+     * in FIPS mode. /dev/random and getrandom() do not use that source. */
+    "crypto_kdf108_init,init_encrypted,jent_mod_init,"
+    /* Aids for debugging the kernel itself: /sys/kernel/slab, two tracers, and the values of enums in the
+     * formats of trace events. The events themselves and kprobes stay. */
+    "slab_sysfs_init,init_blk_tracer,stack_trace_init,trace_eval_init";
+
 static const Vmm *const vmms[] = {&vmm_firecracker, &vmm_qemu};
 
 const Vmm *vmm_by_name(const char *name) {
@@ -72,8 +84,10 @@ char *vmm_kernel_arguments(const Machine *machine, const char *link) {
 
     if (machine->emulated)
         arch_emulated_kernel_arguments(emulated, sizeof emulated);
-    /* An oops is made fatal, so that a damaged guest kernel cannot carry on and report a success. */
-    return text_format(ARCH_KERNEL_ARGUMENTS
-                       " quiet panic=-1 oops=panic cryptomgr.notests sbx_link=%s sbx_network=%d %s",
-                       link, machine->has_network, emulated);
+    /* An oops is made fatal, so that a damaged guest kernel cannot carry on and report a success. Mounts,
+     * modules and changes to cgroups wait for RCU, which takes several timer ticks unless it is expedited. */
+    return text_format("%s quiet panic=-1 oops=panic cryptomgr.notests nohibernate rcupdate.rcu_expedited=1 "
+                       "initcall_blacklist=%s,%s sbx_link=%s sbx_network=%d %s",
+                       arch_kernel_arguments, unneeded_initcalls, arch_unneeded_initcalls, link,
+                       machine->has_network, emulated);
 }
