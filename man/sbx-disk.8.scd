@@ -39,19 +39,21 @@ two kinds of child:
 # VERBS
 
 *prepare* _NAME_
-	The unit's first *ExecStartPre=*. It:
+	The unit's *ExecStartPre=*. It:
 
 	. creates the run's record;
 	. reads *sbx.conf*(5), and either the job file or the request from *sbx-launch*(8);
 	. chooses the VMM, pins and verifies the image or checks the snapshot, and applies the
 	  ceilings;
 	. checks that the owner may have the network and the sources that the job asks for;
-	. checks that the host has room, and reserves two uids, memory and disk space. It holds a
-	  lock for this, so that simultaneous starts cannot exceed the host's capacity;
 	. sets the unit's limits;
+	. checks that the host has room, and reserves two uids, memory and disk space. It holds a
+	  lock for this, so that simultaneous starts cannot exceed the host's capacity. Before it
+	  refuses, it waits for disks that are being freed;
 	. builds a template if there is none, and has the kernel read the template's memory ahead;
 	. copies the disks of the template or snapshot, or else makes blank disks and an initramfs;
-	. counts one use of the snapshot, if there is one.
+	. counts one use of the snapshot, if there is one;
+	. runs *sbx-net up*, if the job has a network.
 
 	If a step fails, sbx-disk logs the event *refused*, with one line that says why.
 
@@ -59,9 +61,10 @@ two kinds of child:
 	the sandbox would be root's.
 
 *teardown* _NAME_
-	The unit's last *ExecStopPost=*, which runs as root however far the start got. It kills what
-	is left of the VMM, removes the disks and the limits that *prepare* set, and unpins the
-	image. Then it writes the run's verdict, which includes an ending if the supervisor could
+	The unit's *ExecStopPost=*, which runs as root however far the start got. It kills what
+	is left of the VMM, and runs *sbx-net down* if the job has a network. It removes the disks
+	and the limits that *prepare* set, and unpins the image.
+	Then it writes the run's verdict, which includes an ending if the supervisor could
 	not write one. Finally it logs the event *released*, and prunes old records and templates.
 
 	If the teardown itself is killed, the disks are removed when the next sandbox is admitted,

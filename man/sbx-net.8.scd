@@ -27,8 +27,8 @@ The kernel needs tun, veth, sch_tbf, and nftables with NAT.
 # VERBS
 
 *up* _NAME_
-	An *ExecStartPre=* of *sbx@.service*(8). For a sandbox with no network it does nothing.
-	Otherwise it:
+	*sbx-disk*(8) runs this in the *ExecStartPre=* of *sbx@.service*(8), for a sandbox with a
+	network. For any other, or if the network exists, it does nothing. Otherwise it:
 
 	. makes a TAP device in the unit's network namespace. For a template, this is the only step;
 	. checks *AddressPool=* against the host's routes, and reserves a free /30 by making a veth
@@ -53,8 +53,8 @@ The kernel needs tun, veth, sch_tbf, and nftables with NAT.
 	hand changes nothing, except that it repeats an update that has failed.
 
 *down* _NAME_
-	An *ExecStopPost=* of the same unit. It deletes the veth pair at once. Otherwise the kernel
-	would delete it a little later, with the namespace.
+	sbx-disk runs this in the *ExecStopPost=* of the same unit. It deletes the veth pair at
+	once. Otherwise the kernel would delete it a little later, with the namespace.
 
 *keep*
 	The main process of sbx-net.service, the network service. While any device sbxvm\* exists,

@@ -60,7 +60,7 @@ int temporary_sandbox_remove(const char *name, Error *error) {
         int r = client_name(&connection, name, error);
         if (r < 0)
             return r;
-        r = client_discard(&connection, &failure);
+        r = client_discard(&connection, DISCARD_UNTIL_ENDED, &failure);
         if (r < 0 && !str_equal(failure.reason, "no_sandbox")) {
             *error = failure;
             return r;

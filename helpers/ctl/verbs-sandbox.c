@@ -128,7 +128,7 @@ static int stop_sandbox(const Options *options, const char *name, Connection *co
         if (r < 0)
             return r;
     }
-    r = client_discard(connection, error);
+    r = client_discard(connection, DISCARD_UNTIL_FREED, error);
     if (r < 0)
         return r;
 

@@ -1,19 +1,26 @@
 #include "admit.h"
 
+#include <pwd.h>
+
 #include "capacity.h"
+#include "file.h"
 #include "job-files.h"
+#include "journal.h"
+#include "limits-in-force.h"
+#include "lock-file.h"
 #include "paths.h"
 #include "reader.h"
 #include "unit.h"
 
-static int take_slot(Spec *spec, uint64_t slice_memory, Error *error) {
+static int take_slot(Spec *spec, CapacityInput *input, Error *error) {
     auto_json json_t *answer = NULL;
 
     auto_close int lock = slot_lock();
     if (lock < 0)
         return error_system(error, lock, "cannot count the running jobs in " SBX_RUNTIME_DIR);
-    job_files_sweep();
-    int r = reader_call(capacity_decide, &(CapacityInput){spec, slice_memory}, &answer, error);
+    if (input->has_swept)
+        job_files_sweep();
+    int r = reader_call(capacity_decide, input, &answer, error);
     if (r < 0)
         return r;
 
@@ -25,17 +32,46 @@ static int take_slot(Spec *spec, uint64_t slice_memory, Error *error) {
     if (job_is_template(spec->slot.name))
         spec->slot.owner = (uid_t)json_get_number(answer, "waiting_owner", 0);
 
+    const char *index = json_get_text(answer, "index", "");
+    auto_close int requests = dir_open(AT_FDCWD, SBX_REQUESTS_DIR);
+    (void)file_replace(requests, basename(SBX_SLOT_INDEX), 0600, index, strlen(index));
+    const char *missing = json_get_text(answer, "missing", NULL);
+    if (missing)
+        journal_log(EVENT_WARNING, LOG_WARNING, NULL,
+                    "The unit's limits are not all in force: its cgroup has no %s.", missing);
+
     r = slot_write(&spec->slot);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_JOBS_DIR);
     return 0;
 }
 
-int admit(sd_bus *bus, Spec *spec, Error *error) {
-    uint64_t slice_memory;
+/* The uids are looked up without the admission lock, because a lookup may go over the network. */
+static int check_uids_unused(Spec *spec, Error *error) {
+    auto_json json_t *answer = NULL;
 
-    int r = slice_memory_max(bus, &slice_memory, error);
+    if (!getpwuid(spec->slot.vmm_uid) && !getpwuid(slot_supervisor_uid(&spec->slot)))
+        return 0;
+    return reader_call(limits_check_uids, spec, &answer, error);
+}
+
+int admit(sd_bus *bus, Spec *spec, const json_t *plan, Error *error) {
+    CapacityInput input = {.spec = spec, .plan = plan};
+
+    int r = slice_memory_max(bus, &input.slice_memory, error);
     if (r < 0)
         return r;
-    return take_slot(spec, slice_memory, error);
+    r = take_slot(spec, &input, error);
+    if (r < 0) {
+        /* The room may be taken by the disks of sandboxes that have ended, which are abandoned or are being
+         * freed. */
+        int freed = lock_file_open(AT_FDCWD, SBX_FREEING_LOCK, LOCK_EX);
+        fd_close(&freed);
+        input.has_swept = true;
+        *error = (Error){0};
+        r = take_slot(spec, &input, error);
+    }
+    if (r < 0)
+        return r;
+    return check_uids_unused(spec, error);
 }

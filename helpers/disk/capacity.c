@@ -3,9 +3,11 @@
 #include <sys/statvfs.h>
 
 #include "confine.h"
+#include "file.h"
 #include "format.h"
 #include "limits-in-force.h"
 #include "paths.h"
+#include "slot-index.h"
 #include "unit.h"
 
 typedef struct Running {
@@ -139,6 +141,40 @@ static int admit_template(const Spec *spec, const Running *running, json_t *answ
     return 0;
 }
 
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const Slot *)a)->name, ((const Slot *)b)->name);
+}
+
+/* Gives the slots sorted by name, and returns their count. */
+static int list_slots(Slot **ret, json_t *answer) {
+    auto_free char *index = NULL, *new_index = NULL;
+
+    (void)file_read(AT_FDCWD, SBX_SLOT_INDEX, JSON_FILE_MAX, &index, NULL);
+    int count = slot_index_list(SBX_JOBS_DIR, index ?: "", ret, &new_index);
+    if (count < 0)
+        return count;
+    if (count > 0)
+        qsort(*ret, (size_t)count, sizeof(Slot), compare_names);
+    /* With very many jobs, the index would not fit in the answer. */
+    if (strlen(new_index) < JSON_FILE_MAX / 2)
+        json_object_set_new(answer, "index", json_string(new_index));
+    return count;
+}
+
+/* A teardown that was killed leaves its job's disks. */
+static bool has_abandoned_disks(const Running *running) {
+    auto_closedir DIR *stream = dir_stream(AT_FDCWD, SBX_JAILS_DIR);
+    Slot job;
+
+    DIR_EACH (entry, stream) {
+        if (!job_name_from_entry(entry->d_name, JOB_SUFFIX, job.name))
+            continue;
+        if (running->count == 0 || !bsearch(&job, running->slots, running->count, sizeof job, compare_names))
+            return true;
+    }
+    return false;
+}
+
 int capacity_decide(void *userdata, json_t *answer, Error *error) {
     const CapacityInput *input = userdata;
     const Spec *spec = input->spec;
@@ -148,10 +184,12 @@ int capacity_decide(void *userdata, json_t *answer, Error *error) {
     int r = limits_check_fit(spec, SLICE, input->slice_memory, error);
     if (r < 0)
         return r;
-    r = slot_list(&slots);
+    r = list_slots(&slots, answer);
     if (r < 0)
         return error_system(error, r, "cannot count the running jobs in " SBX_RUNTIME_DIR);
     Running running = {slots, (size_t)r};
+    if (!input->has_swept && has_abandoned_disks(&running))
+        return error_set(error, EAGAIN, "a job that has ended has left its disks");
     Totals taken = add_up(&running, spec->slot.owner);
 
     if (job_is_template(spec->slot.name))
@@ -163,5 +201,8 @@ int capacity_decide(void *userdata, json_t *answer, Error *error) {
     r = check_disk(spec, &taken, error);
     if (r < 0)
         return r;
-    return choose_uids(spec, &running, answer, error);
+    r = choose_uids(spec, &running, answer, error);
+    if (r < 0)
+        return r;
+    return limits_check_in_force(spec, input->plan, answer, error);
 }

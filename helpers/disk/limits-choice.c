@@ -1,9 +1,7 @@
 /* Works out a unit's limits from its guest's size and from the admin's unit files. */
 #include "limits-choice.h"
 
-#include "confine.h"
 #include "file.h"
-#include "unit-limits.h"
 
 /* The VMM's I/O threads, the supervisor and its helpers. */
 #define TASKS_BESIDE_VCPUS 256
@@ -24,13 +22,13 @@ static bool has_assignment(const char *text, const char *key) {
     return false;
 }
 
-static int list_unit_files(const ChoiceInput *input, char ***paths, Error *error) {
+static int list_unit_files(const UnitFacts *unit, char ***paths, Error *error) {
     const char *path;
 
-    int r = sd_bus_message_read_strv(input->drop_ins, paths);
+    int r = sd_bus_message_read_strv(unit->drop_ins, paths);
     if (r < 0)
         return error_system(error, r, "cannot list the unit's drop-ins");
-    r = sd_bus_message_read(input->fragment, "s", &path);
+    r = sd_bus_message_read(unit->fragment, "s", &path);
     if (r < 0)
         return error_system(error, r, "cannot find the unit's file");
     if (strv_add(paths, path) < 0)
@@ -39,10 +37,10 @@ static int list_unit_files(const ChoiceInput *input, char ***paths, Error *error
 }
 
 /* This reads the unit's files, because a unit that stayed loaded still has the properties of its last run. */
-static int find_admin_limits(const ChoiceInput *input, bool by_admin[LIMIT_COUNT], Error *error) {
+static int find_admin_limits(const UnitFacts *unit, bool by_admin[LIMIT_COUNT], Error *error) {
     auto_strv char **paths = NULL;
 
-    int r = list_unit_files(input, &paths, error);
+    int r = list_unit_files(unit, &paths, error);
     if (r < 0)
         return r;
     STRV_EACH (path, paths) {
@@ -63,20 +61,17 @@ static uint64_t writeback_room(const Spec *spec) {
     return 16 * MIB + roundup(spec->slot.memory / 32, MIB);
 }
 
-int limits_choose(void *userdata, json_t *answer, Error *error) {
-    const ChoiceInput *input = userdata;
-    const Spec *spec = input->spec;
+int limits_choose(const Spec *spec, const UnitFacts *unit, json_t *answer, Error *error) {
     auto_json json_t *ours = json_object();
     bool by_admin[LIMIT_COUNT] = {0};
 
-    assert_unprivileged();
-    int r = find_admin_limits(input, by_admin, error);
+    int r = find_admin_limits(unit, by_admin, error);
     if (r < 0)
         return r;
 
     uint64_t milli = spec->settings.of[KEY_VCPUS].number;
     uint64_t needed = spec->slot.memory + writeback_room(spec);
-    uint64_t memory_max = by_admin[LIMIT_MEMORY] ? MIN(input->memory_max, MEMORY_UNLIMITED) : needed;
+    uint64_t memory_max = by_admin[LIMIT_MEMORY] ? MIN(unit->memory_max, MEMORY_UNLIMITED) : needed;
     uint64_t values[LIMIT_COUNT] = {
         [LIMIT_CPU] = howmany(milli, 10) + CPU_PERCENT_BESIDE_VCPUS,
         /* An admin's MemoryMax= may leave less room. A MemoryHigh= below the guest's needs would stall it. */

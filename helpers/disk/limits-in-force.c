@@ -30,16 +30,18 @@ static int check_uid_unused(const Spec *spec, uid_t uid, Error *error) {
     return error_reason(error, EEXIST, "bad_config");
 }
 
-/* The uids are chosen under the admission lock, and checked only here, because a lookup may go over the
- * network. */
-static int check_uids_unused(const Spec *spec, Error *error) {
+int limits_check_uids(void *userdata, json_t *answer, Error *error) {
+    const Spec *spec = userdata;
+
+    assert_unprivileged();
     int r = check_uid_unused(spec, spec->slot.vmm_uid, error);
     if (r < 0)
         return r;
     return check_uid_unused(spec, slot_supervisor_uid(&spec->slot), error);
 }
 
-static bool is_in_force(int cgroup, size_t limit, bool by_admin) {
+static bool is_in_force(int cgroup, size_t limit, const json_t *plan) {
+    bool by_admin = !json_object_get(json_object_get(plan, "limits"), unit_limits[limit].key);
     uint64_t value;
 
     /* The admin may have lifted a limit on purpose, and cpu.max then holds no number. */
@@ -51,23 +53,19 @@ static bool is_in_force(int cgroup, size_t limit, bool by_admin) {
 }
 
 /* systemd accepts a limit for a controller that the kernel does not offer, and says nothing. */
-int limits_check_in_force(void *userdata, json_t *answer, Error *error) {
-    const InForceInput *input = userdata;
-    const Setting *of = input->spec->settings.of;
+int limits_check_in_force(const Spec *spec, const json_t *plan, json_t *answer, Error *error) {
+    const Setting *of = spec->settings.of;
     bool required = of[KEY_REQUIRE_LIMITS].origin ? of[KEY_REQUIRE_LIMITS].number : !of[KEY_EMULATE].number;
     size_t i = 0;
 
-    assert_unprivileged();
-    int r = check_uids_unused(input->spec, error);
+    int r =
+        limits_check_fit(spec, job_unit(spec->slot.name).text, json_get_number(plan, "memory_max", 0), error);
     if (r < 0)
         return r;
-    r = limits_check_fit(input->spec, job_unit(input->spec->slot.name).text, input->memory_max, error);
-    if (r < 0)
-        return r;
-    auto_close int cgroup = job_open_cgroup(input->spec->slot.name, error);
+    auto_close int cgroup = job_open_cgroup(spec->slot.name, error);
     if (cgroup < 0)
         return cgroup;
-    while (i < LIMIT_COUNT && is_in_force(cgroup, i, input->by_admin[i]))
+    while (i < LIMIT_COUNT && is_in_force(cgroup, i, plan))
         i++;
     if (i == LIMIT_COUNT)
         return 0;

@@ -1,4 +1,5 @@
-# The part that the tests link as well.
+# The parts that the tests link as well.
+disk_slot_index = declare_dependency(sources: files('slot-index.c'), include_directories: include_directories('.'))
 disk_surplus_runs = declare_dependency(sources: files('surplus-runs.c'), include_directories: include_directories('.'))
 
 sbx_disk = executable(
@@ -10,6 +11,7 @@ sbx_disk = executable(
         'job-files.c',
         'launch-request.c',
         'main.c',
+        'network-steps.c',
         'plan.c',
         'prepare.c',
         'saved-guest.c',
@@ -24,7 +26,7 @@ sbx_disk = executable(
           'planner-environment.c', 'planner-image.c', 'planner-ports.c', 'planner-sleep.c', 'planner-snapshot.c',
           'planner-template.c', 'planner.c', 'release-report.c', 'space-measure.c',
           'space-survey.c', 'surplus.c', 'template-cache.c', 'template-report.c'),
-    dependencies: [lib_root, disk_surplus_runs],
+    dependencies: [lib_root, disk_slot_index, disk_surplus_runs],
     install: true,
     install_dir: libexec_dir,
 )
@@ -32,8 +34,8 @@ root_programs += {
     'sbx-disk': {
         'executable': sbx_disk,
         'dependencies': lib_root,
-        'unprivileged': ['capacity_decide', 'filter_kill_find_call', 'limits_check_in_force', 'limits_choose',
-                         'planner_run', 'release_describe', 'space_survey', 'surplus_find_runs', 'surplus_survey',
+        'unprivileged': ['capacity_decide', 'filter_kill_find_call', 'limits_check_uids',
+                         'planner_run', 'release_describe', 'space_survey', 'surplus_find_runs',
                          'template_describe', 'template_drop_from_page_cache'],
     },
 }

@@ -90,9 +90,9 @@ static int take_hold(Plan *plan, Error *error) {
 }
 
 /* Gives -ESTALE if the image or the snapshot was replaced after the planner had read it. */
-static int try_plan(Plan *plan, const json_t *request, Error *error) {
+static int try_plan(Plan *plan, const json_t *request, const UnitFacts *unit, Error *error) {
     Spec given = plan->spec;
-    PlannerInput input = {.spec = &given, .request = request, .kvm_opens = vmm_kvm_opens()};
+    PlannerInput input = {.spec = &given, .request = request, .kvm_opens = vmm_kvm_opens(), .unit = unit};
 
     int r = reader_call(planner_run, &input, &plan->answer, error);
     if (r < 0)
@@ -109,11 +109,11 @@ static int try_plan(Plan *plan, const json_t *request, Error *error) {
     return take_hold(plan, error);
 }
 
-int plan_make(Plan *plan, const json_t *request, Error *error) {
+int plan_make(Plan *plan, const json_t *request, const UnitFacts *unit, Error *error) {
     Spec given = plan->spec;
 
     for (unsigned tries = 1;; tries++) {
-        int r = try_plan(plan, request, error);
+        int r = try_plan(plan, request, unit, error);
         if (r != -ESTALE || tries == PLAN_TRIES_MAX)
             return r;
         plan_done(plan);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "saved-guest.h"
+#include "unit-limits.h"
 
 typedef struct Plan {
     Spec spec;
@@ -12,5 +13,5 @@ typedef struct Plan {
 } Plan;
 
 /* The caller has filled in what PlannerInput says of the spec. `request` may be NULL. */
-int plan_make(Plan *plan, const json_t *request, Error *error);
+int plan_make(Plan *plan, const json_t *request, const UnitFacts *unit, Error *error);
 void plan_done(Plan *plan);

@@ -5,6 +5,7 @@
 #include "first-run.h"
 #include "grants-file.h"
 #include "grants.h"
+#include "limits-choice.h"
 #include "network.h"
 #include "paths.h"
 #include "planner-built-image.h"
@@ -279,5 +280,9 @@ int planner_run(void *userdata, json_t *answer, Error *error) {
     r = plan_ports(planner.spec, planner.snapshot, answer, error);
     if (r < 0)
         return r;
-    return add_spec(&planner, answer, error);
+    r = add_spec(&planner, answer, error);
+    if (r < 0)
+        return r;
+    planner.spec->slot.memory = json_get_number(answer, "memory", 0);
+    return limits_choose(planner.spec, input->unit, answer, error);
 }

@@ -5,6 +5,8 @@
 #include "job-files.h"
 #include "launch-request.h"
 #include "length-counter.h"
+#include "network-steps.h"
+#include "network.h"
 #include "paths.h"
 #include "plan.h"
 #include "port-listeners.h"
@@ -13,20 +15,28 @@
 #include "unit-limits.h"
 
 /* The connection is closed before the disks are copied, because systemd composes every signal for it. */
-static int reserve_resources(Plan *plan, Error *error) {
+static int plan_and_reserve(Plan *plan, const json_t *request, Error *error) {
     auto_bus sd_bus *bus = NULL;
+    ON_EXIT(unit_facts_done) UnitFacts unit = {0};
 
     int r = manager_connect(&bus, error);
     if (r < 0)
         return r;
-    r = admit(bus, &plan->spec, error);
+    r = unit_facts_read(bus, plan->spec.slot.name, &unit, error);
+    if (r < 0)
+        return r;
+    r = plan_make(plan, request, &unit, error);
+    if (r < 0)
+        return r;
+    /* The limits are set first, so that the child that admits the job can also check them. */
+    r = limits_apply(bus, plan->spec.slot.name, json_object_get(plan->answer, "limits"), error);
+    if (r < 0)
+        return r;
+    r = admit(bus, &plan->spec, plan->answer, error);
     if (r < 0)
         return r;
     bool is_paused = plan->spec.start_kind == START_PAUSED;
     r = port_listeners_start(bus, json_object_get(plan->answer, "listeners"), is_paused, error);
-    if (r < 0)
-        return r;
-    r = limits_apply(bus, &plan->spec, error);
     if (r < 0)
         return r;
 
@@ -84,10 +94,7 @@ static int write_job_description(const Plan *plan) {
 
 /* `run` is -1 for a template, which has no record. */
 static int set_up(Plan *plan, const json_t *request, int run, Error *error) {
-    int r = plan_make(plan, request, error);
-    if (r < 0)
-        return r;
-    r = reserve_resources(plan, error);
+    int r = plan_and_reserve(plan, request, error);
     if (r < 0)
         return r;
     const SavedGuest *guest = spec_is_rollback(&plan->spec) ? &plan->target : &plan->saved;
@@ -110,7 +117,7 @@ static int set_up(Plan *plan, const json_t *request, int run, Error *error) {
 }
 
 static int prepare(const char *name, const char *invocation, const json_t *request, int *ret_run,
-                   Error *error) {
+                   bool *ret_has_network, Error *error) {
     ON_EXIT(plan_done) Plan plan = {.saved = SAVED_GUEST_NONE, .target = SAVED_GUEST_NONE};
     Slot *slot = &plan.spec.slot;
 
@@ -130,12 +137,15 @@ static int prepare(const char *name, const char *invocation, const json_t *reque
         if (*ret_run < 0)
             return *ret_run;
     }
-    return set_up(&plan, request, *ret_run, error);
+    int r = set_up(&plan, request, *ret_run, error);
+    *ret_has_network = r >= 0 && network_wanted(&plan.spec.settings);
+    return r;
 }
 
 int job_prepare(const char *name, const char *invocation) {
     auto_json json_t *request = NULL;
     auto_close int run = -1;
+    bool has_network = false;
     Error error = {0};
     int r;
 
@@ -147,7 +157,10 @@ int job_prepare(const char *name, const char *invocation) {
     else if (request_fd < 0 && request_fd != -ENOENT)
         r = error_system(&error, request_fd, "cannot read the request");
     else
-        r = prepare(name, invocation, request, &run, &error);
+        r = prepare(name, invocation, request, &run, &has_network, &error);
+    /* A template's unit has a line of its own for this. */
+    if (has_network && !job_is_template(name))
+        return network_step_run("up", name);
     if (r >= 0)
         return 0;
 

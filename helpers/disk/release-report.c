@@ -5,24 +5,22 @@
 #include "format.h"
 #include "outcome.h"
 #include "spec.h"
+#include "surplus.h"
 #include "usage.h"
 
-/* Works out the ending from what systemd and the kernel saw. */
-static Outcome infer_outcome(const Release *release, int cgroup) {
-    const char *result = release->service_result;
-    uint64_t kills = 0;
+static Outcome word_ending(const Release *release) {
+    const char *reason = release->reason;
 
-    (void)file_read_counter(cgroup, "memory.events", "oom_kill ", &kills);
-    if (kills > 0 || str_equal(result, "oom-kill"))
-        return outcome_vanished("host_oom", "the host ran out of memory for it and killed it");
-    if (!release->was_supervised)
+    if (str_equal(reason, "host_oom"))
+        return outcome_vanished(reason, "the host ran out of memory for it and killed it");
+    if (str_equal(reason, "boot_failed"))
         return outcome_new(
-            STATUS_FAILED, "boot_failed",
+            STATUS_FAILED, reason,
             "The start was cut short (systemd's result: %s). The code never ran; start the sandbox again.",
-            result);
-    if (str_equal(result, "success") || str_equal(result, "timeout"))
-        return outcome_vanished("stopped", "systemd stopped it");
-    return outcome_vanished("vm_died", "its supervisor on the host was killed");
+            release->service_result);
+    if (str_equal(reason, "stopped"))
+        return outcome_vanished(reason, "systemd stopped it");
+    return outcome_vanished(reason, "its supervisor on the host was killed");
 }
 
 static void add_figures(int cgroup, json_t *answer) {
@@ -52,10 +50,10 @@ int release_describe(void *userdata, json_t *answer, Error *error) {
                                    show_figure(answer, "io_read_bytes", format_size).text,
                                    show_figure(answer, "io_written_bytes", format_size).text);
 
-    Outcome outcome = infer_outcome(release, cgroup);
-    json_t *texts = json_pack("{s:o,s:s,s:s}", "message", message, "reason", outcome.why.reason,
-                              "explanation", outcome.why.message);
+    Outcome outcome = word_ending(release);
+    json_t *texts = json_pack("{s:o,s:s}", "message", message, "explanation", outcome.why.message);
     if (json_object_update_new(answer, texts) < 0)
         return error_oom(error);
+    (void)surplus_survey(release->invocation, answer, &(Error){0});
     return 0;
 }

@@ -60,10 +60,9 @@ static json_t *find_surplus_templates(uint64_t max_use) {
     return keys;
 }
 
-int surplus_survey(void *invocation, json_t *answer, Error *error) {
+int surplus_survey(const char *invocation, json_t *answer, Error *error) {
     ON_EXIT(settings_done) Settings host = {0};
 
-    assert_unprivileged();
     /* Every start reports a broken sbx.conf, so this does not. The lines before the fault still count. */
     (void)settings_load_host(&host, KEYS_SANDBOXES, &(Error){0});
     if (!host.of[KEY_TEMPLATES_MAX_USE].text || !host.of[KEY_RUNS_MAX_USE].text)

@@ -1,9 +1,13 @@
 #include "teardown.h"
 
+#include <net/if.h>
+
 #include "file.h"
 #include "filter-kill.h"
 #include "job-files.h"
 #include "journal.h"
+#include "network-steps.h"
+#include "network.h"
 #include "paths.h"
 #include "reader.h"
 #include "run-store.h"
@@ -59,12 +63,10 @@ static void remove_templates(const json_t *keys) {
     }
 }
 
-static void remove_surplus(const char *invocation) {
-    auto_json json_t *survey = NULL, *found = NULL;
+static void remove_surplus(const json_t *survey) {
+    auto_json json_t *found = NULL;
     Error ignored = {0};
 
-    if (reader_call(surplus_survey, (void *)invocation, &survey, &ignored) < 0)
-        return;
     remove_templates(json_object_get(survey, "templates"));
 
     uint64_t cost = json_get_number(survey, "run_cost", 0);
@@ -86,7 +88,7 @@ static void report_filter_kill(const char *name) {
 }
 
 int job_tear_down(const char *name, const char *invocation) {
-    auto_json json_t *info = NULL;
+    auto_json json_t *info = NULL, *report = NULL;
     auto_close int cgroup = job_open_cgroup(name, &(Error){0});
     auto_close int run = run_find(name, invocation, 0, &info);
     bool paused = false;
@@ -94,6 +96,8 @@ int job_tear_down(const char *name, const char *invocation) {
     if (cgroup >= 0)
         (void)file_write(cgroup, VMM_CGROUP "/cgroup.kill", "1");
     (void)unlink(job_path(SBX_POOL_DIR, name, "").text);
+    if (if_nametoindex(NETWORK_UPLINK) != 0)
+        (void)network_step_run("down", name);
     report_filter_kill(name);
     if (job_is_template(name))
         template_discard_draft(name);
@@ -107,9 +111,11 @@ int job_tear_down(const char *name, const char *invocation) {
                     strerror(-r));
     limits_release(name);
     release_image(name);
+    Release release = verdict_find_reason(name, invocation, cgroup);
+    (void)reader_call(release_describe, &release, &report, &(Error){0});
     if (!job_is_template(name))
-        verdict_write(name, run, paused);
-    remove_surplus(invocation);
+        verdict_write(&release, report, run, paused);
+    remove_surplus(report);
     reset_failed_unit(name);
     return r;
 }

@@ -3,11 +3,7 @@
 #include <libgen.h>
 
 #include "file.h"
-#include "journal.h"
-#include "limits-choice.h"
-#include "limits-in-force.h"
 #include "paths.h"
-#include "reader.h"
 
 /* Where systemd writes a runtime property: UNIT.d/50-KEY.conf */
 #define RUNTIME_PROPERTIES "/run/systemd/system.control"
@@ -21,51 +17,30 @@ const Limit unit_limits[LIMIT_COUNT] = {
     [LIMIT_TASKS] = {"TasksMax", "TasksMax", "pids.max", 1},
 };
 
-static int choose_limits(sd_bus *bus, const Spec *spec, json_t **ret_choice, Error *error) {
-    ON_EXIT(sd_bus_message_unrefp) sd_bus_message *drop_ins = NULL, *fragment = NULL;
-    JobPath unit = job_unit(spec->slot.name);
-    uint64_t memory_max;
+int unit_facts_read(sd_bus *bus, const char *name, UnitFacts *facts, Error *error) {
+    JobPath unit = job_unit(name);
 
-    int r = unit_property(bus, unit.text, "Unit", "DropInPaths", "as", &drop_ins, error);
+    int r = unit_property(bus, unit.text, "Unit", "DropInPaths", "as", &facts->drop_ins, error);
     if (r < 0)
         return r;
-    r = unit_property(bus, unit.text, "Unit", "FragmentPath", "s", &fragment, error);
+    r = unit_property(bus, unit.text, "Unit", "FragmentPath", "s", &facts->fragment, error);
     if (r < 0)
         return r;
-    r = unit_number(bus, unit.text, "Service", "MemoryMax", &memory_max, error);
-    if (r < 0)
-        return r;
-    return reader_call(limits_choose, &(ChoiceInput){spec, drop_ins, fragment, memory_max}, ret_choice,
-                       error);
+    return unit_number(bus, unit.text, "Service", "MemoryMax", &facts->memory_max, error);
 }
 
-static int check_in_force(InForceInput *input, Error *error) {
-    auto_json json_t *answer = NULL;
-
-    int r = reader_call(limits_check_in_force, input, &answer, error);
-    if (r < 0)
-        return r;
-    const char *missing = json_get_text(answer, "missing", NULL);
-    if (missing)
-        journal_log(EVENT_WARNING, LOG_WARNING, NULL,
-                    "The unit's limits are not all in force: its cgroup has no %s.", missing);
-    return 0;
+void unit_facts_done(UnitFacts *facts) {
+    sd_bus_message_unref(facts->drop_ins);
+    sd_bus_message_unref(facts->fragment);
 }
 
-int limits_apply(sd_bus *bus, const Spec *spec, Error *error) {
+int limits_apply(sd_bus *bus, const char *name, const json_t *ours, Error *error) {
     const char *names[LIMIT_COUNT] = {0};
     uint64_t values[LIMIT_COUNT] = {0};
-    bool by_admin[LIMIT_COUNT];
-    auto_json json_t *choice = NULL;
     unsigned count = 0;
 
-    int r = choose_limits(bus, spec, &choice, error);
-    if (r < 0)
-        return r;
-    const json_t *ours = json_object_get(choice, "limits");
     for (size_t i = 0; i < LIMIT_COUNT; i++) {
-        by_admin[i] = !json_object_get(ours, unit_limits[i].key);
-        if (by_admin[i])
+        if (!json_object_get(ours, unit_limits[i].key))
             continue;
         names[count] = unit_limits[i].property;
         values[count] = json_get_number(ours, unit_limits[i].key, 0) * unit_limits[i].unit;
@@ -73,15 +48,12 @@ int limits_apply(sd_bus *bus, const Spec *spec, Error *error) {
     }
 
     /* The list is written first, so that the teardown finds it however early this process is killed. */
-    r = job_write_file(spec->slot.name, JOB_LIMITS, 0644, ours);
+    int r = job_write_file(name, JOB_LIMITS, 0644, ours);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_JOBS_DIR);
-    r = manager_call(bus, "SetUnitProperties", NULL, error, "sba(sv)", job_unit(spec->slot.name).text, 1,
-                     count, names[0], "t", values[0], names[1], "t", values[1], names[2], "t", values[2],
-                     names[3], "t", values[3]);
-    if (r < 0)
-        return r;
-    return check_in_force(&(InForceInput){spec, by_admin, json_get_number(choice, "memory_max", 0)}, error);
+    return manager_call(bus, "SetUnitProperties", NULL, error, "sba(sv)", job_unit(name).text, 1, count,
+                        names[0], "t", values[0], names[1], "t", values[1], names[2], "t", values[2],
+                        names[3], "t", values[3]);
 }
 
 /* A job file's unit often stays loaded, as failed or for its timer. If its drop-in were removed, `systemctl

@@ -23,6 +23,17 @@ enum {
 
 extern const Limit unit_limits[LIMIT_COUNT];
 
-int limits_apply(sd_bus *bus, const Spec *spec, Error *error);
+/* The unit's properties DropInPaths, FragmentPath and MemoryMax, from which the planner chooses the limits.
+ */
+typedef struct UnitFacts {
+    sd_bus_message *drop_ins, *fragment;
+    uint64_t memory_max;
+} UnitFacts;
+
+int unit_facts_read(sd_bus *bus, const char *name, UnitFacts *facts, Error *error);
+void unit_facts_done(UnitFacts *facts);
+
+/* `ours` is the member "limits" of the planner's answer. */
+int limits_apply(sd_bus *bus, const char *name, const json_t *ours, Error *error);
 /* Removes the runtime properties that limits_apply() set. */
 void limits_release(const char *name);

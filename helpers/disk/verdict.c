@@ -3,24 +3,48 @@
 #include "file.h"
 #include "journal.h"
 #include "paths.h"
-#include "reader.h"
-#include "release-report.h"
 #include "run-store.h"
 #include "slot.h"
 #include "usage.h"
 
-#define UNEXPLAINED_ENDING "The sandbox is gone, and the host could not find out why. Start a new sandbox."
+#define UNEXPLAINED_ENDING                                                                                   \
+    "The sandbox is gone, and the host could record only the reason. Start a new sandbox."
 
 static bool exists(int dir, const char *path) {
     return faccessat(dir, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* Root chooses the status, so that a subverted child cannot say that the command has exited. */
-static Outcome reported_outcome(const json_t *report) {
-    const char *reason = json_get_text(report, "reason", "vm_died");
-    Status status = str_equal(reason, "boot_failed") ? STATUS_FAILED : STATUS_VANISHED;
+static bool was_supervised(const char *name) {
+    return exists(AT_FDCWD, job_path(SBX_JOBS_DIR, name, JOB_CONTROL).text);
+}
 
-    return outcome_new(status, reason, "%s", json_get_text(report, "explanation", UNEXPLAINED_ENDING));
+static bool had_oom_kill(int cgroup) {
+    auto_free char *events = NULL;
+
+    if (file_read(cgroup, "memory.events", 4 * KIB, &events, NULL) < 0)
+        return false;
+    return strstr(events, "\noom_kill ") && !strstr(events, "\noom_kill 0\n");
+}
+
+Release verdict_find_reason(const char *name, const char *invocation, int cgroup) {
+    const char *result = getenv("SERVICE_RESULT") ?: "unknown";
+    const char *reason = "vm_died";
+
+    if (had_oom_kill(cgroup) || str_equal(result, "oom-kill"))
+        reason = "host_oom";
+    else if (!was_supervised(name))
+        reason = "boot_failed";
+    else if (str_equal(result, "success") || str_equal(result, "timeout"))
+        reason = "stopped";
+    return (Release){name, invocation, result, reason};
+}
+
+/* The child gives only the words, so it can change neither the status nor the reason. */
+static Outcome inferred_outcome(const Release *release, const json_t *report) {
+    Status status = str_equal(release->reason, "boot_failed") ? STATUS_FAILED : STATUS_VANISHED;
+
+    return outcome_new(status, release->reason, "%s",
+                       json_get_text(report, "explanation", UNEXPLAINED_ENDING));
 }
 
 static void log_release(const json_t *report, const char *result, json_t *verdict) {
@@ -37,14 +61,11 @@ static void log_release(const json_t *report, const char *result, json_t *verdic
     journal_log(EVENT_RELEASED, LOG_INFO, &fields, "%s", json_get_text(report, "message", "Released."));
 }
 
-void verdict_write(const char *name, int run, bool paused) {
-    const char *result = getenv("SERVICE_RESULT") ?: "unknown";
+void verdict_write(const Release *release, const json_t *report, int run, bool paused) {
+    const char *name = release->job, *result = release->service_result;
     auto_json json_t *verdict =
         json_pack("{s:s,s:I}", "service_result", result, "ended_usec", (json_int_t)now(CLOCK_REALTIME));
-    auto_json json_t *refusal = NULL, *report = NULL;
-
-    bool supervised = exists(AT_FDCWD, job_path(SBX_JOBS_DIR, name, JOB_CONTROL).text);
-    (void)reader_call(release_describe, &(Release){name, result, supervised}, &report, &(Error){0});
+    auto_json json_t *refusal = NULL;
 
     /* On a full disk, the refusal did not reach the record. The verdict has room set aside. */
     (void)job_read_file(name, JOB_REFUSED, &refusal);
@@ -53,9 +74,9 @@ void verdict_write(const char *name, int run, bool paused) {
 
     /* Root checks that the supervisor's outcome exists, and never reads it. A supervisor that exited by
      * itself has told the journal, even if it could not write the file. */
-    bool supervisor_exited = supervised && str_equal(getenv("EXIT_CODE") ?: "", "exited");
+    bool supervisor_exited = was_supervised(name) && str_equal(getenv("EXIT_CODE") ?: "", "exited");
     if (!refusal && !supervisor_exited && !exists(run, RUN_DATA "/" RUN_OUTCOME)) {
-        Outcome outcome = paused ? outcome_paused(name) : reported_outcome(report);
+        Outcome outcome = paused ? outcome_paused(name) : inferred_outcome(release, report);
         verdict = outcome_to_json(&outcome, verdict);
         journal_log_outcome(EVENT_ENDED, NULL, "Ended", &outcome);
     }

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "held-files.h"
 #include "image-name-request.h"
 #include "message.h"
 #include "network-request.h"
@@ -83,6 +84,7 @@ void serve_request(int connection, uid_t caller) {
         r = error_oom(&error);
     if (r >= 0)
         r = dispatch(&request, &error);
+    held_files_announce();
     if (r < 0)
         (void)datagram_send(connection, message_from_error(&error), -1);
     else
@@ -92,6 +94,7 @@ void serve_request(int connection, uid_t caller) {
     fd_close(&request.reply_fd);
     fd_close(&request.received_fd);
     close(connection);
+    held_files_free();
     if (request.refill_pool)
         pool_refill();
 }

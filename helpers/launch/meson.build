@@ -4,6 +4,7 @@ sbx_launch = executable(
         'ask-config.c',
         'caller-request.c',
         'dispatch.c',
+        'held-files.c',
         'image-name-request.c',
         'job-relay.c',
         'main.c',

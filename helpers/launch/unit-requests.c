@@ -6,6 +6,7 @@
 
 #include "ask-config.h"
 #include "file.h"
+#include "held-files.h"
 #include "job-relay.h"
 #include "message.h"
 #include "paths.h"
@@ -202,15 +203,20 @@ static bool means_paused_sandbox(const Request *request) {
 
 /* A paused sandbox is removed only if the caller asks for that with "discard". */
 int request_stop(Request *request, Error *error) {
+    bool frees_later = json_get_flag(request->body, "free_later");
     uid_t owner;
 
     int r = request_open_run(request, error);
+    if (r >= 0 && frees_later && slot_is_current(request->name, request->invocation))
+        held_files_add(job_path(SBX_JAILS_DIR, request->name, "").text);
     if (r >= 0)
         r = stop_run(request->name, request->invocation, error);
     if (!json_get_flag(request->body, "discard") || !request_names_paused(request, &owner))
         return r;
     if (!means_paused_sandbox(request))
         return r;
+    if (frees_later)
+        held_files_add(snapshot_path(owner, request->name, SNAPSHOT_PAUSED).text);
     r = snapshot_remove(owner, request->name, SNAPSHOT_PAUSED);
     if (r < 0)
         return error_system(error, r, "cannot remove the paused sandbox");

@@ -131,6 +131,9 @@ int job_network_up(const char *name, const char *invocation) {
     auto_json json_t *info = NULL;
     Error error = {0};
 
+    /* sbx-disk has run this already, if an admin's copy of the unit still has a line for it. */
+    if (access(job_path(SBX_JOBS_DIR, name, JOB_NETWORK).text, F_OK) == 0)
+        return 0;
     journal_set_job(name);
     int r = set_up(name, &error);
     if (r >= 0)

@@ -44,6 +44,10 @@
 #define SLEEP_SOCKET "sleep" /* sbx-sleep listens in the same folder. */
 #define SBX_REQUESTS_DIR SBX_RUNTIME_DIR "/requests"
 #define SBX_ADMISSION_LOCK SBX_REQUESTS_DIR "/admission.lock"
+/* Admission's cache of the slots. It is written under that lock. */
+#define SBX_SLOT_INDEX SBX_REQUESTS_DIR "/slots.index"
+/* sbx-launch holds this shared while it frees the disks of a sandbox that it has reported as ended. */
+#define SBX_FREEING_LOCK SBX_REQUESTS_DIR "/freeing.lock"
 #define SBX_VERSIONS_DIR SBX_RUNTIME_DIR "/versions"
 #define SBX_NET_DIR SBX_RUNTIME_DIR "/net"
 #define SBX_NET_SOCKET SBX_NET_DIR "/socket"

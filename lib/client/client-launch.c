@@ -54,8 +54,9 @@ int client_stop(Connection *connection, Error *error) {
     return client_ask(connection, &(LaunchRequest){.verb = "stop"}, error);
 }
 
-int client_discard(Connection *connection, Error *error) {
-    LaunchRequest request = {.verb = "stop", .arguments = json_pack("{s:b}", "discard", true)};
+int client_discard(Connection *connection, DiscardWait wait, Error *error) {
+    json_t *arguments = json_pack("{s:b,s:b}", "discard", true, "free_later", wait == DISCARD_UNTIL_ENDED);
+    LaunchRequest request = {.verb = "stop", .arguments = arguments};
 
     link_done(&connection->link);
     return client_ask(connection, &request, error);

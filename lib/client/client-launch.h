@@ -14,8 +14,16 @@ int client_launch(Connection *connection, const char *name, const Settings *sett
                   Error *error);
 /* Returns once the unit and all of its resources are gone. */
 int client_stop(Connection *connection, Error *error);
-/* The same, but it also deletes the saved state of a paused sandbox. */
-int client_discard(Connection *connection, Error *error);
+
+typedef enum DiscardWait {
+    DISCARD_UNTIL_FREED,
+    /* The unit, the slot and the files' names are gone, and the record is complete. The host may still be
+     * freeing the files' blocks. */
+    DISCARD_UNTIL_ENDED,
+} DiscardWait;
+
+/* As client_stop(), but it also deletes the saved state of a paused sandbox. */
+int client_discard(Connection *connection, DiscardWait wait, Error *error);
 
 /* Opens connection->run, unless it is open already. */
 int client_open_run(Connection *connection, Error *error);

@@ -55,7 +55,7 @@ int usage_discard_and_remember(Service *service, const json_t *row, Connection *
     /* The saved state of a paused sandbox may be the only place that still has its totals. */
     if (slot_read(connection->name, &slot) < 0)
         usage_remember(service, row);
-    int r = client_discard(connection, error);
+    int r = client_discard(connection, DISCARD_UNTIL_ENDED, error);
     if (r >= 0 && connection->run >= 0)
         remember_through(service, row, connection);
     return r;

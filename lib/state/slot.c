@@ -82,12 +82,12 @@ int slot_write(const Slot *slot) {
     return job_write_file(slot->name, JOB_SLOT, 0644, json);
 }
 
-int slot_read(const char *name, Slot *ret) {
+int slot_read_in(const char *jobs, const char *name, Slot *ret) {
     auto_json json_t *json = NULL;
 
     if (!is_job_or_template_name(name))
         return -ENOENT;
-    int r = job_read_file(name, JOB_SLOT, &json);
+    int r = json_read_file(AT_FDCWD, job_path(jobs, name, JOB_SLOT).text, &json);
     if (r < 0)
         return r;
     Slot slot = {
@@ -102,6 +102,10 @@ int slot_read(const char *name, Slot *ret) {
     snprintf(slot.awaits, sizeof slot.awaits, "%s", json_get_text(json, "awaits", ""));
     *ret = slot;
     return 0;
+}
+
+int slot_read(const char *name, Slot *ret) {
+    return slot_read_in(SBX_JOBS_DIR, name, ret);
 }
 
 bool slot_is_current(const char *name, const char *invocation) {

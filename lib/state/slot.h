@@ -58,8 +58,11 @@ int job_name_check(const char *name, Error *error);
 
 /* Takes the admission lock, under which slots are counted and taken. Returns the descriptor that holds it. */
 int slot_lock(void);
+/* Admission caches slots. So after it, only `awaits` may change, and anything of a slot that is `pooled`. */
 int slot_write(const Slot *slot);
 int slot_read(const char *name, Slot *ret);
+/* The same, with `jobs` in the place of SBX_JOBS_DIR. */
+int slot_read_in(const char *jobs, const char *name, Slot *ret);
 bool slot_is_current(const char *name, const char *invocation);
 /* Whether it is somebody's sandbox, and not a template or in the pool. */
 bool slot_is_sandbox(const Slot *slot);

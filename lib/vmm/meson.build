@@ -5,6 +5,7 @@ layer_sources = files(
     'firecracker/firecracker-config.c',
     'firecracker/firecracker-control.c',
     'firecracker/firecracker-cpu.c',
+    'firecracker/firecracker-limits.c',
     'firecracker/firecracker.c',
     'qemu/qemu-command.c',
     'qemu/qemu-control.c',

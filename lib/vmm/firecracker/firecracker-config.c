@@ -4,23 +4,17 @@
 #include "confine.h"
 #include "file.h"
 #include "firecracker-cpu.h"
+#include "firecracker-limits.h"
 #include "network.h"
 
 #define GUEST_CID 3
-
-/* A token bucket starts full, so its size is also the first burst. A size of 0 means no limit. */
-static json_t *token_bucket(uint64_t each_second) {
-    uint64_t size = each_second == FOREVER ? 0 : each_second;
-    return json_pack("{s:I,s:i}", "size", (json_int_t)size, "refill_time", 1000);
-}
 
 static json_t *drives(const Machine *machine) {
     auto_json json_t *list = json_array();
 
     for (VmmDisk disk = 0; disk < VMM_DISK_COUNT; disk++) {
         const char *name = vmm_disk_names[disk];
-        json_t *limiter = json_pack("{s:o,s:o}", "bandwidth", token_bucket(machine->disk_bandwidth), "ops",
-                                    token_bucket(machine->disk_iops));
+        json_t *limiter = firecracker_disk_limiter(machine);
         json_t *drive =
             json_pack("{s:s,s:s,s:b,s:b,s:o}", "drive_id", name, "path_on_host", name, "is_root_device",
                       false, "is_read_only", disk == VMM_DISK_BASE, "rate_limiter", limiter);
@@ -33,9 +27,9 @@ static json_t *drives(const Machine *machine) {
 static json_t *interfaces(const Machine *machine) {
     if (!machine->has_network)
         return json_array();
-    return json_pack("[{s:s,s:s,s:{s:o},s:{s:o}}]", "iface_id", "eth0", "host_dev_name", NETWORK_TAP,
-                     "rx_rate_limiter", "bandwidth", token_bucket(machine->network_bandwidth),
-                     "tx_rate_limiter", "bandwidth", token_bucket(machine->network_bandwidth));
+    return json_pack("[{s:s,s:s,s:o,s:o}]", "iface_id", FIRECRACKER_INTERFACE, "host_dev_name", NETWORK_TAP,
+                     "rx_rate_limiter", firecracker_network_limiter(machine), "tx_rate_limiter",
+                     firecracker_network_limiter(machine));
 }
 
 int firecracker_write_config(const Machine *machine, int kvm) {
