@@ -3,47 +3,62 @@
 
 #include <sys/statvfs.h>
 
+#include "blocking-work.h"
 #include "file.h"
 #include "format.h"
+#include "memory-save.h"
 #include "paths.h"
 #include "sandbox-spec.h"
 #include "saved-state.h"
+#include "vmm-memory.h"
 #include "vmm-process.h"
 
 #define STAT_BLOCK_SIZE 512
 
-/* Finds the most that a save may take, and the free space. */
-static int measure_space(bool disks_only, uint64_t *ret_needed, uint64_t *ret_available) {
+/* Finds how much the disks may take in a save. */
+static int measure_disks(uint64_t *ret) {
     const JobFiles *files = sandbox_files();
     struct stat scratch, workspace;
-    struct statvfs fs;
 
     if (fstat(files->scratch, &scratch) < 0)
         return -errno;
     if (fstat(files->workspace, &workspace) < 0)
         return -errno;
-    if (fstatvfs(files->saves, &fs) < 0)
-        return -errno;
-
-    /* A VMM that needs a dump writes the memory to that first. */
-    uint64_t memory_copies = sandbox_spec()->vmm->needs_dump ? 2 : 1;
-    if (disks_only)
-        memory_copies = 0;
-    uint64_t disk_blocks = (uint64_t)(scratch.st_blocks + workspace.st_blocks);
-    *ret_needed = memory_copies * sandbox_machine()->memory + disk_blocks * STAT_BLOCK_SIZE;
-    *ret_available = (uint64_t)fs.f_bavail * fs.f_frsize;
+    *ret = (uint64_t)(scratch.st_blocks + workspace.st_blocks) * STAT_BLOCK_SIZE;
     return 0;
 }
 
-/* This assumes the worst case, so that a save that cannot succeed does not fill the disk under other jobs. */
-int save_parts_check_space(bool disks_only, Error *error) {
-    uint64_t keep_free = setting_number(KEY_KEEP_FREE), needed = 0, available = 0;
+/* Finds how much of the host's disk a save may use. */
+static int measure_room(uint64_t *ret) {
+    uint64_t keep_free = setting_number(KEY_KEEP_FREE);
+    struct statvfs fs;
 
-    int r = measure_space(disks_only, &needed, &available);
+    if (fstatvfs(sandbox_files()->saves, &fs) < 0)
+        return -errno;
+    uint64_t available = (uint64_t)fs.f_bavail * fs.f_frsize;
+    bool is_unlimited = setting_number(KEY_DISK_OVERCOMMIT) == FOREVER;
+    *ret = is_unlimited ? UINT64_MAX : available - MIN(available, keep_free);
+    return 0;
+}
+
+static int measure_space(uint64_t *ret_disks, uint64_t *ret_room, Error *error) {
+    int r = measure_disks(ret_disks);
+    if (r >= 0)
+        r = measure_room(ret_room);
+    return r < 0 ? error_system(error, r, "cannot look at " SBX_STATE_DIR) : 0;
+}
+
+/* A save that cannot succeed must not fill the disk under other jobs. The memory is checked again once the
+ * guest has stopped, and its changes are known. */
+int save_parts_check_space(bool disks_only, Error *error) {
+    uint64_t needed = 0, room = 0;
+
+    int r = measure_space(&needed, &room, error);
     if (r < 0)
-        return error_system(error, r, "cannot look at " SBX_STATE_DIR);
-    uint64_t room = available > keep_free ? available - keep_free : 0;
-    if (needed <= room || setting_number(KEY_DISK_OVERCOMMIT) == FOREVER)
+        return r;
+    if (!disks_only)
+        needed += memory_save_worst_case();
+    if (needed <= room)
         return 0;
     error_set(error, ENOSPC,
               "the sandbox was not saved, and goes on as it was: that may take %s, and the host's disk has "
@@ -64,16 +79,24 @@ static int create_part(Part part, uint64_t size) {
     return take_fd(&fd);
 }
 
-static int write_machine(bool disks_only, Error *error) {
+static int write_machine(const SaveOrder *order, Error *error) {
+    uint64_t disks = 0, room = 0;
+
     auto_close int state = create_part(PART_STATE, 0);
     if (state < 0)
         return error_system(error, state, "cannot write to " SBX_STATE_DIR);
-    auto_close int memory = create_part(PART_MEMORY, disks_only ? 0 : sandbox_machine()->memory);
-    if (memory < 0)
-        return error_system(error, memory, "cannot write to " SBX_STATE_DIR);
-    if (disks_only)
+    if (order->disks_only) {
+        auto_close int memory = create_part(PART_MEMORY, 0);
+        if (memory < 0)
+            return error_system(error, memory, "cannot write to " SBX_STATE_DIR);
         return vmm_process_stop(error);
-    return vmm_process_save(state, memory, error);
+    }
+
+    int r = measure_space(&disks, &room, error);
+    if (r < 0)
+        return r;
+    MemorySave save = {sandbox_files()->saves, room - MIN(room, disks), order->keeps_changes};
+    return memory_save_write(&save, state, error);
 }
 
 static int write_disk(int disk, Part part) {
@@ -97,7 +120,7 @@ static int write_supervisor_state(SnapshotKind kind, usec_t frozen_at) {
 
 int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error) {
     /* This comes first because it stops the guest, so that the disks do not change while they are copied. */
-    int r = write_machine(order->disks_only, error);
+    int r = write_machine(order, error);
     if (r < 0)
         return r;
     r = write_disk(sandbox_files()->scratch, PART_SCRATCH);
@@ -116,7 +139,24 @@ int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error) {
     return 0;
 }
 
+bool save_parts_are_unfinished(void) {
+    return memory_save_is_unfinished(sandbox_files()->saves);
+}
+
+int save_parts_finish(const SaveOrder *order, Error *error) {
+    const int needed[] = {sandbox_files()->saves, vmm_memory_files()->base, vmm_memory_files()->changes};
+    MemorySave save = {.folder = sandbox_files()->saves, .keeps_changes = order->keeps_changes};
+
+    int r = blocking_work_keep_only(needed, COUNT_OF(needed));
+    if (r >= 0)
+        r = measure_room(&save.room);
+    if (r < 0)
+        return error_system(error, r, "cannot look at " SBX_STATE_DIR);
+    return memory_save_finish(&save, error);
+}
+
 void save_parts_remove(void) {
+    (void)unlinkat(sandbox_files()->saves, SNAPSHOT_CHANGES, 0);
     PART_EACH (part, PARTS_OF_SUPERVISOR)
         (void)unlinkat(sandbox_files()->saves, part_names[part], 0);
 }

@@ -7,4 +7,9 @@
 int save_parts_check_space(bool disks_only, Error *error);
 /* Stops the guest and writes them. It blocks, so call it through blocking_work_start(). */
 int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error);
+/* Whether save_parts_finish() must run before the files can be stored. */
+bool save_parts_are_unfinished(void);
+/* Does the work that needs no stopped guest. It blocks too, and must be the last thing that its child does.
+ */
+int save_parts_finish(const SaveOrder *order, Error *error);
 void save_parts_remove(void);

@@ -16,6 +16,7 @@
 #include "snapshot.h"
 #include "vmm-control.h"
 #include "vmm-exit.h"
+#include "vmm-memory.h"
 
 typedef struct VmmProcess {
     const VmmControl *operations;
@@ -113,7 +114,7 @@ int vmm_process_watch(void) {
 }
 
 static int load_guest(Error *error) {
-    return vmm.operations->load(&vmm.handle, error);
+    return vmm.operations->load(&vmm.handle, vmm_memory_apply_changes, error);
 }
 
 static void on_guest_loaded(int result, Error *error) {
@@ -128,6 +129,10 @@ void vmm_process_restore_guest(void) {
 
 int vmm_process_stop(Error *error) {
     return vmm.operations->stop(&vmm.handle, error);
+}
+
+int vmm_process_save_state(int to_state, Error *error) {
+    return vmm.operations->save_state(&vmm.handle, to_state, error);
 }
 
 int vmm_process_save(int to_state, int to_memory, Error *error) {

@@ -15,6 +15,7 @@ void vmm_process_restore_guest(void);
 
 /* These block, so call them through blocking_work_start(). VmmControl describes them. */
 int vmm_process_stop(Error *error);
+int vmm_process_save_state(int to_state, Error *error);
 int vmm_process_save(int to_state, int to_memory, Error *error);
 int vmm_process_resume(bool saved, Error *error);
 

@@ -1,9 +1,13 @@
 /* Saving and restoring a Firecracker guest, over its API. */
 #include "firecracker-control.h"
 
+#include "arch.h"
 #include "control-socket.h"
 #include "file.h"
 #include "text.h"
+
+/* The jail has no such folder. */
+#define NOWHERE "/nowhere/file"
 
 /* A success has no body, and the body of a failure comes in the same write as its header. So the reply is
  * complete once the header has ended. */
@@ -47,21 +51,29 @@ static int set_state(int api, const char *state, Error *error) {
     return call(api, "PATCH /vm", json_pack("{s:s}", "state", state), error);
 }
 
-static int create_snapshot(int api, const char *state_path, Error *error) {
+static int create_snapshot(int api, const char *state_path, const char *memory_path, Error *error) {
     int r = set_state(api, "Paused", error);
     if (r < 0)
         return r;
-    json_t *body = json_pack("{s:s,s:s}", "snapshot_path", state_path, "mem_file_path", VMM_DUMP);
+    json_t *body = json_pack("{s:s,s:s}", "snapshot_path", state_path, "mem_file_path", memory_path);
     return call(api, "PUT /snapshot/create", body, error);
 }
 
-static int firecracker_load(const VmmHandle *vmm, Error *error) {
+/* Until the guest is resumed, Firecracker reads its memory only to receive a packet, and no packet can reach
+ * a guest that has not sent one from its new namespace. */
+static int firecracker_load(const VmmHandle *vmm, int (*before_start)(Error *error), Error *error) {
     auto_close int api = vmm_connect(vmm, error);
     if (api < 0)
         return api;
     json_t *body = json_pack("{s:s,s:{s:s,s:s},s:b}", "snapshot_path", VMM_STATE, "mem_backend",
-                             "backend_type", "File", "backend_path", VMM_MEMORY, "resume_vm", true);
-    return call(api, "PUT /snapshot/load", body, error);
+                             "backend_type", "File", "backend_path", VMM_MEMORY, "resume_vm", false);
+    int r = call(api, "PUT /snapshot/load", body, error);
+    if (r < 0)
+        return r;
+    r = before_start(error);
+    if (r < 0)
+        return r;
+    return set_state(api, "Resumed", error);
 }
 
 static int firecracker_stop(const VmmHandle *vmm, Error *error) {
@@ -69,6 +81,27 @@ static int firecracker_stop(const VmmHandle *vmm, Error *error) {
     if (api < 0)
         return api;
     return set_state(api, "Paused", error);
+}
+
+/* Firecracker has no request for the state alone. But it completes that file before it opens the one for the
+ * memory, so it is given a path for the memory that it cannot open. */
+static int firecracker_save_state(const VmmHandle *vmm, int to_state, Error *error) {
+    Error refusal = {0};
+    struct stat st;
+
+    auto_close int api = vmm_connect(vmm, error);
+    if (api < 0)
+        return api;
+    auto_close int state = vmm_offer_state_file(vmm, error);
+    if (state < 0)
+        return state;
+
+    (void)create_snapshot(api, CONTROL_IN_JAIL(CONTROL_STATE), NOWHERE, &refusal);
+    if (!strstr(refusal.message, "open on the memory backing file"))
+        return -EOPNOTSUPP;
+    if (fstat(state, &st) < 0 || st.st_size == 0)
+        return -EOPNOTSUPP;
+    return vmm_keep_state(state, to_state, error);
 }
 
 static int firecracker_save(const VmmHandle *vmm, uint64_t memory, int to_state, int to_memory,
@@ -80,7 +113,7 @@ static int firecracker_save(const VmmHandle *vmm, uint64_t memory, int to_state,
     if (state < 0)
         return state;
 
-    int r = create_snapshot(api, CONTROL_IN_JAIL(CONTROL_STATE), error);
+    int r = create_snapshot(api, CONTROL_IN_JAIL(CONTROL_STATE), VMM_DUMP, error);
     if (r < 0)
         return r;
     r = vmm_keep_state(state, to_state, error);
@@ -102,14 +135,23 @@ static int firecracker_resume(const VmmHandle *vmm, bool saved, Error *error) {
      * To get a reset, ask for a snapshot at a path that does not exist: Firecracker resets before it fails.
      */
     if (!saved)
-        (void)create_snapshot(api, "/nowhere/state", error);
+        (void)create_snapshot(api, NOWHERE, NOWHERE, error);
     (void)!ftruncate(vmm->dump, 0);
     return set_state(api, "Resumed", error);
 }
 
 const VmmControl firecracker_control = {
+    .memory =
+        {
+            .low_max = ARCH_FIRECRACKER_LOW_MEMORY,
+            .low_mark_at = ARCH_FIRECRACKER_TABLES_END,
+            .low_mark = ARCH_FIRECRACKER_TABLES_MARK,
+            .vmm_area_start = ARCH_FIRECRACKER_TABLES_START,
+            .vmm_area_size = ARCH_FIRECRACKER_TABLES_END - ARCH_FIRECRACKER_TABLES_START,
+        },
     .load = firecracker_load,
     .stop = firecracker_stop,
+    .save_state = firecracker_save_state,
     .save = firecracker_save,
     .resume = firecracker_resume,
 };

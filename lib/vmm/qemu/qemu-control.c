@@ -108,16 +108,10 @@ static int qemu_stop(const VmmHandle *vmm, Error *error) {
     return call(monitor, "stop", NULL, error);
 }
 
-static int qemu_save(const VmmHandle *vmm, uint64_t memory, int to_state, int to_memory, Error *error) {
-    auto_close int monitor = open_monitor(vmm, error);
-    if (monitor < 0)
-        return monitor;
+static int stop_and_save_state(const VmmHandle *vmm, int monitor, int to_state, Error *error) {
     auto_close int state = vmm_offer_state_file(vmm, error);
     if (state < 0)
         return state;
-    auto_close int pipe = open_pipe(vmm, error);
-    if (pipe < 0)
-        return pipe;
 
     int r = call(monitor, "stop", NULL, error);
     if (r < 0)
@@ -126,7 +120,25 @@ static int qemu_save(const VmmHandle *vmm, uint64_t memory, int to_state, int to
     r = call(monitor, "xen-save-devices-state", arguments, error);
     if (r < 0)
         return r;
-    r = vmm_keep_state(state, to_state, error);
+    return vmm_keep_state(state, to_state, error);
+}
+
+static int qemu_save_state(const VmmHandle *vmm, int to_state, Error *error) {
+    auto_close int monitor = open_monitor(vmm, error);
+    if (monitor < 0)
+        return monitor;
+    return stop_and_save_state(vmm, monitor, to_state, error);
+}
+
+static int qemu_save(const VmmHandle *vmm, uint64_t memory, int to_state, int to_memory, Error *error) {
+    auto_close int monitor = open_monitor(vmm, error);
+    if (monitor < 0)
+        return monitor;
+    auto_close int pipe = open_pipe(vmm, error);
+    if (pipe < 0)
+        return pipe;
+
+    int r = stop_and_save_state(vmm, monitor, to_state, error);
     if (r < 0)
         return r;
     return save_memory(monitor, pipe, memory, to_memory, error);
@@ -160,7 +172,9 @@ static int qemu_resume(const VmmHandle *vmm, bool saved, Error *error) {
 }
 
 const VmmControl qemu_control = {
+    .memory = {.low_max = UINT64_MAX},
     .stop = qemu_stop,
+    .save_state = qemu_save_state,
     .save = qemu_save,
     .resume = qemu_resume,
 };

@@ -1,0 +1,191 @@
+"""A save holds only what its guest has changed, and shares the rest with earlier saves."""
+
+import json
+import os
+import random
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+from host import (
+    MIB,
+    SNAPSHOTS,
+    VMM,
+    Box,
+    cgroup,
+    output,
+    process_status,
+    sbxctl_json,
+    template_of,
+    vmm_pid,
+)
+from pattern import PAGE, Pattern
+
+# sbx never merges a smaller layer into a new base.
+LAYER_LIMIT = 32 * MIB
+KEEPS_CHANGES = Path("/run/sbx/launch-keeps-changes")
+
+
+def stored(name, kind="snapshot"):
+    (folder,) = SNAPSHOTS.glob(f"*/{name}.{kind}")
+    return folder
+
+
+def layer_size(folder):
+    return (folder / "memory.changes").stat().st_blocks * 512
+
+
+def record(folder):
+    return json.loads((folder / "snapshot.json").read_text())
+
+
+def resident(box):
+    status = process_status(vmm_pid(box.name))
+    return int(status["VmRSS"].split()[0]) << 10
+
+
+def clone_of(pattern, snapshot):
+    return pattern.in_clone(Box(sbxctl_json("create", "--from", snapshot)["name"]))
+
+
+def remove(*snapshots):
+    for snapshot in snapshots:
+        output("sbxctl", "snapshot", "remove", snapshot)
+
+
+@pytest.mark.vmm
+def test_changes_are_laid_over_a_base_through_generations(create):
+    box = create("--memory", "256M", "--disk", "16M", "--network", "public")
+    base = template_of(box) / "memory"
+    pattern = Pattern(box, 2 * MIB)
+    pattern.write(range(512))
+    before = resident(box)
+    first = box.snapshot()
+    assert resident(box) < before + 32 * MIB
+    assert (stored(first) / "memory").samefile(base)
+    assert 2 * MIB < layer_size(stored(first)) < LAYER_LIMIT
+    assert record(stored(first))["format"] == 3
+
+    child = clone_of(pattern, first)
+    output("sbxctl", "stop", box.name)
+    remove(first)
+    child.write(range(0, 512, 3))
+    child.write(range(100, 200), zeroes=True)
+    output("sbxctl", "pause", child.box.name)
+    assert (stored(child.box.name, "paused") / "memory").samefile(base)
+    output("sbxctl", "resume", child.box.name)
+    assert child.wrong_pages() == []
+    # The control: a page that a restore had missed would show.
+    assert pattern.in_clone(child.box).wrong_pages() != []
+
+
+@pytest.mark.quick
+def test_a_base_outlives_its_template_and_an_export_needs_none(create, folder):
+    box = create("--memory", "136M", "--disk", "16M")
+    pattern = Pattern(box, MIB)
+    pattern.write(range(256))
+    snapshot = box.snapshot()
+    shutil.rmtree(template_of(box))
+    output("sbxctl", "stop", box.name)
+    assert clone_of(pattern, snapshot).wrong_pages() == []
+
+    key = ("--key-file", folder / "key")
+    output("sbxctl", "snapshot", "export", *key, snapshot, folder / "bundle")
+    with open(folder / "bundle", "rb") as bundle:
+        assert struct.unpack("<8sI", bundle.read(12)) == (b"sbxsnap\n", 1)
+    remove(snapshot)
+    output("sbxctl", "snapshot", "import", *key, folder / "bundle", "moved")
+    assert not (stored("moved") / "memory.changes").exists()
+    assert clone_of(pattern, "moved").wrong_pages() == []
+
+
+def test_large_changes_become_a_base_that_clones_share(create):
+    box = create("--memory", "256M", "--disk", "16M")
+    pattern = Pattern(box, 36 * MIB)
+    pattern.write(range(len(pattern.versions)))
+    large = box.snapshot()
+    assert not (stored(large) / "memory.changes").exists()
+    assert not (stored(large) / "memory").samefile(template_of(box) / "memory")
+
+    child = clone_of(pattern, large)
+    child.write(range(5, 500, 7))
+    small = child.box.snapshot()
+    assert (stored(small) / "memory").samefile(stored(large) / "memory")
+    assert layer_size(stored(small)) < LAYER_LIMIT / 2
+    remove(large)
+    assert clone_of(child, small).wrong_pages() == []
+
+
+def test_a_save_is_whole_for_a_launcher_that_cannot_keep_changes(create):
+    box = create("--disk", "16M")
+    pattern = Pattern(box, MIB)
+    pattern.write(range(256))
+    child = clone_of(pattern, box.snapshot())
+    child.write(range(0, 256, 2))
+    KEEPS_CHANGES.rmdir()
+    try:
+        whole = child.box.snapshot()
+    finally:
+        KEEPS_CHANGES.mkdir(exist_ok=True)
+    assert (record(stored(whole))["format"], record(stored(whole))["has_changes"]) == (1, False)
+    assert clone_of(child, whole).wrong_pages() == []
+
+
+@pytest.mark.parametrize("damage", ["missing", "cut short"])
+def test_a_guest_never_runs_on_its_base_alone(create, damage):
+    snapshot = create("--disk", "16M").snapshot()
+    changes = stored(snapshot) / "memory.changes"
+    if damage == "missing":
+        changes.unlink()
+    else:
+        os.truncate(changes, changes.stat().st_size - PAGE)
+    answer = sbxctl_json("run", "--from", snapshot, "--", "echo", "ran")
+    assert (answer["status"], answer["rc"], answer["stdout"]) == ("failed", 125, ""), answer
+
+
+def test_the_supervisor_can_only_read_its_vmms_memory(box):
+    """The opener, which has CAP_SYS_PTRACE, is gone by the time that the guest is served."""
+    processes = (cgroup(box.name) / "cgroup.procs").read_text().split()
+    assert {int(process_status(pid)["CapPrm"], 16) for pid in processes} == {0}
+    modes = {
+        (os.readlink(link), link.lstat().st_mode & 0o600)
+        for pid in processes
+        for link in Path(f"/proc/{pid}/fd").iterdir()
+        if link.is_symlink() and os.readlink(link).endswith("/mem")
+    }
+    assert modes == {(f"/proc/{vmm_pid(box.name)}/mem", 0o400)}
+
+
+@pytest.mark.slow
+@pytest.mark.vmm
+@pytest.mark.parametrize("start", [(), ("--cold",)], ids=["template", "cold"])
+def test_random_writes_survive_every_kind_of_save(create, start):
+    """The layer grows by each generation's writes, until it is merged and starts again."""
+    chance = random.Random(17)
+    pattern = Pattern(create("--memory", "256M", "--disk", "16M", *start), 48 * MIB)
+    pages = len(pattern.versions)
+    bases = set()
+    for generation in range(12 if VMM == "qemu" else 6):
+        first = chance.randrange(pages // 2)
+        pattern.write(range(first, min(first + 4000, pages), chance.choice([1, 1, 2, 5])))
+        first = chance.randrange(pages - 500)
+        pattern.write(range(first, first + 500, chance.choice([1, 3])), zeroes=True)
+        parent = pattern.box
+        if generation % 3 == 0:
+            pattern = pattern.in_clone(parent.fork()[0])
+            output("sbxctl", "stop", parent.name)
+        elif generation % 3 == 1:
+            output("sbxctl", "pause", parent.name)
+            output("sbxctl", "resume", parent.name)
+        else:
+            snapshot = parent.snapshot()
+            pattern.in_clone(parent).write(range(0, pages, 50))
+            output("sbxctl", "rollback", parent.name, snapshot)
+            remove(snapshot)
+        assert pattern.wrong_pages() == [], generation
+        bases.add(Path(f"/var/lib/sbx/jails/{pattern.box.name}.job/memory").stat().st_ino)
+    assert len(bases) > 1
+    assert "saves all of the guest's memory" not in output(
+        "journalctl", "-q", f"SBX_JOB={parent.name}"
+    )
