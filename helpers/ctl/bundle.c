@@ -8,6 +8,7 @@
 #include <sodium.h>
 
 #include "file.h"
+#include "memory-layers.h"
 
 #define MAGIC "sbxsnap\n"
 /* These two parameters of Argon2id are part of the format. libsodium's named presets could change. */
@@ -122,42 +123,69 @@ static int write_contents(Cipher *cipher, const json_t *info, json_t *sizes) {
     return write_message(cipher, text, strlen(text), 0);
 }
 
-/* Writes the bytes from `offset` to `end` of a part that starts at `base` among the parts. */
-static int write_range(Cipher *cipher, int fd, uint64_t base, uint64_t offset, uint64_t end) {
+/* Writes the bytes of a file from `offset` to `end`, which belong at `at` among the parts. */
+static int write_range(Cipher *cipher, int fd, uint64_t offset, uint64_t end, uint64_t at) {
     while (offset < end) {
         ssize_t n = pread(fd, cipher->piece.data, MIN(end - offset, PIECE_MAX), (off_t)offset);
         if (n <= 0)
             return -EIO;
-        cipher->piece.offset = htole64(base + offset);
+        cipher->piece.offset = htole64(at);
         int r = write_message(cipher, &cipher->piece, offsetof(Piece, data) + (size_t)n, 0);
         if (r < 0)
             return r;
         offset += (uint64_t)n;
+        at += (uint64_t)n;
     }
     return 0;
 }
 
-/* Holes are left out. */
-static int write_part(Cipher *cipher, int snapshot, const char *name, uint64_t base) {
-    uint64_t offset = 0, size = 0;
+typedef struct PartWriter {
+    Cipher *cipher;
+    uint64_t part_start; /* among the parts */
+} PartWriter;
 
-    auto_close int fd = openat(snapshot, name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    for (;;) {
+/* Holes are left out. */
+static int write_extents(int fd, uint64_t start, uint64_t end, uint64_t at, void *userdata) {
+    const PartWriter *writer = userdata;
+
+    for (uint64_t offset = start, size = 0; offset < end; offset += size) {
         int r = file_next_extent(fd, &offset, &size);
         if (r <= 0)
             return r;
-        r = write_range(cipher, fd, base, offset, offset + size);
+        uint64_t destination = writer->part_start + at + (offset - start);
+        r = write_range(writer->cipher, fd, offset, MIN(offset + size, end), destination);
         if (r < 0)
             return r;
-        offset += size;
     }
+    return 0;
+}
+
+/* An export holds one plain image. So it needs no other file, and has nothing of the base that the guest has
+ * since overwritten or freed. */
+static int write_merged_memory(PartWriter *writer, int snapshot, int base, uint64_t size) {
+    auto_ranges MemoryRanges ranges = {0};
+
+    auto_close int changes = openat(snapshot, SNAPSHOT_CHANGES, O_RDONLY | O_CLOEXEC);
+    if (changes < 0)
+        return -errno;
+    int r = memory_changes_read(changes, size, &ranges);
+    if (r < 0)
+        return r;
+    return memory_layers_visit(&(LayeredMemory){base, changes, size, &ranges}, write_extents, writer);
+}
+
+static int write_part(PartWriter *writer, int snapshot, const json_t *info, Part part, uint64_t size) {
+    auto_close int fd = openat(snapshot, part_names[part], O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    if (part == PART_MEMORY && json_get_flag(info, "has_changes"))
+        return write_merged_memory(writer, snapshot, fd, size);
+    return write_extents(fd, 0, size, 0, writer);
 }
 
 static int write_bundle(Cipher *cipher, int snapshot, const json_t *info, const Buffer *secret) {
     auto_json json_t *sizes = NULL;
-    uint64_t base = 0;
+    PartWriter writer = {cipher};
 
     int r = write_header(cipher, secret, (uint32_t)snapshot_format(snapshot, info));
     if (r < 0)
@@ -170,11 +198,11 @@ static int write_bundle(Cipher *cipher, int snapshot, const json_t *info, const 
         return r;
 
     for (size_t i = 0; i < PART_COUNT; i++) {
-        const char *name = part_names[export_order[i]];
-        r = write_part(cipher, snapshot, name, base);
+        uint64_t size = json_get_number(sizes, part_names[export_order[i]], 0);
+        r = write_part(&writer, snapshot, info, export_order[i], size);
         if (r < 0)
             return r;
-        base += json_get_number(sizes, name, 0);
+        writer.part_start += size;
     }
     return write_message(cipher, "", 0, TAG_LAST);
 }
@@ -219,7 +247,7 @@ static int read_header(Cipher *cipher, Error *error) {
     if (r < 0)
         return r;
     uint32_t format = le32toh(cipher->header.format);
-    if (format < SNAPSHOT_FORMAT_FIRST || format > SNAPSHOT_FORMAT)
+    if (format < SNAPSHOT_FORMAT_FIRST || format > SNAPSHOT_FORMAT_DISKS_OR_DENY)
         return bad_bundle(error,
                           "it is from a newer sbx, or has been changed; upgrade this one to import it");
     return 0;

@@ -126,6 +126,12 @@ static int link_read_only_files(const Spec *spec, const SavedGuest *saved) {
         if (r < 0)
             return r;
     }
+    if (was_used && json_get_flag(saved->record, "has_changes")) {
+        JobPath link = job_path(SBX_JAILS_DIR, spec->slot.name, SNAPSHOT_CHANGES);
+        int r = saved_guest_link(saved, SNAPSHOT_CHANGES, link.text);
+        if (r < 0)
+            return r;
+    }
     if (parts & PART_BIT(PART_BASE))
         return 0;
     snprintf(root, sizeof root, "%s/" IMAGE_ROOT, spec->image.path);

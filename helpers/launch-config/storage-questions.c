@@ -86,6 +86,10 @@ int answer_publish(const Settings *host, const json_t *request, Error *error) {
     auto_close int draft = dir_open(AT_FDCWD, json_get_text(request, "draft", ""));
     if (draft < 0)
         return error_system(error, draft, "cannot measure the saved sandbox");
+    /* Each tenant pays for a template's memory, even if another tenant's snapshot has the same. */
+    if (uid_is_api(owner))
+        storage_count_set_memory(&count,
+                                 json_object_get(json_object_get(request, "tenant"), "memory_images"));
     uint64_t size = storage_measure_snapshot(&count, draft);
     if (uid_is_api(owner))
         return check_tenant(json_object_get(request, "tenant"), size, error);

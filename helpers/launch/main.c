@@ -132,6 +132,7 @@ static int run(int argc, char **argv, Error *error) {
         return pool_drain(error);
     if (sd_listen_fds(1) != 1)
         return error_set(error, EINVAL, "this is started by sbx-launch.socket; see sbx-launch(8)");
+    (void)mkdir(SBX_LAUNCH_KEEPS_CHANGES, 0755);
     int r = serve();
     if (r < 0)
         return error_system(error, r, "the event loop failed");

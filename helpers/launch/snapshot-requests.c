@@ -34,21 +34,33 @@ static int sandbox_ended(Error *error) {
     return error_reason(error, ESRCH, "ended");
 }
 
-/* A snapshot holds the image's root file system, so that it outlives the image. That is a hard link, or a
- * copy if the image is on another file system. */
-static int add_base(const char *job, int draft) {
-    JobPath path = job_path(SBX_JAILS_DIR, job, JAIL_BASE);
+/* Gives the draft a file that the job only reads, so that the snapshot outlives the image or the earlier save
+ * that the file came from. That is a hard link, or a copy if the file is on another file system. */
+static int add_shared_part(const char *job, int draft, Part part, bool follows_link) {
+    JobPath path = job_path(SBX_JAILS_DIR, job, part_names[part]);
     struct stat st;
 
-    if (linkat(AT_FDCWD, path.text, draft, part_names[PART_BASE], AT_SYMLINK_FOLLOW) == 0)
-        return 0;
-    auto_close int from = open(path.text, O_RDONLY | O_CLOEXEC);
+    auto_close int from = open(path.text, O_RDONLY | O_CLOEXEC | (follows_link ? 0 : O_NOFOLLOW));
     if (from < 0 || fstat(from, &st) < 0)
         return -errno;
-    auto_close int to = draft_create_part(draft, PART_BASE, (uint64_t)st.st_size);
+    if (linkat(AT_FDCWD, path.text, draft, part_names[part], AT_SYMLINK_FOLLOW) == 0)
+        return 0;
+    auto_close int to = draft_create_part(draft, part, (uint64_t)st.st_size);
     if (to < 0)
         return to;
     return file_copy_range(from, 0, (uint64_t)st.st_size, to, 0);
+}
+
+/* Changes always get the memory that this job was restored from. A supervisor has no way to name another. */
+static int take_memory(const char *job, int saves, int draft) {
+    int r = parts_take(saves, draft, PART_BIT(PART_MEMORY));
+    if (r != -ENOENT)
+        return r;
+    r = file_take(saves, draft, SNAPSHOT_CHANGES);
+    if (r < 0)
+        return r;
+    /* A symbolic link may by now lead to a newer snapshot of the same name. */
+    return add_shared_part(job, draft, PART_MEMORY, /* follows_link= */ false);
 }
 
 /* All forks of one run count against MaxForks= together, and their clones share one series of numbers. */
@@ -119,9 +131,11 @@ static int store(const Request *request, const Save *save, Draft *draft, Error *
     r = draft_begin(draft, error);
     if (r < 0)
         return r;
-    r = parts_take(save->folder, draft->fd, PARTS_OF_SUPERVISOR);
+    r = parts_take(save->folder, draft->fd, PARTS_OF_SUPERVISOR & ~PART_BIT(PART_MEMORY));
     if (r >= 0)
-        r = add_base(request->name, draft->fd);
+        r = take_memory(request->name, save->folder, draft->fd);
+    if (r >= 0)
+        r = add_shared_part(request->name, draft->fd, PART_BASE, /* follows_link= */ true);
     if (r < 0)
         return error_system(error, r, "cannot store the saved sandbox in " SBX_SNAPSHOTS_DIR);
 

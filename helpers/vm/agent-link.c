@@ -20,6 +20,7 @@
 #include "sandbox-spec.h"
 #include "save.h"
 #include "tunnel.h"
+#include "vmm-memory.h"
 
 #define MISSED_PINGS_MAX 5
 /* After the link has closed, the VMM has this long to exit by itself, and the console to show why. */
@@ -225,6 +226,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
     if (fd < 0 || !may_accept())
         return 0;
     agent.expects_connection = false;
+    vmm_memory_open();
     if (is_first)
         link_init(&agent.link, take_fd(&fd), LINK_CHUNK);
     else

@@ -11,6 +11,7 @@
 #include "process.h"
 
 #define WORK_SECONDS_MAX 1800
+#define KEPT_DESCRIPTORS_MAX 31
 
 /* What the child writes to its pipe. It is smaller than PIPE_BUF, so it arrives in one piece. */
 typedef struct WorkResult {
@@ -33,12 +34,24 @@ bool blocking_work_is_running(void) {
     return running.source != NULL;
 }
 
+/* This is set only in the child. */
+static int result_pipe = -1;
+
+int blocking_work_keep_only(const int *fds, size_t count) {
+    int kept[KEPT_DESCRIPTORS_MAX + 1] = {result_pipe};
+
+    assert(result_pipe >= 0 && count <= KEPT_DESCRIPTORS_MAX);
+    memcpy(kept + 1, fds, count * sizeof *fds);
+    return process_close_all_except(kept, count + 1);
+}
+
 static int run_work_child(void *userdata) {
     const WorkChild *child = userdata;
     WorkResult result = {0};
 
     (void)signal(SIGALRM, SIG_DFL);
     alarm(WORK_SECONDS_MAX);
+    result_pipe = child->result_pipe;
     result.code = child->work(&result.error);
     int r = write_all(child->result_pipe, &result, sizeof result);
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -11,3 +11,6 @@ typedef void (*BlockingWorkDone)(int result, Error *error);
 /* Only one piece of work may run at a time. */
 void blocking_work_start(BlockingWork work, BlockingWorkDone on_done);
 bool blocking_work_is_running(void);
+/* Work that lasts while the guest runs calls this, to close the child's other descriptors. A connection that
+ * the supervisor closes would otherwise stay open until the work is done. */
+int blocking_work_keep_only(const int *fds, size_t count);

@@ -199,6 +199,7 @@ static int handle_save(Client *client, const json_t *request, Error *error) {
     SaveOrder order = {
         .kind = kind,
         .disks_only = json_get_flag(request, "disks_only"),
+        .keeps_changes = json_get_flag(request, "keeps_changes"),
         .for_rollback = json_get_flag(request, "for_rollback"),
     };
     r = save_begin(client, order, error);

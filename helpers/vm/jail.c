@@ -22,7 +22,8 @@ typedef struct VmmChild {
     int link_listener, report;
 } VmmChild;
 
-static int bind_files(const Spec *spec, bool restored, Error *error) {
+static int bind_files(const Spec *spec, const Machine *machine, Error *error) {
+    bool restored = machine->restored;
     JobPath job = job_path(SBX_JAILS_DIR, spec->slot.name, "");
     const struct {
         const char *folder, *file, *name_in_jail;
@@ -32,6 +33,7 @@ static int bind_files(const Spec *spec, bool restored, Error *error) {
         {job.text, JAIL_INITRD, VMM_INITRD, .needed = !restored},
         {job.text, part_names[PART_STATE], VMM_STATE, .needed = restored},
         {job.text, part_names[PART_MEMORY], VMM_MEMORY, .needed = restored},
+        {job.text, SNAPSHOT_CHANGES, VMM_CHANGES, .needed = machine->has_changes},
         {job.text, JAIL_BASE, vmm_disk_names[VMM_DISK_BASE], .needed = true},
         {job.text, JAIL_DUMP, VMM_DUMP, .needed = spec->vmm->needs_dump, .writable = true},
         {job.text, JAIL_SCRATCH, vmm_disk_names[VMM_DISK_SCRATCH], .needed = true, .writable = true},
@@ -110,7 +112,7 @@ static int become_vmm(const VmmChild *child, Error *error) {
     r = enter_empty_root(child->spec->vmm, machine->uid, error);
     if (r < 0)
         return r;
-    r = bind_files(child->spec, machine->restored, error);
+    r = bind_files(child->spec, machine, error);
     if (r < 0)
         return r;
     /* The supervisor has a descriptor of the same socket, and accepts on it from outside the jail. */
@@ -205,5 +207,5 @@ int jail_spawn_vmm(const Spec *spec, const Machine *machine, Jail *jail, Error *
         error_system(error, r, "cannot start the VMM");
         return error_reason(error, r, "boot_failed");
     }
-    return 0;
+    return r;
 }

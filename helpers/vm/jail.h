@@ -18,5 +18,5 @@ typedef struct Jail {
 
 #define JAIL_EMPTY ((Jail){-1, -1, -1, -1, -1, -1})
 
-/* Returns as soon as the child exists. The child then builds the jail and becomes the VMM. */
+/* Returns the child's pid as soon as it exists. The child then builds the jail and becomes the VMM. */
 int jail_spawn_vmm(const Spec *spec, const Machine *machine, Jail *jail, Error *error);

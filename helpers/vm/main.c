@@ -2,7 +2,8 @@
  *
  * It starts as root, opens every descriptor that it will need, starts its children, moves to a private root
  * folder and gives root up. Only then does it read anything from a guest, a VMM or a client. The code that
- * runs as root is in main.c, root-setup.c, jail.c and receiver-spawn.c. The rest begins in supervisor.c. */
+ * runs as root is in main.c, root-setup.c, jail.c, memory-opener.c and receiver-spawn.c. The rest begins in
+ * supervisor.c. */
 #include <signal.h>
 #include <sys/stat.h>
 

@@ -1,5 +1,5 @@
 # The code that runs as root, beside main.c. It only opens descriptors and starts the children.
-vm_root_sources = files('guest-quota.c', 'jail.c', 'receiver-spawn.c', 'root-setup.c')
+vm_root_sources = files('guest-quota.c', 'jail.c', 'memory-opener.c', 'receiver-spawn.c', 'root-setup.c')
 
 # The code that runs once root has been given up. The fuzz target links it too.
 supervisor = static_library(
@@ -31,6 +31,8 @@ supervisor = static_library(
         'lifecycle.c',
         'lost-executions.c',
         'main-command.c',
+        'memory-map.c',
+        'memory-save.c',
         'output-log.c',
         'owning-client.c',
         'process-requests.c',
@@ -50,6 +52,7 @@ supervisor = static_library(
         'transfer.c',
         'usage-total.c',
         'update-request.c',
+        'vmm-memory.c',
         'vmm-process.c',
         'workspace-upload.c',
         'writeback.c',
@@ -62,4 +65,5 @@ vm_dependencies = [supervisor_parts, lib_root, lib_client]
 sbx_vm = executable('sbx-vm', 'main.c', vm_root_sources, dependencies: vm_dependencies, install: true,
                     install_dir: libexec_dir)
 root_programs += {'sbx-vm': {'executable': sbx_vm, 'dependencies': vm_dependencies,
-                             'unprivileged': ['filter_log_subscribe', 'receiver_run', 'supervisor_run']}}
+                             'unprivileged': ['filter_log_subscribe', 'receiver_run', 'supervisor_run',
+                                              'vmm_memory_send_descriptors']}}

@@ -140,6 +140,20 @@ static int open_files(Handover *handover, Error *error) {
     return 0;
 }
 
+static int start_vmm(Handover *handover, Error *error) {
+    if (handover->machine.restored) {
+        int r = memory_files_open(handover->spec.slot.name, &handover->memory, error);
+        if (r < 0)
+            return r;
+    }
+    handover->machine.has_changes = handover->memory.changes >= 0;
+    int pid = jail_spawn_vmm(&handover->spec, &handover->machine, &handover->jail, error);
+    if (pid < 0)
+        return pid;
+    int r = memory_opener_spawn(&handover->spec, pid, &handover->memory);
+    return r < 0 ? error_system(error, r, "cannot start a process") : 0;
+}
+
 static int listen_for_clients(Handover *handover, Error *error) {
     const Slot *slot = &handover->spec.slot;
     JobPath path = job_path(SBX_JOBS_DIR, slot->name, JOB_CONTROL);
@@ -192,7 +206,7 @@ int root_set_up(Handover *handover, Error *error) {
     r = open_files(handover, error);
     if (r < 0)
         return r;
-    r = jail_spawn_vmm(spec, &handover->machine, &handover->jail, error);
+    r = start_vmm(handover, error);
     if (r < 0)
         return r;
     if (!is_template) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "jail.h"
+#include "memory-opener.h"
 #include "spec.h"
 
 #define PROXY_PROGRAM SBX_LIBEXEC_DIR "/sbx-proxy"
@@ -28,6 +29,7 @@ typedef struct Handover {
     Machine machine;
     usec_t started;
     JobFiles files;
+    MemoryFiles memory;
     JobNetwork network;
     Jail jail;
     int control_listener;
@@ -43,6 +45,7 @@ typedef struct Handover {
 
 #define HANDOVER_EMPTY                                                                                       \
     ((Handover){.files = {-1, -1, -1, -1, -1, -1},                                                           \
+                .memory = MEMORY_FILES_EMPTY,                                                                \
                 .network = {.proxy = -1, .device_counts = -1},                                               \
                 .jail = JAIL_EMPTY,                                                                          \
                 .control_listener = -1,                                                                      \

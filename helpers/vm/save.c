@@ -30,6 +30,7 @@ typedef struct Save {
     Client *client;
     usec_t began;
     bool vmm_has_saved;
+    bool is_finishing; /* A child completes the parts while the guest runs. */
 
     bool failed;
     Error failure;
@@ -119,6 +120,16 @@ static void report_success(void) {
         control_reply(save.client, json_pack("{s:b}", "disks_only", save.order.disks_only));
 }
 
+static void report_result(void) {
+    if (save.phase != SAVE_FINISHED || save.is_finishing)
+        return;
+    /* The client of a pause had its reply before the guest was held. */
+    if (save.failed)
+        report_failure();
+    else if (save.order.kind != SNAPSHOT_PAUSED)
+        report_success();
+}
+
 /* The time that the guest stood still counts against no deadline but the host's MaxTTL=. */
 static void thaw(void) {
     usec_t duration = now(CLOCK_MONOTONIC) - save.began;
@@ -130,12 +141,27 @@ static void thaw(void) {
     lifecycle_set_deadline(FOREVER);
     save.phase = SAVE_FINISHED;
     status_line_invalidate();
+    report_result();
+}
 
-    /* The client of a pause had its reply before the guest was held. */
-    if (save.failed)
-        report_failure();
-    else if (save.order.kind != SNAPSHOT_PAUSED)
-        report_success();
+static int finish_parts(Error *error) {
+    return save_parts_finish(&save.order, error);
+}
+
+static void on_parts_finished(int result, Error *error) {
+    save.is_finishing = false;
+    if (result < 0) {
+        save_parts_remove();
+        note_failure(result, error->message);
+    }
+    report_result();
+}
+
+static void begin_finishing(void) {
+    if (save.failed || save.order.kind == SNAPSHOT_PAUSED || !save_parts_are_unfinished())
+        return;
+    save.is_finishing = true;
+    blocking_work_start(finish_parts, on_parts_finished);
 }
 
 static int resume_vmm(Error *error) {
@@ -150,6 +176,7 @@ static void on_vmm_resumed(int result, Error *error) {
     }
     save.phase = SAVE_RECONNECTING;
     agent_link_on_guest_resumed();
+    begin_finishing();
 }
 
 static void begin_resuming(void) {
@@ -191,7 +218,13 @@ static void stop_holding(void) {
 }
 
 static int write_parts(Error *error) {
-    return save_parts_write(&save.order, save.began, error);
+    int r = save_parts_write(&save.order, save.began, error);
+    if (r < 0)
+        return r;
+    /* A paused guest does not run again, so nothing is gained by finishing later. */
+    if (save.order.kind == SNAPSHOT_PAUSED && save_parts_are_unfinished())
+        return finish_parts(error);
+    return 0;
 }
 
 static void on_parts_written(int result, Error *error) {
@@ -267,7 +300,7 @@ void save_settle(usec_t current) {
 
     if (save.phase == SAVE_RECONNECTING && !agent_link_is_quiescing())
         thaw();
-    if (save.phase == SAVE_FINISHED && !save.client) {
+    if (save.phase == SAVE_FINISHED && !save.is_finishing && !save.client) {
         save_parts_remove();
         save.phase = SAVE_NONE;
     }

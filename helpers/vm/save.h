@@ -11,14 +11,15 @@ typedef enum SavePhase {
     SAVE_WRITING,      /* A child stops the VMM and writes the parts. */
     SAVE_HOLDING,      /* For a pause, the guest stays stopped until sbx-launch has stored the parts. */
     SAVE_RESUMING,     /* A child has the VMM go on. */
-    SAVE_RECONNECTING, /* The link comes back. */
+    SAVE_RECONNECTING, /* The link comes back. From here on, a child may be finishing the parts. */
     SAVE_FINISHED,     /* The guest runs. The parts are kept for as long as the client stays connected. */
 } SavePhase;
 
 typedef struct SaveOrder {
     SnapshotKind kind;
     bool disks_only;
-    bool for_rollback; /* It is a pause that a rollback is to follow at once. */
+    bool keeps_changes; /* The client's sbx-launch can store SNAPSHOT_CHANGES. */
+    bool for_rollback;  /* It is a pause that a rollback is to follow at once. */
 } SaveOrder;
 
 SavePhase save_phase(void);

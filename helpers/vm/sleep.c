@@ -256,7 +256,7 @@ static void log_falling_asleep(Key action) {
                     format_time(setting_number(KEY_IDLE)).text);
 }
 
-static int begin_save(Client *service, Error *error) {
+static int begin_save(Client *service, const json_t *request, Error *error) {
     usec_t current = now(CLOCK_MONOTONIC);
     Key action = current >= due_for_ttl() ? KEY_ON_TTL : KEY_ON_IDLE;
 
@@ -273,7 +273,8 @@ static int begin_save(Client *service, Error *error) {
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
     SaveOrder order = {.kind = SNAPSHOT_PAUSED,
-                       .disks_only = sleep_action_drops_memory(setting_text(action))};
+                       .disks_only = sleep_action_drops_memory(setting_text(action)),
+                       .keeps_changes = json_get_flag(request, "keeps_changes")};
     r = save_begin(service, order, error);
     if (r < 0)
         return r;
@@ -294,7 +295,7 @@ int sleep_serve_service(Client *client, const json_t *request, Error *error) {
     const char *verb = json_get_text(request, "request", "");
 
     if (str_equal(verb, "save"))
-        return begin_save(client, error);
+        return begin_save(client, request, error);
     if (!str_equal(verb, "not-stored"))
         return request_refuse(error, "bad_request", "sbx-sleep may only pause the sandbox");
     if (!state.attempt.is_settled)

@@ -48,6 +48,7 @@
 #include "transfer.h"
 #include "update-request.h"
 #include "usage-total.h"
+#include "vmm-memory.h"
 #include "vmm-process.h"
 #include "workspace-upload.h"
 #include "writeback.h"
@@ -61,6 +62,7 @@
  * - send messages to the broker, sbx-sleep, the journal and systemd's socket for notifications;
  * - fork, and run a program in its root, which gains no privileges and stays under this filter;
  * - change the limits of other processes of its own uid, which are all this job's, with prlimit64;
+ * - read its own VMM's memory;
  * - use the descriptors that root opened for it, which include a netlink socket if the job has a network.
  *
  * It cannot call kill, ptrace, ioctl, bind, listen, mount, chroot, setns or unshare, change its ids or a
@@ -85,6 +87,7 @@ void supervisor_init(const Handover *handover) {
     expiry_init();
     sandbox_labels_init();
     vmm_process_init(&handover->jail);
+    vmm_memory_init(&handover->memory);
     usage_total_init(handover->jail.unit_cgroup);
     guest_console_init(handover->jail.console);
     agent_link_init(handover->jail.link_listener);
@@ -218,6 +221,7 @@ void supervisor_done(void) {
     guest_console_done();
     writeback_done();
     fd_close(&memory_events);
+    vmm_memory_done();
     vmm_process_done();
     status_line_done();
     reporting_done();

@@ -36,30 +36,19 @@ static void start_writeback(int fd) {
         (void)sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
+static void write_saved_file_back(const JobFiles *files, const char *name) {
+    auto_close int fd = openat(files->saves, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+    start_writeback(fd);
+}
+
 static void write_files_back(const JobFiles *files) {
     start_writeback(files->scratch);
     start_writeback(files->workspace);
     start_writeback(files->vmm_dump);
-    PART_EACH (part, PARTS_OF_SUPERVISOR) {
-        auto_close int fd = openat(files->saves, part_names[part], O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-        start_writeback(fd);
-    }
-}
-
-/* A connection that the supervisor closes would stay open for as long as the child had a copy of it. */
-static int close_all_except(const int *kept, size_t count) {
-    int highest = STDERR_FILENO;
-
-    for (size_t i = 0; i < count; i++)
-        highest = MAX(highest, kept[i]);
-    for (int fd = STDERR_FILENO + 1; fd < highest; fd++) {
-        bool is_kept = false;
-        for (size_t i = 0; i < count; i++)
-            is_kept |= kept[i] == fd;
-        if (!is_kept)
-            close(fd);
-    }
-    return posix_result(close_range((unsigned)highest + 1, ~0U, 0));
+    PART_EACH (part, PARTS_OF_SUPERVISOR)
+        write_saved_file_back(files, part_names[part]);
+    write_saved_file_back(files, SNAPSHOT_CHANGES);
 }
 
 /* The kernel reports at most 100 changes a second, which also limits the rate of this loop. */
@@ -69,7 +58,8 @@ static int run_child(void *userdata) {
     const int kept[] = {memory_events, files->scratch, files->workspace, files->vmm_dump, files->saves};
 
     (void)prctl(PR_SET_NAME, "sbx-writeback");
-    if (close_all_except(kept, COUNT_OF(kept)) < 0)
+    /* A connection that the supervisor closes would stay open for as long as the child had a copy of it. */
+    if (process_close_all_except(kept, COUNT_OF(kept)) < 0)
         return EXIT_FAILURE;
     for (;;) {
         write_files_back(files);

@@ -30,6 +30,9 @@
 
 #define SBX_RUNTIME_DIR "/run/sbx"
 #define SBX_LAUNCH_SOCKET SBX_RUNTIME_DIR "/launch.sock"
+/* An sbx-launch that can store a save's changes makes this folder. After an upgrade, one that cannot may
+ * still be running. */
+#define SBX_LAUNCH_KEEPS_CHANGES SBX_RUNTIME_DIR "/launch-keeps-changes"
 #define SBX_LAUNCH_CONFIG_SOCKET SBX_RUNTIME_DIR "/launch-config.sock"
 /* The API, for a caller who is known by uid. */
 #define SBX_LOCAL_SOCKET SBX_RUNTIME_DIR "/local.sock"

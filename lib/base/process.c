@@ -35,6 +35,21 @@ int process_wait(pid_t pid) {
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
+int process_close_all_except(const int *kept, size_t count) {
+    for (int first = STDERR_FILENO + 1;;) {
+        int next_kept = INT_MAX;
+
+        for (size_t i = 0; i < count; i++)
+            if (kept[i] >= first)
+                next_kept = MIN(next_kept, kept[i]);
+        if (next_kept > first && close_range((unsigned)first, (unsigned)next_kept - 1, 0) < 0)
+            return -errno;
+        if (next_kept == INT_MAX)
+            return 0;
+        first = next_kept + 1;
+    }
+}
+
 void process_reset_signals(void) {
     sigset_t none;
     sigemptyset(&none);

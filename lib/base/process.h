@@ -40,6 +40,9 @@ int process_signal(int pidfd, int signal);
 /* Returns the exit code, or 128 + the signal. */
 int process_wait(pid_t pid);
 
+/* In a child: closes every descriptor above standard error that is not listed. */
+int process_close_all_except(const int *kept, size_t count);
+
 /* In a child: unblocks all signals, and lets SIGPIPE kill again. */
 void process_reset_signals(void);
 

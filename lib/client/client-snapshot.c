@@ -7,6 +7,7 @@
 #include "client-ask.h"
 #include "client-launch.h"
 #include "file.h"
+#include "paths.h"
 
 /* A save goes at the speed of the host's disk once its page cache has reached the unit's MemoryHigh=. */
 #define SAVE_TIMEOUT (30 * MINUTE)
@@ -42,10 +43,11 @@ static int save_and_keep(Connection *connection, const SaveRequest *save, json_t
 }
 
 int client_save(Connection *connection, const SaveRequest *save, int *ret_hold, Error *error) {
+    bool keeps_changes = access(SBX_LAUNCH_KEEPS_CHANGES, F_OK) == 0;
     auto_json json_t *arguments = json_pack(
-        "{s:s,s:s*,s:b,s:b,s:I,s:b,s:b}", "kind", snapshot_kind_name(save->kind), "snapshot", save->name,
+        "{s:s,s:s*,s:b,s:b,s:I,s:b,s:b,s:b}", "kind", snapshot_kind_name(save->kind), "snapshot", save->name,
         "once", save->once, "copy_secrets", save->copy_secrets, "count", (json_int_t)save->count,
-        "disks_only", save->disks_only, "for_rollback", save->for_rollback);
+        "disks_only", save->disks_only, "for_rollback", save->for_rollback, "keeps_changes", keeps_changes);
 
     int r = save_and_keep(connection, save, arguments, ret_hold, error);
     /* Until the link closes, the supervisor keeps the files, and for a pause it keeps the guest stopped. */

@@ -64,7 +64,7 @@ int paused_name_in_use(const char *name, Error *error) {
     return error_reason(error, EEXIST, "name_in_use");
 }
 
-static int take_part(int saves, int to, const char *name) {
+int file_take(int saves, int to, const char *name) {
     struct stat st;
 
     /* Move it before looking at it, so that the supervisor cannot swap it for a link afterwards. */
@@ -85,7 +85,7 @@ static int take_part(int saves, int to, const char *name) {
 
 int parts_take(int saves, int to, PartSet parts) {
     PART_EACH (part, parts) {
-        int r = take_part(saves, to, part_names[part]);
+        int r = file_take(saves, to, part_names[part]);
         if (r < 0)
             return r;
     }
@@ -185,10 +185,11 @@ static void sweep_owner(int folder) {
 
 static int write_record(const Draft *draft, uid_t owner, const char *name, SnapshotKind kind, json_t *info) {
     bool disks_only = snapshot_is_disks_only(draft->fd);
-    int format = snapshot_format(draft->fd, info);
-    json_t *common = json_pack("{s:i,s:b,s:s,s:s,s:I,s:I}", "format", format, "disks_only", disks_only,
-                               "kind", snapshot_kind_name(kind), "name", name, "owner", (json_int_t)owner,
-                               "created_usec", (json_int_t)now(CLOCK_REALTIME));
+    bool has_changes = snapshot_has_changes(draft->fd);
+    int format = has_changes ? SNAPSHOT_FORMAT : snapshot_format(draft->fd, info);
+    json_t *common = json_pack("{s:i,s:b,s:b,s:s,s:s,s:I,s:I}", "format", format, "disks_only", disks_only,
+                               "has_changes", has_changes, "kind", snapshot_kind_name(kind), "name", name,
+                               "owner", (json_int_t)owner, "created_usec", (json_int_t)now(CLOCK_REALTIME));
 
     if (json_object_update_new(info, common) < 0)
         return -ENOMEM;

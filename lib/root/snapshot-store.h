@@ -20,6 +20,8 @@ int paused_name_in_use(const char *name, Error *error);
 
 /* Moves the parts that a supervisor has saved into the folder `to`, and makes them root's. */
 int parts_take(int saves, int to, PartSet parts);
+/* The same, for one file. */
+int file_take(int saves, int to, const char *name);
 
 typedef struct Draft Draft;
 /* Decides whether the owner may keep the draft. It runs under slot_lock(), which is held until the draft has

@@ -84,6 +84,7 @@ typedef struct Belongings {
     const char *tenant;
     ForkName fork_prefix;
     const char *replaced_pause; /* a pause that is about to be replaced, or NULL */
+    json_t *memory_images;      /* If not NULL, the images of memory that were counted are appended. */
 } Belongings;
 
 static bool belongs(const char *name, SnapshotKind kind, const void *userdata) {
@@ -125,14 +126,16 @@ static int measure_belongings(const Belongings *belongings, Storage *ret, Error 
     if (storage_count_begin(&count, SBX_IMAGES_DIR) < 0)
         return error_oom(error);
     int r = storage_count_folder(&count, folder, belongs, belongings);
+    if (r >= 0 && belongings->memory_images)
+        r = storage_count_list_memory(&count, belongings->memory_images);
     if (r < 0)
         return error_system(error, r, "cannot measure your snapshots");
     *ret = count.storage;
     return 0;
 }
 
-static int count_saves_of_tenant(const Account *account, const char *replaced_pause, Storage *ret,
-                                 Error *error) {
+static int count_saves_of_tenant(const Account *account, const char *replaced_pause, json_t *memory_images,
+                                 Storage *ret, Error *error) {
     auto_json json_t *names = json_object();
     Storage storage = {0};
     Sql *registry;
@@ -151,7 +154,8 @@ static int count_saves_of_tenant(const Account *account, const char *replaced_pa
     /* A fork has rows too, for its clones. So a tenant that only has tasks costs sbx-launch nothing. */
     if (json_object_size(names) > 0 || builders > 0) {
         r = measure_belongings(
-            &(Belongings){names, account->name, fork_prefix(account->name), replaced_pause}, &storage, error);
+            &(Belongings){names, account->name, fork_prefix(account->name), replaced_pause, memory_images},
+            &storage, error);
         if (r < 0)
             return r;
     }
@@ -169,7 +173,7 @@ static int count_saves(const Account *account, Storage *ret, Error *error) {
     uid_t uid;
 
     if (!account_is_user(account->name))
-        return count_saves_of_tenant(account, NULL, ret, error);
+        return count_saves_of_tenant(account, NULL, NULL, ret, error);
     if (account_find_uid(account->name, &uid)) {
         int r = client_ask_storage(uid, &storage, error);
         if (r < 0)
@@ -341,13 +345,16 @@ int save_turn_take(void *userdata, json_t *keep, Error *error) {
     turn->lock = account_lock(&turn->account, SAVE_TURN_TIMEOUT, error);
     if (turn->lock < 0)
         return turn->lock;
-    int r = count_saves_of_tenant(&turn->account, turn->replaced_pause, &storage, error);
+    auto_json json_t *memory_images = json_array();
+    int r = count_saves_of_tenant(&turn->account, turn->replaced_pause, memory_images, &storage, error);
     if (r < 0)
         return r;
     r = count_tasks(&turn->account, &storage.bytes[STORAGE_TASKS], error);
     if (r < 0)
         return r;
     if (json_object_set_new(keep, "tenant", storage_to_json(&storage)) < 0)
+        return error_oom(error);
+    if (json_object_set(json_object_get(keep, "tenant"), "memory_images", memory_images) < 0)
         return error_oom(error);
     return 0;
 }

@@ -9,6 +9,8 @@ layer_sources = files(
     'image-verify.c',
     'image.c',
     'journal.c',
+    'memory-changes.c',
+    'memory-layers.c',
     'network-plan.c',
     'published-port.c',
     'ring.c',

@@ -83,12 +83,16 @@ bool snapshot_is_disks_only(int snapshot) {
     return fstatat(snapshot, part_names[PART_STATE], &state, 0) == 0 && state.st_size == 0;
 }
 
+bool snapshot_has_changes(int snapshot) {
+    return faccessat(snapshot, SNAPSHOT_CHANGES, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 int snapshot_format(int snapshot, const json_t *info) {
     const json_t *settings = json_object_get(json_object_get(info, "machine"), "settings");
 
     /* Release 0.1.0 would ignore a deny list, and let the guest reach what is on it. */
     if (snapshot_is_disks_only(snapshot) || json_object_get(settings, key_name(KEY_DENY)))
-        return SNAPSHOT_FORMAT;
+        return SNAPSHOT_FORMAT_DISKS_OR_DENY;
     return SNAPSHOT_FORMAT_FIRST;
 }
 
@@ -98,11 +102,14 @@ bool snapshot_has_uses_left(const json_t *info) {
 
 uint64_t snapshot_size(int snapshot) {
     uint64_t size = 0;
+    bool has_changes = snapshot_has_changes(snapshot);
     struct stat st;
 
-    PART_EACH (part, PARTS_OF_SUPERVISOR)
-        if (fstatat(snapshot, part_names[part], &st, 0) == 0)
+    PART_EACH (part, PARTS_OF_SUPERVISOR) {
+        const char *name = part == PART_MEMORY && has_changes ? SNAPSHOT_CHANGES : part_names[part];
+        if (fstatat(snapshot, name, &st, 0) == 0)
             size += (uint64_t)st.st_blocks * S_BLKSIZE;
+    }
     return size;
 }
 

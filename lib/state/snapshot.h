@@ -10,10 +10,14 @@
 
 /* The oldest format and the newest. See snapshot_format(). */
 #define SNAPSHOT_FORMAT_FIRST 1
-#define SNAPSHOT_FORMAT 2
+#define SNAPSHOT_FORMAT_DISKS_OR_DENY 2
+#define SNAPSHOT_FORMAT 3
 
 #define SNAPSHOT_INFO "snapshot.json"
 #define SNAPSHOT_USES "uses" /* Its length counts the sandboxes that started from the snapshot. */
+/* If a snapshot has this file, its PART_MEMORY is a hard link to an earlier save's; see memory-changes.h. An
+ * export never has it. */
+#define SNAPSHOT_CHANGES "memory.changes"
 
 /* The files of a snapshot. */
 typedef enum Part {
@@ -83,11 +87,14 @@ JobPath saves_path(const char *job, const char *file);
 int snapshot_read(int snapshot, json_t **ret, Error *error);
 /* A save of the disks alone has every part, but its PARTS_OF_MACHINE are empty. */
 bool snapshot_is_disks_only(int snapshot);
-/* The oldest format that can hold the snapshot, so that as many releases as possible can use it. */
+bool snapshot_has_changes(int snapshot);
+/* The oldest format that can hold the snapshot, so that as many releases as possible can use it. This takes
+ * its memory to be one image, as it is in an export. */
 int snapshot_format(int snapshot, const json_t *info);
 /* Whether a sandbox can still start from it. */
 bool snapshot_has_uses_left(const json_t *info);
-/* The bytes that it takes on disk. The base is left out, because it is usually a hard link to the image's. */
+/* The bytes that it takes on disk. The base is left out, because it is usually a hard link to the image's. So
+ * is the memory that its changes are laid over. */
 uint64_t snapshot_size(int snapshot);
 /* Appends the snapshots in one owner's folder, with "size_bytes", in the order of their names. */
 int snapshot_list(int folder, SnapshotKind kind, json_t *list);

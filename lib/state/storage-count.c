@@ -3,22 +3,55 @@
 #include "file.h"
 #include "image.h"
 
-uint64_t storage_measure_base(StorageCount *count, int dir, const char *path) {
+#define LISTED_MEMORY_MAX 256
+
+static uint64_t measure_once(json_t *known, int dir, const char *path) {
     char identity[48];
     struct stat st;
 
     if (fstatat(dir, path, &st, 0) < 0)
         return 0;
     snprintf(identity, sizeof identity, "%ju:%ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
-    if (json_object_get(count->known_bases, identity))
+    if (json_object_get(known, identity))
         return 0;
-    /* If this fails, the base is counted again, which can only cause a refusal. */
-    (void)json_object_set_new(count->known_bases, identity, json_true());
+    /* If this fails, the file is counted again, which can only cause a refusal. */
+    (void)json_object_set_new(known, identity, json_true());
     return (uint64_t)st.st_blocks * S_BLKSIZE;
 }
 
+uint64_t storage_measure_base(StorageCount *count, int dir, const char *path) {
+    return measure_once(count->known_bases, dir, path);
+}
+
+int storage_count_list_memory(const StorageCount *count, json_t *list) {
+    const char *identity;
+    json_t *value;
+
+    json_object_foreach (count->known_memory, identity, value)
+        if (json_array_size(list) < LISTED_MEMORY_MAX &&
+            json_array_append_new(list, json_string(identity)) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+void storage_count_set_memory(StorageCount *count, const json_t *list) {
+    const json_t *identity;
+    size_t i;
+
+    json_object_clear(count->known_memory);
+    json_array_foreach (list, i, identity)
+        (void)json_object_set_new(count->known_memory, json_string_value(identity), json_true());
+}
+
 uint64_t storage_measure_snapshot(StorageCount *count, int snapshot) {
-    return snapshot_size(snapshot) + storage_measure_base(count, snapshot, part_names[PART_BASE]);
+    uint64_t size = snapshot_size(snapshot);
+    struct stat memory;
+
+    /* Even a memory image that this snapshot made may be the base of another that was counted first. */
+    if (!snapshot_has_changes(snapshot) && fstatat(snapshot, part_names[PART_MEMORY], &memory, 0) == 0)
+        size -= MIN(size, (uint64_t)memory.st_blocks * S_BLKSIZE);
+    size += measure_once(count->known_memory, snapshot, part_names[PART_MEMORY]);
+    return size + storage_measure_base(count, snapshot, part_names[PART_BASE]);
 }
 
 static void note_images(StorageCount *count, int dir, const char *path) {
@@ -35,8 +68,8 @@ static void note_images(StorageCount *count, int dir, const char *path) {
 int storage_count_begin(StorageCount *count, const char *images) {
     auto_close int folder = open(images, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    *count = (StorageCount){.known_bases = json_object()};
-    if (!count->known_bases)
+    *count = (StorageCount){.known_bases = json_object(), .known_memory = json_object()};
+    if (!count->known_bases || !count->known_memory)
         return -ENOMEM;
     note_images(count, folder, ".");
     note_images(count, folder, IMAGE_STORE);
@@ -45,6 +78,7 @@ int storage_count_begin(StorageCount *count, const char *images) {
 
 void storage_count_done(StorageCount *count) {
     json_decref(TAKE(count->known_bases));
+    json_decref(TAKE(count->known_memory));
 }
 
 static bool was_resumed(int paused) {

@@ -10,6 +10,13 @@
 /* QEMU maps this much RAM from address 0, and the rest from ARCH_QEMU_HIGH_MEMORY on. */
 #define ARCH_QEMU_LOW_MEMORY (3 * GIB)
 #define ARCH_QEMU_HIGH_MEMORY (4 * GIB)
+/* Firecracker maps this much RAM in one piece, and the rest in another. */
+#define ARCH_FIRECRACKER_LOW_MEMORY (3 * GIB)
+/* It keeps its ACPI tables and the guest's generation id in this range of RAM, and the tables' root after it.
+ */
+#define ARCH_FIRECRACKER_TABLES_START 0xa0000
+#define ARCH_FIRECRACKER_TABLES_END 0xe0000
+#define ARCH_FIRECRACKER_TABLES_MARK "RSD PTR "
 /* erms is off because it makes the guest copy with an instruction that is emulated a byte at a time. */
 #define ARCH_QEMU_EMULATED_CPU "max,la57=off,erms=off"
 #define ARCH_QEMU_CPU "host"

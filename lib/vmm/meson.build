@@ -25,6 +25,9 @@ vmm_unprivileged = ['firecracker_write_config', 'qemu_run_command']
 shared_module(
     'private-map',
     'qemu/private-map.c',
+    '../state/memory-changes.c',
+    include_directories: include_directories('../state'),
+    dependencies: lib_base.partial_dependency(includes: true),
     name_prefix: '',
     override_options: ['b_sanitize=none'],
     install: true,

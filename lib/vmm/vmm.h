@@ -16,6 +16,8 @@
 /* A restored guest has these two files in place of the kernel and the initrd. */
 #define VMM_STATE "state"
 #define VMM_MEMORY "memory"
+/* What differs from VMM_MEMORY, if the guest was saved as a base and its changes. */
+#define VMM_CHANGES "changes"
 #define VMM_STATE_MAX (16 * MIB)
 /* A file on the host's disk, for a VMM that needs one to save its guest's memory. */
 #define VMM_DUMP "dump"
@@ -43,6 +45,7 @@ extern const char *const vmm_disk_names[VMM_DISK_COUNT];
 typedef struct Machine {
     uid_t uid;
     bool emulated, restored, has_network;
+    bool has_changes; /* It is restored from VMM_CHANGES too. */
     /* The guest was saved with no CPU feature hidden. QEMU takes the features from its command line and not
      * from the saved state, and a guest that is using one cannot go on without it. */
     bool has_unmasked_cpu;
@@ -55,6 +58,8 @@ typedef struct Machine {
 typedef struct Vmm {
     const char *name, *program;
     bool needs_dump;
+    bool
+        maps_changes; /* It reads VMM_CHANGES itself. Otherwise the supervisor writes them into its memory. */
     bool has_log;
     bool snapshot_resets_link;
     /* Returns the folder that is to become the jail's root. It is called as root in the VMM's process, once

@@ -20,7 +20,17 @@ from host import (
     vmm_pid,
 )
 
-JAIL_FILES = {"base", "scratch", "workspace", "state", "memory", "control", "link_1024", "dev"}
+JAIL_FILES = {
+    "base",
+    "scratch",
+    "workspace",
+    "state",
+    "memory",
+    "changes",
+    "control",
+    "link_1024",
+    "dev",
+}
 OWN_FILES = {
     "firecracker": {"firecracker", "firecracker.pid", "dump", "link", "run"},
     "qemu": {"usr", "lib64"},

@@ -131,7 +131,7 @@ def test_a_snapshot_starts_many(create, name, job):
     job(f"From={snapshot}", "Exec=grep -q good file")
     output("systemctl", "start", "--wait", unit(name))
     (row,) = sbxctl_json("snapshot", "list")
-    assert (row["name"], row["uses"], row["format"]) == (snapshot, 2, 1)
+    assert (row["name"], row["uses"], row["format"]) == (snapshot, 2, 3)
 
     output("sbxctl", "snapshot", "remove", snapshot)
     assert sbxctl_json("run", "--from", snapshot, "true")["reason"] == "no_snapshot"

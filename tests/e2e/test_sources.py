@@ -391,10 +391,11 @@ frame.values.tolist(), len(lone), echo.text[:10]
 """) == ([[1, "nut", 'a,"\n', 1.5], [2, "bolt", 'a,"\n', 1.5]], 2, "[redacted]")
 
     saved = SNAPSHOTS / f"0/{box.snapshot()}.snapshot"
-    assert files_with(marker, saved) >= {"memory", "workspace.img"}
+    memory = "memory.changes" if (saved / "memory.changes").exists() else "memory"
+    assert files_with(marker, saved) >= {memory, "workspace.img"}
     for secret in (PASSWORD, API_KEY):
         assert files_with(secret[-25:-1], saved) == set()
         assert secret[-25:-1] not in output("journalctl", "-b", "-a", "-oexport", errors="replace")
     token_start = box.value("token")[:36]
-    assert "memory" in files_with(token_start, saved)
+    assert memory in files_with(token_start, saved)
     assert files_with(token_start, template_of(box)) == set()

@@ -28,7 +28,8 @@ def random_file(size):
 
 
 def test_a_user_is_refused_every_kind_of_save_and_loses_nothing(create, configure, users, folder):
-    boxes = [create(*SMALL, user="alice") for _ in range(2)]
+    # Guests that were booted share no memory, so their saves are of about one size.
+    boxes = [create(*SMALL, "--cold", user="alice") for _ in range(2)]
     box = boxes[0]
     box.output("echo kept >/dev/shm/file")
     first = box.snapshot()
@@ -129,7 +130,7 @@ def test_each_tenant_has_a_limit_of_its_own(configure):
     configure("[Host]\nMaxStoragePerUser=0\n")
     api, other = Api.with_key("--tenant", "stores"), Api.with_key()
     assert api("GET", "/v1/storage")["limit_bytes"] == 256 << 30
-    boxes = [api.sandbox(**SHAPE) for _ in range(2)]
+    boxes = [api.sandbox(**SHAPE, cold=True) for _ in range(2)]
     first = api("POST", "/v1/snapshots", {"sandbox": boxes[0].id})
     size = api("GET", "/v1/storage")["used_bytes"]
     assert size >= first["size_bytes"] > MIB
@@ -158,6 +159,22 @@ def test_each_tenant_has_a_limit_of_its_own(configure):
     assert Box(clone["name"]).output("echo clone") == "clone\n"
     api("DELETE", f"/v1/snapshots/{first['id']}")
     assert api("GET", "/v1/storage")["snapshots_bytes"] == 0
+
+
+def test_each_account_pays_once_for_the_memory_that_its_saves_share(create, configure, users):
+    box = create(*SMALL, user="alice")
+    box.snapshot()
+    size = storage("alice")["used_bytes"]
+    configure(f"[Host]\nMaxStoragePerUser={size * 3 // 2}\nMaxStoragePerTenant={size * 3 // 2}\n")
+    box.snapshot()
+    assert storage("alice")["used_bytes"] > size
+
+    roomy, small = Api.with_key(), Api.with_key("--max-storage", str(size // 2))
+    order = {"sandbox": roomy.sandbox(**SHAPE).id}
+    for _ in range(2):
+        roomy("POST", "/v1/snapshots", order)
+    order = {"sandbox": small.sandbox(**SHAPE).id}
+    assert small.refusal("POST", "/v1/snapshots", order) == (429, "quota")
 
 
 def test_tasks_cannot_pass_the_limit_together():

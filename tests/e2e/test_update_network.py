@@ -179,9 +179,9 @@ def test_a_snapshot_with_a_deny_list_has_a_format_that_the_first_release_refuses
         (row,) = (row for row in sbxctl_json("snapshot", "list") if row["name"] == snapshot)
         return row["format"], *struct.unpack_from("<I", file.read_bytes(), 8)
 
-    assert formats() == (1, 1)
+    assert formats() == (3, 1)
     updated(box, "--deny", SHARED)
-    assert formats() == (2, 2)
+    assert formats() == (3, 2)
 
 
 def test_an_update_stays_within_the_owners_rights(users, configure, create):

@@ -47,12 +47,16 @@ static void check_verdict(int result, const Error *error, const char *consent) {
     fd_close(&vmm_end);
 }
 
+static int do_nothing(Error *error) {
+    return 0;
+}
+
 static void fuzz_firecracker(Input input) {
     VmmHandle vmm = {-1, fuzz_folder, -1};
     Error error = {0};
 
     replies = input;
-    check_verdict(firecracker_control.load(&vmm, &error), &error, "HTTP/1.1 204");
+    check_verdict(firecracker_control.load(&vmm, do_nothing, &error), &error, "HTTP/1.1 204");
     check_verdict(firecracker_control.resume(&vmm, true, &error), &error, "HTTP/1.1 204");
 }
 

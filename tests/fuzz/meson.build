@@ -16,6 +16,7 @@ targets = {
     'import': {'links': image_parsers},
     'mcp': {},
     'machine': {'links': [doctor_filters, image_parsers], 'wraps': ['vmm_connect']},
+    'memory': {'links': supervisor_parts},
     'preview': {'links': preview_parsers},
     'proxy': {'links': proxy_parsers},
     'records': {'links': [broker_tokens, ctl_bundle, ctl_eval_report],

@@ -73,6 +73,16 @@ def sum_image_and_template():
     return output("cksum", *sorted(file for file in files if file.is_file()))
 
 
+def save_over_an_unsynced_base():
+    """A fork is never synced, so its memory is stored only with the snapshot that needs it."""
+    booted = remembering("booted", "--cold")
+    (clone,) = booted.fork()
+    output("sbxctl", "stop", booted.name)
+    clone.output("echo layered | tee /dev/shm/later >later")
+    output("sbxctl", "snapshot", "create", clone.name, "layered")
+    output("sbxctl", "stop", clone.name)
+
+
 def work():
     hold_back_writes()
     Path("/etc/sbx/jobs/finished.conf").write_text(
@@ -93,6 +103,7 @@ def work():
     output("sbxctl", "pause", resumed.name)
     output("sbxctl", "resume", resumed.name)
     resumed.detach("sleep infinity")
+    save_over_an_unsynced_base()
 
     with ExitStack() as stack:
         build = halted(stack, "clone,clone3,vfork", "sbxctl", "image", "build", "base")
@@ -119,7 +130,8 @@ def check_clean():
     assert (unfinished(), job_uids(), list(Path("/run/sbx/jobs").iterdir())) == (set(), set(), [])
     assert "sbx" not in str(world.sbx_traces())
     kept = {str(path.relative_to(SNAPSHOTS)) for path in SNAPSHOTS.glob("*/*")}
-    assert kept == {"0/made.snapshot", "0/paused.paused", ".paused/paused.job"}, kept
+    snapshots = {"0/made.snapshot", "0/layered.snapshot"}
+    assert kept == snapshots | {"0/paused.paused", ".paused/paused.job"}, kept
     assert [(box["name"], box["state"]) for box in sbxctl_json("list")] == [("paused", "paused")]
 
 
@@ -141,6 +153,9 @@ def check_records():
 def check_intact():
     assert sum_image_and_template() == SUMS.read_text()
     assert output("sbxctl", "run", "--from", "made", "sh", "-c", RECALL) == "resumed\n" * 2
+    assert (SNAPSHOTS / "0/layered.snapshot/memory.changes").exists()
+    recalled = output("sbxctl", "run", "--from", "layered", "sh", "-c", f"{RECALL} /dev/shm/later")
+    assert recalled == "booted\nbooted\nlayered\n"
     assert sbxctl_json("run", "--from", "half", "true")["reason"] == "no_snapshot"
     output("sbxctl", "resume", "paused")
     assert Box("paused").output(RECALL) == "paused\n" * 2

@@ -134,7 +134,7 @@ static void a_newer_snapshot_is_refused(void **state) {
     auto_json json_t *info = NULL;
     Error error = {0};
 
-    put_text(SNAPSHOT_INFO, "{\"format\": 3}");
+    put_text(SNAPSHOT_INFO, "{\"format\": 4}");
     assert_refused(snapshot_read(AT_FDCWD, &info, &error), &error, "newer sbx");
 }
 

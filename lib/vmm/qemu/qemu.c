@@ -103,6 +103,7 @@ static int exec_qemu(const Machine *machine, Error *error) {
 const Vmm vmm_qemu = {
     .name = "qemu",
     .program = ARCH_QEMU,
+    .maps_changes = true,
     .locate_root = locate_root,
     .exec = exec_qemu,
 };
