@@ -30,7 +30,10 @@ static VmmProcess vmm;
 void vmm_process_init(const Jail *jail) {
     vmm = (VmmProcess){
         .operations = vmm_control_for(sandbox_spec()->vmm),
-        .handle = {.process = jail->pidfd, .control = -1, .dump = sandbox_files()->vmm_dump},
+        .handle = {.process = jail->pidfd,
+                   .control = -1,
+                   .dump = sandbox_files()->vmm_dump,
+                   .machine = sandbox_machine()},
         .unit_cgroup = jail->unit_cgroup,
         .kill_switch = jail->kill_switch,
         .jail_report = jail->report,

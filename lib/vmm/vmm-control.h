@@ -7,6 +7,7 @@
 /* The supervisor's descriptors: a pidfd of the VMM, the folder VMM_CONTROL and the file VMM_DUMP. */
 typedef struct VmmHandle {
     int process, control, dump;
+    const Machine *machine; /* what the VMM runs */
 } VmmHandle;
 
 /* How a VMM keeps its guest's memory in its own address space. Offsets are into the plain image. */

@@ -4,6 +4,7 @@
 #include "arch.h"
 #include "control-socket.h"
 #include "file.h"
+#include "firecracker-limits.h"
 #include "text.h"
 
 /* The jail has no such folder. */
@@ -59,6 +60,21 @@ static int create_snapshot(int api, const char *state_path, const char *memory_p
     return call(api, "PUT /snapshot/create", body, error);
 }
 
+static int set_limits(int api, const Machine *machine, Error *error) {
+    auto_json json_t *calls = firecracker_limit_calls(machine);
+    const char *request;
+    json_t *body;
+
+    if (!calls)
+        return error_oom(error);
+    json_object_foreach (calls, request, body) {
+        int r = call(api, request, json_incref(body), error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
 /* Until the guest is resumed, Firecracker reads its memory only to receive a packet, and no packet can reach
  * a guest that has not sent one from its new namespace. */
 static int firecracker_load(const VmmHandle *vmm, int (*before_start)(Error *error), Error *error) {
@@ -71,6 +87,9 @@ static int firecracker_load(const VmmHandle *vmm, int (*before_start)(Error *err
     if (r < 0)
         return r;
     r = before_start(error);
+    if (r < 0)
+        return r;
+    r = set_limits(api, vmm->machine, error);
     if (r < 0)
         return r;
     return set_state(api, "Resumed", error);
