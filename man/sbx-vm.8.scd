@@ -45,7 +45,7 @@ Of the host's file system, sbx-vm and its children see only these, all read-only
 /run/sbx/jobs/_NAME_.job/
 	The sandbox's own description.
 
-sbx-vm also holds the sandbox's disks, record, cgroup and folder for saves open. To see the root of
+sbx-vm also holds the sandbox's disks, saved memory, record, cgroup and folder for saves open. To see the root of
 a running supervisor:
 
 ```
@@ -81,6 +81,12 @@ findmnt --task "$(systemctl show --value -p MainPID sbx@report)"
 	again if it has died. sbx-vm relays the guest's connections to it without parsing them.
 	Before each command, sbx-vm also asks *sbx-broker*(8) for a token, and waits up to a minute
 	for it.
+
+*The opener*
+	Opens the VMM's *maps*, *pagemap* and *mem* in /proc for sbx-vm, which reads the guest's
+	changed pages through them. It has the VMM's uid and CAP_SYS_PTRACE, reads no data, and
+	exits before sbx-vm reads anything from the guest. sbx-vm can write to the VMM's memory only
+	while Firecracker restores a save, before the guest runs.
 
 *The writer of a save*
 	A short-lived child that writes the guest's memory and disks, with the supervisor's uid, root

@@ -687,6 +687,10 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 /run/sbx/launch.sock, /run/sbx/launch-config.sock, /run/sbx/requests/
 	The sockets of *sbx-launch*(8), and the requests for the sandboxes that it is starting.
 
+/run/sbx/launch-keeps-changes/
+	An empty folder. It tells clients that the running *sbx-launch*(8) can store a save as
+	changes to a base, *sbx.snapshot*(5).
+
 /run/sbx/net/
 	The socket and the state of *sbx-net*(8).
 

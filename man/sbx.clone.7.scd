@@ -46,6 +46,8 @@ start is admitted, under a lock. If a saved guest has only one use, and the star
 workload runs, the use is given back. The exception is if the host itself went down at that moment.
 
 A clone maps the saved memory privately, so clones share every page that they have not written to.
+On Firecracker, each clone has its own copy of a save's last changes, which take at most 32M or an
+eighth of the saved memory.
 Shared pages are a timing side channel between the clones, and a template's clones can belong to
 different users. To do without templates, set *Cold=yes* in *sbx.conf*(5).
 
@@ -60,7 +62,9 @@ of any job. In an image with Python it also holds the interpreter of *sbxctl eva
 
 # SAVING
 
-To save a sandbox, sbx freezes its workload, syncs its disks, and copies its memory and disks.
+To save a sandbox, sbx freezes its workload, syncs its disks, and copies its disks and the memory
+that the guest has written since it was restored or booted. The rest of the memory is shared with
+the template or save that it came from, so its size hardly matters; see *sbx.snapshot*(5).
 Meanwhile its deadlines do not run, and new commands wait. Afterwards its commands continue, with no
 input or output lost. If the save fails, for example because the disk is full or a process was
 killed, the sandbox keeps running as before, and earlier snapshots are not affected.

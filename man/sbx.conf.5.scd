@@ -130,7 +130,7 @@ A start that would exceed one of the first four keys is refused at once, as capa
 	never fill the host's file system.
 
 	*infinity* turns both checks off. It also turns off the check, before a save, that the
-	guest's whole memory and its files would fit.
+	guest's changed memory and its files would fit.
 
 *KeepFree=*_SIZE_
 	Space to keep free on the file system of /var/lib/sbx/jails. If less than this is free, a

@@ -19,9 +19,9 @@ sbxctl snapshot export --key-file ready.key ready ready.sbx
 sbxctl snapshot import --key-file ready.key ready.sbx    # on the other host
 ```
 
-*sbx.clone*(7) explains snapshots. This page describes their files. A snapshot is in format 2 if it
-has the disks alone or a deny list, and otherwise in format 1. sbx refuses a snapshot in a newer
-format than it knows, as version 0.1.0 does with format 2.
+*sbx.clone*(7) explains snapshots. This page describes their files. A snapshot is in format 3 if it
+has *memory.changes*, in format 2 if it has the disks alone or a deny list, and otherwise in format
+1. sbx refuses a snapshot in a newer format than it knows, as version 0.1.0 does with 2 and 3.
 
 Only root can enter /var/lib/sbx/snapshots, and an owner reaches their own folder through
 *sbx-launch*(8). Each owner has a separate set of snapshot names, and root's commands use only
@@ -44,7 +44,8 @@ in use, and one that is not locked is removed by the next sweep.
 	Has *format*, *kind*, *name*, *owner* (a uid) and *created_usec*. *sandbox* and *invocation*
 	name the run that was saved. *imported* is present if the snapshot was imported, and
 	*uses_max* if its uses are limited. *earlier_clones* is the number of clones that had been
-	forked from the sandbox before. *disks_only* is true if it has no memory. A sandbox that paused itself
+	forked from the sandbox before. *disks_only* is true if it has no memory, and *has_changes*
+	if it has *memory.changes*. A sandbox that paused itself
 	has *sleep*, with *wakes* and *until_usec*; see *sbx.sleep*(7). *machine* has these members:
 
 	*first_invocation*, *publish*
@@ -75,6 +76,10 @@ in use, and one that is not locked is removed by the next sweep.
 	The guest's RAM, as a sparse image, and the VMM's state of the devices. In a snapshot of the
 	disks alone, both are empty.
 
+*memory.changes*
+	The pages that differ from *memory*, which is then a hard link to the memory of a template
+	or of an earlier save. See CHANGES TO THE MEMORY.
+
 *scratch.img*, *workspace.img*
 	The disks, which are ext4. A guest wrote them, so never mount them. Read them with
 	*sbxctl snapshot extract*.
@@ -103,10 +108,41 @@ in use, and one that is not locked is removed by the next sweep.
 	The executions' records, rings and reports, *sbx.run*(5), one after the other. A sandbox
 	cannot be saved while they take more than 384M, which only running calls of *eval* can cause.
 
+# CHANGES TO THE MEMORY
+
+A guest that was restored from a template or a save is saved as that memory, its *base*, and one
+file of changes. The file holds all that differs from the base, however many saves lie between
+them. Once the changes pass both 32M and an eighth of the base, or the guest has freed three
+quarters of the base, sbx merges the two into a new *memory*, which later saves take as their base.
+
+The base is a hard link, so it stays for as long as any save or sandbox needs it. Any snapshot or
+template can be removed at any time. To copy snapshots with their sharing, use a program that keeps
+hard links, or export them. The base still has the old content of pages that the guest has since
+changed. An export does not.
+
+A save has a whole *memory* and no changes in these cases:
+
+- The guest was booted, and not restored. Only the pages that it has used are read.
+- The folders templates, jails and snapshots of /var/lib/sbx are not on one file system.
+- The sandbox's supervisor, the client or the running *sbx-launch*(8) is from version 0.1.0.
+- The host lets no process read another's memory, as with *kernel.yama.ptrace_scope=3*. The VMM then
+  writes out all of the memory, which is slow, and the journal says so. On such a host Firecracker
+  cannot restore a save that has changes; export and import it.
+
+All numbers in *memory.changes* have 64 bits and are little-endian. Offsets and sizes are in bytes,
+and those in the table are multiples of 4096.
+
+- The header has the 8 bytes "sbxmem\\n\\0", the version, which is 1, the size of the guest's
+  memory, the offset of the table, and the number of its rows.
+- The pages start at the offset 65536.
+- The table ends the file. Each row has an offset into *memory*, a size, a kind, and for the kind 0
+  the offset of the pages in this file. The kind 1 is zeroes, and 2 is memory that the guest has
+  freed. The rows ascend, do not overlap, and number at most 4194304.
+
 # EXPORTED FILES
 
-An exported file is a header, followed by encrypted messages. It has the format of its
-snapshot. Numbers are little-endian.
+An exported file is a header, followed by encrypted messages. It holds the memory as one image, and
+so needs no other file. It has the format that its snapshot would have without changes. Numbers are little-endian.
 
 The header has the 8 bytes "sbxsnap\\n", the format in 32 bits, a salt of 16 bytes, and the 24 bytes
 that begin a libsodium secretstream (XChaCha20-Poly1305). The key is derived from the key file and

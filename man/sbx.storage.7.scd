@@ -68,6 +68,12 @@ The root file system is free while it is a hard link to an image of the host. On
 copied, or left over from an image that is gone, it counts, but only once for all of the account's
 snapshots that link to it.
 
+Saves share most of their memory with the template or the save that their sandbox started from; see
+*sbx.snapshot*(5). That base counts once for each account, with the first of its saves that has it,
+whether or not the template still exists. So a first snapshot counts with all of its memory, and
+further ones only with their changes. The size that *sbxctl snapshot list* shows leaves out a base
+that the snapshot took from another.
+
 These things have limits of their own in *sbx.conf*(5), and do not count:
 
 [[ *what*

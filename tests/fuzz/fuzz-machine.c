@@ -52,7 +52,7 @@ static int do_nothing(Error *error) {
 }
 
 static void fuzz_firecracker(Input input) {
-    VmmHandle vmm = {-1, fuzz_folder, -1};
+    VmmHandle vmm = {-1, fuzz_folder, -1, .machine = &(Machine){0}};
     Error error = {0};
 
     replies = input;
