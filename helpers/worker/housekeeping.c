@@ -1,6 +1,7 @@
 /* The upkeep of the task store, which every worker does for all hosts. */
 #include "housekeeping.h"
 
+#include "asset-survey.h"
 #include "offer-match.h"
 #include "result-quota.h"
 #include "task-log.h"
@@ -112,6 +113,8 @@ int housekeeping_run(Worker *worker, const Offer *offer, QueueState *queue, Erro
     if (lanes < 0)
         return lanes;
     queue->has_tasks = lanes > 0;
+    if (survey_lanes(offer, heads))
+        queue->awaits_fresh_offer = true;
     r = housekeeping_fail_unschedulable(worker, offer, heads, queue, error);
     if (r < 0)
         return r;

@@ -6,7 +6,7 @@
 /* What the worker last found out about the queue. It decides how soon the next heartbeat comes. */
 typedef struct QueueState {
     bool has_tasks;
-    bool awaits_fresh_offer; /* A task can be failed as soon as this worker has renewed its offer. */
+    bool awaits_fresh_offer; /* The offer has news, or a task can be failed as soon as it has been renewed. */
 } QueueState;
 
 /* Gives back the tasks of hosts that have stopped answering, fails the tasks that no host can run, and

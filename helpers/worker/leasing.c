@@ -1,6 +1,7 @@
 /* Choosing which queued tasks this host leases, and when. */
 #include "leasing.h"
 
+#include "asset-survey.h"
 #include "attempt.h"
 #include "format.h"
 #include "journal.h"
@@ -104,13 +105,19 @@ static Decision decide(Leasing *leasing, const Room *room, const char *tenant, c
     return is_large_tasks_turn(leasing) ? DECISION_SKIP_ALL : DECISION_SKIP_TENANT;
 }
 
-/* Returns 1 if a task was leased, and 0 if another worker was faster. */
-static int lease_from_lane(Leasing *leasing, const char *lane, Error *error) {
+/* Returns 1 if a task was leased, and 0 if another worker was faster or the task's assets are not free. */
+static int lease_from_lane(Leasing *leasing, const json_t *head, QueueState *queue, Error *error) {
+    const char *lane = json_get_text(head, "lane", "");
     Worker *worker = leasing->worker;
     auto_json json_t *row = NULL;
 
-    int r =
-        lane_lease(&worker->store, lane, &worker->id, worker_setting(worker, KEY_TASK_LEASE), &row, error);
+    int r = survey_allows_lease(worker, leasing->offer, head, &queue->awaits_fresh_offer, error);
+    /* Nothing tells the worker when a volume becomes free. */
+    if (r == 0)
+        leasing->next_run = now(CLOCK_MONOTONIC) + FULL_HOST_DELAY;
+    if (r <= 0)
+        return r;
+    r = lane_lease(&worker->store, lane, &worker->id, worker_setting(worker, KEY_TASK_LEASE), &row, error);
     if (r <= 0)
         return r;
     Attempt attempt = attempt_from_row(row);
@@ -120,7 +127,7 @@ static int lease_from_lane(Leasing *leasing, const char *lane, Error *error) {
 }
 
 /* Returns 1 if a task was leased. `heads` is from lanes_list(), which keeps each tenant's lanes together. */
-static int lease_one(Leasing *leasing, const json_t *heads, Error *error) {
+static int lease_one(Leasing *leasing, const json_t *heads, QueueState *queue, Error *error) {
     Room room = estimate_room(leasing);
     const char *skipped_tenant = "";
     const json_t *head;
@@ -136,7 +143,7 @@ static int lease_one(Leasing *leasing, const json_t *heads, Error *error) {
 
         Decision decision = decide(leasing, &room, tenant, needs);
         if (decision == DECISION_LEASE) {
-            int r = lease_from_lane(leasing, json_get_text(head, "lane", ""), error);
+            int r = lease_from_lane(leasing, head, queue, error);
             if (r != 0)
                 return r;
             continue;
@@ -167,8 +174,10 @@ int leasing_run(Leasing *leasing, bool is_draining, QueueState *queue, Error *er
         if (r <= 0)
             return r;
         queue->has_tasks = true;
+        if (survey_lanes(leasing->offer, heads))
+            queue->awaits_fresh_offer = true;
 
-        r = lease_one(leasing, heads, error);
+        r = lease_one(leasing, heads, queue, error);
         if (r == 0)
             r = housekeeping_fail_unschedulable(worker, leasing->offer, heads, queue, error);
         /* If nothing was leased and nothing was failed, another round would find the same queue. */

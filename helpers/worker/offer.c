@@ -7,19 +7,22 @@
 #include "image.h"
 #include "paths.h"
 #include "slot.h"
+#include "task-queue.h"
 #include "vmm-choice.h"
 
 /* The most that VCPUs= takes, in thousandths. */
 #define VCPUS_MILLI_MAX 32000
 
 int offer_init(Offer *offer, Error *error) {
-    *offer = (Offer){0};
+    *offer = (Offer){.findings = json_object()};
+    if (!offer->findings)
+        return error_oom(error);
     return seal_load(SBX_API_DIR, &offer->seal, error);
 }
 
 static json_t *list_images(void) {
     auto_strv char **names = NULL;
-    json_t *usable = json_array();
+    json_t *usable = json_pack("[s]", IMAGE_OF_LATER_WORKERS);
 
     (void)image_names(SBX_IMAGES_DIR, &names);
     STRV_EACH (name, names) {
@@ -107,11 +110,12 @@ int offer_refresh(Offer *offer, Worker *worker, Error *error) {
     *error = (Error){0};
 
     json_decref(offer->json);
-    offer->json = json_pack("{s:s,s:I,s:o,s:o,s:I,s:I,s:I,s:s}", "worker", worker->id.text, "slots",
-                            (json_int_t)count_slots(worker), "images", list_images(), "sources",
-                            list_sources(), "memory", (json_int_t)largest_guest_memory(offer, worker),
-                            "vcpus", ceiling_as_json(worker, KEY_MAX_VCPUS), "disk",
-                            ceiling_as_json(worker, KEY_MAX_DISK), "seal", offer->seal.name);
+    offer->json =
+        json_pack("{s:s,s:I,s:o,s:o,s:I,s:I,s:I,s:s,s:O,s:s}", "worker", worker->id.text, "slots",
+                  (json_int_t)count_slots(worker), "images", list_images(), "sources", list_sources(),
+                  "memory", (json_int_t)largest_guest_memory(offer, worker), "vcpus",
+                  ceiling_as_json(worker, KEY_MAX_VCPUS), "disk", ceiling_as_json(worker, KEY_MAX_DISK),
+                  "seal", offer->seal.name, "findings", offer->findings, "architecture", SBX_ARCHITECTURE);
     if (!offer->json)
         return error_oom(error);
     return 0;

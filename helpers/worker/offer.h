@@ -9,7 +9,8 @@
 #define SLOTS_MAX 1024
 
 typedef struct Offer {
-    json_t *json; /* As the other hosts see it. offer-match.h lists the members. */
+    json_t *json;     /* As the other hosts see it. offer-match.h lists the members. */
+    json_t *findings; /* It is a member of `json`, and outlives it. asset-survey.c fills it in. */
     Seal seal;
     const Vmm *vmm;
     uint64_t memory; /* What all sandboxes together may have, before overcommit. */

@@ -16,6 +16,7 @@
 #include "tar.h"
 #include "task-queue.h"
 #include "task-seal.h"
+#include "task-snapshot.h"
 #include "task-store.h"
 #include "task-workers.h"
 
@@ -166,26 +167,49 @@ static int make_files(Request *request, json_t *order, TaskFiles *files, Seal *r
 }
 
 /* What a host must offer to run the task. task-queue.h lists the members. */
-static json_t *make_needs(const json_t *order, const Seal *seal) {
-    bool has_network = !str_equal(json_get_text(order, "network", ""), "none");
+static json_t *make_needs(const json_t *order, const json_t *assets, const Seal *seal) {
+    bool has_network = !str_equal(json_get_text(order, "network", ""), "none") ||
+                       json_get_flag(json_object_get(assets, "snapshot"), "network");
 
-    return json_pack("{s:O,s:I,s:I,s:I,s:b,s:O*,s:s*}", "image", json_object_get(order, "image"), "vcpus",
-                     (json_int_t)order_get(order, KEY_VCPUS, 0), "memory",
+    return json_pack("{s:O,s:I,s:I,s:I,s:b,s:O*,s:s*,s:O*}", "image", json_object_get(order, "image"),
+                     "vcpus", (json_int_t)order_get(order, KEY_VCPUS, 0), "memory",
                      (json_int_t)order_get(order, KEY_MEMORY, 0), "disk",
                      (json_int_t)order_get(order, KEY_DISK, 0), "network", has_network, "grants",
-                     json_object_get(order, "grants"), "seal", seal->name[0] ? seal->name : NULL);
+                     json_object_get(order, "grants"), "seal", seal->name[0] ? seal->name : NULL,
+                     "architecture", json_object_get(order, "architecture"));
 }
 
-/* A built image is only on the host that built it. */
-static int need_host_of_image(json_t *needs, Error *error) {
+static int add_assets(const Caller *caller, const WorkerId *host, json_t *assets, json_t *needs) {
+    json_t *members =
+        json_pack("{s:s,s:s*}", "origin", host->text, "user", caller->is_user ? caller->tenant : NULL);
+
+    if (json_object_update_new(assets, members) < 0)
+        return -ENOMEM;
+    return json_object_set(needs, "assets", assets) < 0 ? -ENOMEM : 0;
+}
+
+/* Adds the needs that only some hosts can meet. A built image is only on the host that built it. */
+static int add_needs_of_host(const Request *request, json_t *assets, json_t *needs, Error *error) {
+    bool has_assets = json_object_size(assets) > 0;
     WorkerId host;
 
-    if (!built_image_has_id(json_get_text(needs, "image", "")))
+    /* A snapshot has its own copy of the image. */
+    if (json_object_get(assets, "snapshot"))
+        json_object_del(needs, "image");
+    bool has_built_image = built_image_has_id(json_get_text(needs, "image", ""));
+    bool fits_released_hosts =
+        str_equal(json_get_text(needs, "architecture", RELEASED_ARCHITECTURE), RELEASED_ARCHITECTURE);
+    if (!has_assets && !has_built_image && fits_released_hosts)
         return 0;
+
     int r = worker_id(&host, error);
     if (r < 0)
         return r;
-    return json_object_set_new(needs, "worker", json_string(host.text)) < 0 ? error_oom(error) : 0;
+    if (has_built_image && json_object_set_new(needs, "worker", json_string(host.text)) < 0)
+        return error_oom(error);
+    if (has_assets && add_assets(&request->caller, &host, assets, needs) < 0)
+        return error_oom(error);
+    return needs_hide_from_released_workers(needs) < 0 ? error_oom(error) : 0;
 }
 
 /* The part of the order that is shown to callers. It is kept after the order has been erased. */
@@ -196,11 +220,13 @@ static json_t *make_summary(const json_t *order) {
     if (!metadata)
         metadata = json_object();
     (void)json_to_strv(json_object_get(order, "command"), &argv);
-    return json_pack("{s:o,s:O,s:O,s:I,s:I,s:O,s:o}", "command", output_show_command(argv), "image",
+    return json_pack("{s:o,s:O,s:O,s:I,s:I,s:O,s:o,s:O*,s:O*}", "command", output_show_command(argv), "image",
                      json_object_get(order, "image"), "vcpus", json_object_get(order, "vcpus"), "memory_mib",
                      (json_int_t)(order_get(order, KEY_MEMORY, 0) / MIB), "disk_mib",
                      (json_int_t)(order_get(order, KEY_DISK, 0) / MIB), "timeout_seconds",
-                     json_object_get(order, "timeout_seconds"), "metadata", metadata);
+                     json_object_get(order, "timeout_seconds"), "metadata", metadata, "snapshot",
+                     json_object_get(order, "snapshot"), "architecture",
+                     json_object_get(order, "architecture"));
 }
 
 static int check_lane_quota(Sql *store, const NewTask *task, Error *error) {
@@ -300,11 +326,18 @@ static int64_t integer_member(const json_t *order, const char *name, int64_t fal
     return (int64_t)json_number_value(value);
 }
 
+static int admit(Request *request, json_t *order, json_t *assets, Error *error) {
+    if (json_object_get(order, "snapshot"))
+        return task_snapshot_admit(request, order, assets, error);
+    return rights_apply_to_task(request, order, error);
+}
+
 static int enqueue(Request *request, Sql *store, json_t *order, Error *error) {
     ON_EXIT(task_files_done) TaskFiles files = {0};
+    auto_json json_t *assets = json_object();
     Seal seal = {0};
 
-    int r = rights_apply_to_task(request, order, error);
+    int r = admit(request, order, assets, error);
     if (r < 0)
         return r;
     r = check_order(request, order, error);
@@ -314,8 +347,8 @@ static int enqueue(Request *request, Sql *store, json_t *order, Error *error) {
     if (r < 0)
         return r;
 
-    auto_json json_t *needs = make_needs(order, &seal), *summary = make_summary(order);
-    r = need_host_of_image(needs, error);
+    auto_json json_t *needs = make_needs(order, assets, &seal), *summary = make_summary(order);
+    r = add_needs_of_host(request, assets, needs, error);
     if (r < 0)
         return r;
     /* The key has no column, because older hosts of a fleet would refuse a store with a new schema. */

@@ -5,9 +5,12 @@
 /* A mark is followed by the order's own "network", if there is one. The old worker's error quotes it. */
 #define DENY_MARK "needs-a-newer-sbx-for-deny:"
 #define RESULTS_MARK "needs-a-newer-sbx-for-results:"
+#define ASSETS_MARK "needs-a-newer-sbx-for-snapshots-and-volumes:"
 
 /* Returns NULL for an order that every worker understands. */
 static const char *mark_for(const json_t *order) {
+    if (json_object_get(order, "snapshot") || json_array_size(json_object_get(order, "volumes")) > 0)
+        return ASSETS_MARK;
     if (json_array_size(json_object_get(order, "deny")) > 0)
         return DENY_MARK;
     if (json_object_get(order, "results_from"))
@@ -27,7 +30,7 @@ int order_prepare_for_store(json_t *order) {
 
 int order_recover_from_store(json_t *order) {
     const char *stored = json_get_text(order, "network", "");
-    const char *network = text_after(stored, DENY_MARK) ?: text_after(stored, RESULTS_MARK);
+    const char *network = text_after(stored, DENY_MARK) ?: text_after(stored, RESULTS_MARK) ?: text_after(stored, ASSETS_MARK);
 
     if (!network)
         return 0;

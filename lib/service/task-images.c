@@ -27,7 +27,7 @@ int task_images_list(Request *request, json_t **ret, Error *error) {
         return r;
     json_array_foreach (rows, i, row) {
         auto_json json_t *needs = lane_needs(json_get_text(row, "lane", ""));
-        const char *image = json_get_text(needs, "image", "");
+        const char *image = needs_image(needs) ?: "";
 
         if (!built_image_has_id(image))
             continue;

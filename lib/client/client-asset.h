@@ -1,0 +1,16 @@
+/* Asks the host about a task's assets, which are the snapshot that it starts from and the volumes that it
+ * mounts. `name` is one of the caller's own, or for the user sbx-api a loan (loan.h).
+ *
+ * An answer has the `proof` that a loan needs. If a sandbox could not use the asset just now, it also has a
+ * `problem`, with a `reason` and a `message`. An asset that is missing or damaged is a failure. */
+#pragma once
+
+#include "client.h"
+#include "loan.h"
+
+/* The answer also has `once`, and the `settings` and `grants` of the machine that sbx.snapshot(5) describes.
+ */
+int client_ask_about_snapshot(const char *name, json_t **ret, Error *error);
+
+/* Gives the text with which the caller lends its own snapshot to a task. */
+int client_lend_snapshot(const char *name, LoanText *ret, Error *error);
