@@ -49,6 +49,7 @@ guest_agent = executable(
         'agent/process-channel.c',
         'agent/python-install.c',
         'agent/query-usage.c',
+        'agent/results-baseline.c',
         'agent/reseed-bash.c',
         'agent/reseed.c',
         'agent/runner.c',

@@ -30,6 +30,7 @@ For a caller, the launcher:
 - changes a running sandbox's network, which it has *sbx-net*(8) put in force;
 - opens a run's record, *sbx.run*(5);
 - stores, opens, imports and removes snapshots, *sbx.snapshot*(5);
+- says whether a task could use a snapshot or a volume, *sbx.task*(7);
 - reports what a user stores, *sbx.storage*(7).
 
 For *sbx-sleep*(8), it stores a sandbox that is pausing itself, removes one whose time is up, and

@@ -91,6 +91,7 @@ in use, and one that is not locked is removed by the next sweep.
 *sandbox.json*
 	The saved supervisor state. It has:
 
+	- *nonce*, a random value, by which a task tells the snapshot from others; see *sbx.task*(7);
 	- *settings*, *environment* with its values, and *has_secrets*;
 	- *last_channel* and *last_execution*, the last numbers that were used;
 	- *ttl_left_usec* and *age_usec*;

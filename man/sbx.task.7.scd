@@ -16,7 +16,7 @@ sbxctl task wait --results ./out "$id"
 
 Programs do the same through *sbx-api*(8). On a single host, this needs no set-up.
 
-A task consists of an image, input files, a command and its limits. Its ending, the last 1M of each
+A task consists of an image or a snapshot, input files, a command and its limits. Its ending, the last 1M of each
 output stream and its result files are kept for *TaskRetention=*, which is a week by default. For
 several steps that share state, use a held sandbox instead. Such a sandbox does not queue, so a full
 host refuses it.
@@ -28,6 +28,47 @@ Settings that a request leaves out get the defaults of the host that receives th
 has no standard input, and no network unless it asks for one. To grant a source to a task, the user
 or the key must be allowed to grant it, and the source must also have sbx-api in its *Users=*.
 
+*sbxctl task status* says what a queued task waits for, and so does the member *waiting* in the API.
+
+# STARTING FROM A SNAPSHOT
+
+One set-up can serve any number of tasks:
+
+```
+box=$(sbxctl create --allow @pypi)
+sbxctl exec "$box" -- ./set-up
+sbxctl snapshot create "$box" ready
+for seed in $(seq 1000); do
+	sbxctl task submit --from ready --network none -- ./rollout "$seed"
+done
+```
+
+In the API, the member *snapshot* has the id of one of the tenant's snapshots. Each attempt is a clone,
+with the snapshot's files, processes and environment, and is one of its uses; see *sbx.clone*(7). The
+host that receives the task must have the snapshot.
+
+The task has the snapshot's image and sizes. It also has its network and grants, unless it asks for
+others. The submitter needs the rights for all of these when the task is submitted, as if it had
+asked for them. The timeout is the task's own.
+
+Input files are copied over the snapshot's /workspace, with the rights of the task's user. The results
+and deletions are what changes after that, and so do not include the set-up. The folder of the results
+may hold about a million entries. With a snapshot from version 0.1.0, the results also include what
+the saved sandbox had changed, and the input files.
+
+A snapshot that was made with *--once* serves one attempt of one task, whatever *--max-attempts*
+says. Other tasks that name it fail as *spent*.
+
+A task means the snapshot as it was when the task was submitted, and never a later one of the same
+name. It waits for a host that has that snapshot, and whose VMM and CPU can resume it. A task does not
+keep a snapshot from being removed. Once no host is left that could start it, it fails without an
+attempt, as *no_snapshot*, *spent*, *incompatible* or *bad_snapshot*.
+
+To let more hosts of a fleet run the tasks, export the snapshot and import it on each, under the same
+name and as the user of the same name; see *sbx.snapshot*(5). Queued tasks find a copy within a
+*TaskLease=*. For a tenant's snapshot, an admin does that with *sudo -u sbx-api -g sbx sbxctl*,
+and the snapshot's id is its name. Such a copy counts against no tenant, and stays until the admin removes it.
+
 # ORDER
 
 A worker with a free slot first chooses a tenant. It takes the one with the fewest tasks running,
@@ -36,10 +77,10 @@ the highest priority, and among those the oldest. So priorities only order a ten
 neither a high priority nor a long queue keeps another tenant waiting. A running task is never
 preempted.
 
-A worker skips a task if it lacks the task's image, sources or secrets key, or if the task's memory,
-CPUs or disk exceed the host's ceilings. It does not check *MaxTimeout=*, *MaxTTL=* and *MaxAllow=*
-in advance. A task that exceeds those fails on the host that takes it, so use the same values on all
-hosts of a fleet.
+A worker skips a task if it lacks the task's image, sources or secrets key, if its host is not of the
+task's *--architecture*, or if the task's memory, CPUs or disk exceed the host's ceilings. It does
+not check *MaxTimeout=*, *MaxTTL=* and *MaxAllow=* in advance. A task that exceeds those fails on the
+host that takes it, so use the same values on all hosts of a fleet.
 
 A worker takes a task only when there is enough free memory for it. So that small tasks cannot keep
 a large one waiting for ever, the worker holds them back if the next task would fit once its running
@@ -111,6 +152,9 @@ A task with secrets runs only on a host that has the key. To let such tasks run 
 one host's /var/lib/sbx/api/tasks.key to /etc/credstore/sbx.tasks.key on each. Otherwise they run
 where they were submitted.
 
+Hosts of version 0.1.0 can stay in a fleet. They leave a task to the others if it has a built image, a
+snapshot or volumes, or asks for arm64.
+
 There is no coordinator. Workers lease tasks with SKIP LOCKED, and time their leases by the
 database's clock. Any worker takes back a task whose lease has expired. A worker that has just
 connected waits for one *TaskLease=* before it does that, so a restart of the database costs no task
@@ -130,7 +174,8 @@ with the same name on two hosts are the same tenant.
 
 # LIMITS
 
-A tenant's queued tasks may ask for 256 different combinations of image, size, network and grants.
+A tenant's queued tasks may ask for 256 different combinations of image or snapshot, size, network,
+grants and volumes.
 
 The files and output of a tenant's tasks may take *TaskMaxUse=* in the store. Tasks of under 64K are
 not counted. Above that limit, submissions are refused and result files are left out.
@@ -160,7 +205,8 @@ upgrade the others too. Times are microseconds since the epoch.
 	XChaCha20-Poly1305.
 
 *sbx_workers*
-	A row for each host, with a description in JSON of what it can run.
+	A row for each host, with a description in JSON of what it can run. That includes what it has
+	found out about the snapshots and volumes that queued tasks need.
 
 # SEE ALSO
 

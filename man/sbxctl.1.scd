@@ -463,12 +463,15 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 
 ## For task, key and worker
 
-*task submit* takes *--image*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--deny*,
+*task submit* takes *--image*, *--from*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--deny*,
 *--grant*, *--label*, *--workspace*,
 *--timeout*, *--user*, *--cwd*, *--env*, *--env-file* and *--secret*, as *run* does.
 It also takes *--results-from* and *--results-deletions* report. Their values must be UTF-8.
 *task wait* takes *--results*. *sbx-api*(8) lists the options with which
 *key create* sets a key's rights.
+
+*--architecture* amd64|arm64
+	The task runs only on a host of that architecture. By default, any host may run it.
 
 *--priority* _N_
 	From -100 to 100. Among the caller's own tasks, a higher priority runs first. The default is

@@ -601,6 +601,7 @@ components:
     SandboxId: {type: string, pattern: "^sb_[a-z0-9]+$", maxLength: 40}
     Alias: {type: string, pattern: "^[A-Za-z0-9_][A-Za-z0-9_.:@-]*$", maxLength: 128}
     SnapshotId: {type: string, pattern: "^snap_[a-z0-9]+$", maxLength: 40}
+    AssetName: {type: string, pattern: "^[A-Za-z0-9_.@-]+$", maxLength: 110}
     Path: {type: string, minLength: 1, maxLength: 4000}
     Offset: {type: integer, minimum: 0, maximum: 9007199254740991}
     Seconds: {type: number, minimum: 0.001, maximum: 1000000000}
@@ -761,6 +762,8 @@ components:
       properties:
         command: *command
         image: *image
+        snapshot: {$ref: "#/components/schemas/AssetName",
+                   description: "Start as a clone of this snapshot of yours, on a host that has it. The key needs the rights for its machine, network and grants. sbx.task(7) has the rules."}
         files: {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/InputFile"}, description: What /workspace starts with.}
         archive_base64: {$ref: "#/components/schemas/Base64", description: "Input files as a tar, plain or gzipped. The entries of files are written after it."}
         vcpus: *vcpus
@@ -777,6 +780,7 @@ components:
         secrets: {$ref: "#/components/schemas/Environment", description: "As env, and encrypted in the store."}
         results_from: {$ref: "#/components/schemas/Path", description: The guest's folder that the results come from; /workspace by default.}
         results_deletions: {type: string, enum: [ignore, report], description: "With report, the results name what the command deleted."}
+        architecture: {type: string, enum: [amd64, arm64], description: "Run only on a host of this architecture. By default, any host may."}
         priority: {type: integer, minimum: -100, maximum: 100, description: "Among your own tasks, a higher priority runs first; 0 by default."}
         max_attempts: {type: integer, minimum: 1, maximum: 10, description: How many times the task is started at most if its VM or host is lost; 3 by default.}
         metadata: *metadata
@@ -1226,6 +1230,14 @@ components:
         uses: {type: integer, description: How many sandboxes have started from it.}
         once: {type: boolean}
         disks_only: {type: boolean, description: Whether it holds the files and not the processes.}
+    Waiting:
+      type: object
+      description: What a queued task waits for.
+      required: [reason, message]
+      properties:
+        reason: {type: string, enum: [turn, host, snapshot, volume, volume_in_use],
+                 description: "Its turn and room; any host that can run it; one that has its snapshot, or its volumes; or the end of a sandbox that has one of its volumes."}
+        message: {type: string}
     Task:
       type: object
       required: [id, object, tenant, state, command, image, vcpus, memory_mib, disk_mib, timeout_seconds, priority, attempts, max_attempts, cancelled, created, metadata]
@@ -1237,6 +1249,8 @@ components:
         state: {$ref: "#/components/schemas/TaskState"}
         command: {type: string, description: "For display: escaped, and cut to 200 bytes."}
         image: {type: string}
+        snapshot: {type: string, description: The snapshot that it starts from.}
+        architecture: {type: string, description: As in the request.}
         vcpus: {type: number}
         memory_mib: {type: integer}
         disk_mib: {type: integer}
@@ -1252,6 +1266,7 @@ components:
         metadata: {$ref: "#/components/schemas/Metadata"}
         host: {type: string, description: Where the last attempt ran.}
         job: {type: string, description: "That attempt's name there, as in journalctl SBX_JOB=NAME."}
+        waiting: {$ref: "#/components/schemas/Waiting", description: "While the task is queued, from getTask and listTasks."}
         note: {type: string, description: Why the previous attempt was abandoned.}
         outcome: {$ref: "#/components/schemas/Outcome", description: "Present once the task has finished. A task that no host could run has failed as unschedulable."}
         hint: *hint
@@ -1358,6 +1373,7 @@ components:
         slots: {type: integer}
         running: {type: integer}
         memory_mib: {type: integer, description: The largest guest that it could run.}
+        architecture: {type: string, description: amd64 or arm64.}
         images: {type: array, items: {type: string}}
     Health: {type: object, required: [status, version], properties: {status: {type: string, enum: [ok]}, version: {type: string}}}
     Deleted: {type: object, required: [id, deleted], properties: {id: {type: string}, deleted: {type: boolean}}}

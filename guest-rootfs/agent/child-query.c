@@ -5,6 +5,7 @@
 
 #include "file-questions.h"
 #include "query-usage.h"
+#include "results-baseline.h"
 
 typedef struct Question {
     const char *name;
@@ -17,6 +18,7 @@ static Link output = {.fd = STDOUT_FILENO};
 
 static const Question questions[] = {
     {"usage", .answer = answer_usage},
+    {"baseline", .answer = answer_baseline},
 
     {"stat", .answer = answer_stat},
     {"list", .answer = answer_list},

@@ -8,6 +8,7 @@
 #include "cgroup.h"
 #include "file.h"
 #include "inventory.h"
+#include "results-baseline.h"
 #include "text.h"
 #include "tree-pack.h"
 
@@ -139,6 +140,12 @@ static int choose_source(Results *results, const char *wanted) {
         return -ENOTDIR;
     snprintf(results->source, sizeof results->source, "%s/.", results->folder);
 
+    int has_baseline = baseline_apply(results->folder, &results->writer);
+    if (has_baseline > 0 && results->lists_deletions)
+        baseline_find_deletions(is_present, results->folder, &results->deletions);
+    if (has_baseline != 0)
+        return has_baseline;
+
     const char *relative =
         str_equal(results->folder, WORKSPACE) ? "" : text_after(results->folder, WORKSPACE "/");
     if (relative)
@@ -148,8 +155,14 @@ static int choose_source(Results *results, const char *wanted) {
     return 0;
 }
 
+bool child_wants_chosen_results(const Frame *start) {
+    if (frame_field(start, "results_from", NULL))
+        return true;
+    return frame_number(start, "changed", 0) && frame_number(start, "extended", 0) && baseline_exists();
+}
+
 int child_send_results(const Frame *start, Error *error) {
-    const char *wanted = frame_field(start, "results_from", NULL);
+    const char *wanted = frame_field(start, "results_from", NULL) ?: WORKSPACE;
     static int output = STDOUT_FILENO;
     static Results results;
 

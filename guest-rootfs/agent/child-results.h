@@ -6,3 +6,5 @@
 
 /* Runs in a child of the agent, as root. */
 int child_send_results(const Frame *start, Error *error);
+/* Whether a copy's START frame is for that function, and not for child_copy(). */
+bool child_wants_chosen_results(const Frame *start);

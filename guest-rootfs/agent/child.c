@@ -136,7 +136,7 @@ static int do_work(const Child *child, Error *error) {
     switch (child_kind(start)) {
     case CHILD_COPY:
         close_agent_descriptors(child->failure_fd);
-        if (frame_field(start, "results_from", NULL))
+        if (child_wants_chosen_results(start))
             return child_send_results(start, error);
         return child_copy(start, child->note, error);
     case CHILD_QUERY:

@@ -6,8 +6,6 @@
 #include "text.h"
 #include "value.h"
 
-#define LIST_SEPARATORS " \t\n,"
-
 typedef struct NumberOption {
     const char *option;
     const char *member;
@@ -60,19 +58,6 @@ static int add_number(const NumberOption *option, const char *text, json_t *obje
     return 0;
 }
 
-static json_t *words_to_json(const char *text) {
-    json_t *array = json_array();
-
-    for (;;) {
-        text += strspn(text, LIST_SEPARATORS);
-        size_t length = strcspn(text, LIST_SEPARATORS);
-        if (length == 0)
-            return array;
-        json_array_append_new(array, json_lossy(text, length));
-        text += length;
-    }
-}
-
 static void add_setting(Key key, const Setting *setting, json_t *object) {
     if (setting->number > 0) {
         uint64_t number = setting->number;
@@ -80,7 +65,7 @@ static void add_setting(Key key, const Setting *setting, json_t *object) {
             number = MIN(number, ORDER_TIME_MAX);
         order_set(object, key, number);
     } else if (key == KEY_ALLOW || key == KEY_DENY || key == KEY_GRANT || key == KEY_MAX_PUBLISH)
-        json_object_set_new(object, order_member(key), words_to_json(setting->text));
+        json_object_set_new(object, order_member(key), order_split(setting->text));
     else
         json_object_set_new(object, order_member(key), json_bytes(setting->text));
 }
@@ -114,8 +99,13 @@ static OptionOfMember find_option(const char *member) {
     static const struct {
         const char *member, *option;
     } others[] = {
-        {"archive_base64", "workspace"}, {"env", "env"},     {"public", "public"},
-        {"secrets", "secret"},           {"state", "state"}, {"tenant", "tenant"},
+        {"archive_base64", "workspace"},
+        {"env", "env"},
+        {"public", "public"},
+        {"secrets", "secret"},
+        {"state", "state"},
+        {"tenant", "tenant"},
+        {"architecture", "architecture"},
     };
 
     for (Key key = 0; key < KEY_COUNT; key++)

@@ -3,6 +3,7 @@
 
 #include "api-client.h"
 #include "api-members.h"
+#include "client-asset.h"
 #include "client-files.h"
 #include "client-image.h"
 #include "execution-printer.h"
@@ -95,7 +96,8 @@ static int name_own_image(const Options *options, json_t *body, Error *error) {
     auto_json json_t *description = NULL;
     ImageName id;
 
-    int r = image->asked ? client_image_find(image->text, &id, error) : 0;
+    int r =
+        image->asked && !options->settings.of[KEY_FROM].text ? client_image_find(image->text, &id, error) : 0;
     if (r <= 0)
         return r;
     r = client_image_describe(id.text, &description, error);
@@ -112,6 +114,19 @@ static int name_own_image(const Options *options, json_t *body, Error *error) {
     return json_object_set_new(body, "image", json_string(id.text)) < 0 ? error_oom(error) : 0;
 }
 
+/* Nor can the API see a user's snapshots. */
+static int lend_snapshot(const Options *options, json_t *body, Error *error) {
+    const char *name = options->settings.of[KEY_FROM].text;
+    LoanText loan;
+
+    if (!name)
+        return 0;
+    int r = client_lend_snapshot(name, &loan, error);
+    if (r < 0)
+        return r;
+    return json_object_set_new(body, "snapshot", json_string(loan.text)) < 0 ? error_oom(error) : 0;
+}
+
 static int describe_task(const Options *options, json_t *body, Error *error) {
     STRV_EACH (word, options->command)
         if (!utf8_valid(*word, strlen(*word)))
@@ -119,10 +134,16 @@ static int describe_task(const Options *options, json_t *body, Error *error) {
     if (json_object_set_new(body, "command", json_from_strv(options->command)) < 0)
         return error_oom(error);
 
+    json_t *architecture = json_object_get(options->api_values, "architecture");
+    if (architecture && json_object_set(body, "architecture", architecture) < 0)
+        return error_oom(error);
     int r = api_members_from_options(options, body, error);
     if (r < 0)
         return r;
     r = name_own_image(options, body, error);
+    if (r < 0)
+        return r;
+    r = lend_snapshot(options, body, error);
     if (r < 0)
         return r;
     r = add_variables(options, body, error);
@@ -230,6 +251,10 @@ static void print_task(const json_t *task) {
     printf("   State: %s\n", show_state(task).text);
     if (ending)
         printf("          %s\n", outcome_from_json(ending).why.message);
+    if (json_object_get(task, "waiting"))
+        printf("          %s\n", show(json_object_get(task, "waiting"), "message").text);
+    if (json_object_get(task, "snapshot"))
+        printf("    From: the snapshot %s\n", show(task, "snapshot").text);
     printf(" Created: %s\n", show_date(task, "created").text);
     printf("Attempts: %" PRIu64 " of %" PRIu64 "\n", json_get_number(task, "attempts", 0),
            json_get_number(task, "max_attempts", 0));

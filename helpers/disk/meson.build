@@ -23,7 +23,8 @@ sbx_disk = executable(
     # These run in a child, as the user sbx-reader.
     files('capacity.c', 'filter-kill.c', 'limits-choice.c', 'limits-in-force.c',
           'planner-built-image.c',
-          'planner-environment.c', 'planner-image.c', 'planner-ports.c', 'planner-sleep.c', 'planner-snapshot.c',
+          'planner-environment.c', 'planner-image.c', 'planner-loan.c',
+        'planner-ports.c', 'planner-sleep.c', 'planner-snapshot.c',
           'planner-template.c', 'planner.c', 'release-report.c', 'space-measure.c',
           'space-survey.c', 'surplus.c', 'template-cache.c', 'template-report.c'),
     dependencies: [lib_root, disk_slot_index, disk_surplus_runs],

@@ -50,7 +50,12 @@ static int pin_image(const Spec *spec, const char *name, Error *error) {
 /* `created` is the member of the planner's answer that says which snapshot of that name it has read. */
 static int open_snapshot(const Plan *plan, StartKind kind, const char *created, SavedGuest *ret,
                          Error *error) {
-    int r = saved_guest_open_snapshot(&plan->spec, kind, ret, error);
+    Spec of_owner = plan->spec;
+
+    /* Only the API's user may name another owner, who has lent the snapshot to a task. */
+    if (json_object_get(plan->answer, "snapshot_owner") && uid_is_api(plan->spec.slot.owner))
+        of_owner.slot.owner = (uid_t)json_get_number(plan->answer, "snapshot_owner", UINT32_MAX);
+    int r = saved_guest_open_snapshot(&of_owner, kind, ret, error);
     if (r < 0)
         return r;
     if (json_get_number(ret->record, "created_usec", 0) != json_get_number(plan->answer, created, 0))

@@ -11,6 +11,7 @@
 #include "planner-built-image.h"
 #include "planner-environment.h"
 #include "planner-image.h"
+#include "planner-loan.h"
 #include "planner-ports.h"
 #include "planner-sleep.h"
 #include "planner-snapshot.h"
@@ -170,7 +171,11 @@ static int plan_origin(Planner *planner, json_t *answer, Error *error) {
         return error_reason(error, EINVAL, "bad_request");
     }
 
-    int r = plan_snapshot(spec, json_get_flag(planner->request, "fork"), &planner->snapshot, error);
+    int r;
+    if (plan_is_from_loan(spec))
+        r = plan_lent_snapshot(spec, &planner->snapshot, answer, error);
+    else
+        r = plan_snapshot(spec, json_get_flag(planner->request, "fork"), &planner->snapshot, error);
     if (r < 0)
         return r;
     if (is_rollback) {

@@ -1,6 +1,6 @@
 executable(
     'sbx-launch-config',
-    files('main.c', 'image-questions.c', 'listen-question.c', 'network-question.c', 'pool-questions.c', 'port-questions.c',
+    files('main.c', 'asset-question.c', 'image-questions.c', 'listen-question.c', 'network-question.c', 'pool-questions.c', 'port-questions.c',
           'questions.c', 'sleep-questions.c', 'storage-questions.c'),
     dependencies: lib_root,
     install: true,

@@ -1,5 +1,6 @@
 #include "questions.h"
 
+#include "asset-question.h"
 #include "file.h"
 #include "image-questions.h"
 #include "listen-question.h"
@@ -160,6 +161,8 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_import(&host, request, answer, error);
     if (str_equal(question, "publish") || str_equal(question, "storage"))
         return answer_about_storage(question, &host, request, answer, error);
+    if (str_equal(question, "asset"))
+        return answer_asset(&host, request, answer, error);
     if (str_equal(question, "image_name"))
         return answer_image_name(request, answer, error);
     if (str_equal(question, "sleep"))

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "ask-config.h"
 #include "held-files.h"
 #include "image-name-request.h"
 #include "message.h"
@@ -14,6 +15,10 @@
 #include "unit-requests.h"
 
 #define REQUEST_TIMEOUT_MS 10000
+
+static int request_asset(Request *request, Error *error) {
+    return ask_config("asset", request->body, &request->answer, error);
+}
 
 static const struct {
     const char *verb;
@@ -29,6 +34,7 @@ static const struct {
     {"remove_for", request_remove},   {"port", request_port},
     {"listen", request_listen},       {"import_image", request_import},
     {"remove_image", request_remove}, {"name_image", request_name_image},
+    {"asset", request_asset},
 };
 
 static int choose_name(Request *request, Error *error) {

@@ -124,9 +124,14 @@ static int save_channels(const StateWriter *writer, usec_t frozen_at) {
 static json_t *describe_sandbox(const StateWriter *writer, usec_t frozen_at) {
     const Spec *spec = sandbox_spec();
     SavedExpiry expiry = expiry_save(frozen_at);
+    char nonce[33];
 
+    /* It makes the snapshot's identity impossible to guess; see snapshot-identity.c. */
+    if (text_random(nonce, sizeof nonce) < 0)
+        return NULL;
     /* clang-format off */
-    return json_pack("{s:o,s:o,s:b,s:I,s:I,s:I,s:I,s:I,s:O,s:O,s:O}",
+    return json_pack("{s:s,s:o,s:o,s:b,s:I,s:I,s:I,s:I,s:I,s:O,s:O,s:O}",
+        "nonce", nonce,
         "settings", settings_to_request(&spec->settings, SCOPE_WORKLOAD),
         "environment", json_from_strv(spec->settings.of[KEY_ENVIRONMENT].list),
         "has_secrets", spec->has_secrets,

@@ -6,6 +6,7 @@
 
 #include <sys/signalfd.h>
 
+#include "attempt-assets.h"
 #include "client-claim.h"
 #include "client-image.h"
 #include "client-launch.h"
@@ -143,6 +144,9 @@ static int read_order(const Work *work, json_t **ret, Error *error) {
     if (r < 0)
         return r;
     json_object_set_new(order, "secrets", secrets);
+    r = assets_add_to_order(work->row, order, error);
+    if (r < 0)
+        return r;
 
     /* The TTL is never below the timeout. If that exceeds MaxTTL=, the host refuses the task. With a shorter
      * TTL, the sandbox would vanish under the command, and the task would be run again. */
@@ -201,7 +205,9 @@ static int start_sandbox(Work *work, const json_t *order, Error *error) {
     if (r < 0)
         return r;
 
-    if (spool_exists(&workspace))
+    const char *files = spool_exists(&workspace) ? workspace.path : NULL;
+    bool is_clone = task_has_snapshot(work->row);
+    if (files && !is_clone)
         r = client_launch_for_workspace(&work->sandbox, job.text, &settings, error);
     else
         r = client_launch(&work->sandbox, job.text, &settings, false, error);
@@ -210,10 +216,13 @@ static int start_sandbox(Work *work, const json_t *order, Error *error) {
     Claim claim = {
         .settings = &settings,
         .environment = environment,
-        .workspace = spool_exists(&workspace) ? workspace.path : NULL,
+        .workspace = is_clone ? NULL : files,
         .has_secrets = order_has_secrets(order),
     };
-    return client_claim(&work->sandbox, &claim, NULL, error);
+    r = client_claim(&work->sandbox, &claim, NULL, error);
+    if (r < 0 || !is_clone)
+        return r;
+    return assets_prepare_clone(&work->sandbox, files, &settings, error);
 }
 
 static int start_command(Work *work, Error *error) {
@@ -231,7 +240,8 @@ static int start_command(Work *work, Error *error) {
 
     /* This wait must not be interrupted. Once the request is sent, the command may run, and has to be
      * cancelled. */
-    json_t *arguments = json_pack("{s:O,s:b}", "argv", json_object_get(order, "command"), "detach", true);
+    json_t *arguments = json_pack("{s:O,s:b,s:s}", "argv", json_object_get(order, "command"), "detach", true,
+                                  "tag", work->attempt.id);
     int interrupt = client_set_interrupt(-1);
     r = client_call(&work->sandbox, "exec", arguments, CALL_TIMEOUT, &reply, error);
     client_set_interrupt(interrupt);
@@ -248,16 +258,17 @@ static void reset_connection(Work *work) {
     (void)client_name(&work->sandbox, job.text, &(Error){0});
 }
 
-/* The task's command is the sandbox's first execution, but for those with which a built image starts. Returns
- * 0 if there is none. */
-static uint32_t find_execution(int run, const json_t *sandbox) {
+/* A built image and a snapshot bring executions of their own. The task's command has the task's id as its
+ * tag, or no tag if a worker of release 0.1.0 started it. Returns 0 if there is none. */
+static uint32_t find_execution(const Work *work, const json_t *sandbox) {
+    const char *untagged = task_has_snapshot(work->row) ? "" : work->attempt.id;
     auto_json json_t *executions = NULL;
     const json_t *execution;
     size_t i;
 
-    (void)run_read_executions(run, sandbox, &executions, &(Error){0});
+    (void)run_read_executions(work->sandbox.run, sandbox, &executions, &(Error){0});
     json_array_foreach (executions, i, execution)
-        if (!str_equal(json_get_text(execution, "tag", ""), BUILT_IMAGE_START_TAG))
+        if (str_equal(json_get_text(execution, "tag", untagged), work->attempt.id))
             return (uint32_t)strtoul(json_get_text(execution, "id", "0"), NULL, 10);
     return 0;
 }
@@ -269,7 +280,7 @@ static int find_earlier_command(Work *work, Error *error) {
 
     int r = client_read_run(&work->sandbox, false, &sandbox, error);
     if (r >= 0) {
-        work->execution = find_execution(work->sandbox.run, sandbox);
+        work->execution = find_execution(work, sandbox);
         if (work->execution > 0)
             return 1;
         r = client_stop(&work->sandbox, error);

@@ -1,9 +1,8 @@
-# This part needs no store and no host, and has unit tests.
-worker_matching = declare_dependency(sources: files('offer-match.c'), include_directories: include_directories('.'))
-
 executable(
     'sbx-worker',
     files(
+        'asset-survey.c',
+        'attempt-assets.c',
         'attempt-children.c',
         'attempt.c',
         'housekeeping.c',
@@ -14,7 +13,7 @@ executable(
         'task-log.c',
         'worker.c',
     ),
-    dependencies: [worker_matching, lib_service, lib_vmm],
+    dependencies: [lib_service, lib_vmm],
     install: true,
     install_dir: libexec_dir,
 )

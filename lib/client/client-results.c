@@ -1,11 +1,13 @@
 #include "client-results.h"
 
 #include "client-feature.h"
+#include "client-query.h"
 #include "text.h"
 
 /* A report is stored in a run's record and in the task store, so it names only so much. */
 #define NAMED_COUNT_MAX 10000
 #define NAMED_BYTES_MAX (256 * KIB)
+#define BASELINE_TIMEOUT (10 * MINUTE)
 
 typedef struct Fetch {
     Connection *connection;
@@ -39,6 +41,18 @@ int client_check_results(Connection *connection, const Settings *settings, Error
     if (!chosen_folder(settings))
         return 0;
     return client_require_feature(connection, LINK_FEATURE_RESULTS_CHOICE, error);
+}
+
+int client_set_results_baseline(Connection *connection, const Settings *settings, Error *error) {
+    Question question = {
+        .name = "baseline", .feature = LINK_FEATURE_BASELINE, .user = "0", .timeout = BASELINE_TIMEOUT};
+    auto_query GuestQuery query = {0};
+
+    fields_add(&question.arguments, "path", chosen_folder(settings) ?: "/workspace");
+    int r = client_query_begin(connection, &question, &query, error);
+    if (r < 0)
+        return r;
+    return client_query_pass_over(&query, 0, error);
 }
 
 static int ask_for_results(const Fetch *fetch, uint64_t size_max, json_t **ret_reply, Error *error) {

@@ -8,6 +8,7 @@ layer_sources = files(
     'build-result.c',
     'client-api.c',
     'client-ask.c',
+    'client-asset.c',
     'client-build.c',
     'client-claim.c',
     'client-context.c',

@@ -19,7 +19,7 @@ static const KeyInfo keys[KEY_COUNT] = {
                                ANY},
     [KEY_GRANT] = {"Grant", "grant", SCOPE_SHAPE | SCOPE_JOB, TYPE_GRANTS, .max = 4 * KIB},
     [KEY_PUBLISH] = {"Publish", "publish", SCOPE_SHAPE | SCOPE_JOB, TYPE_PORTS, .max = KIB},
-    [KEY_FROM] = {"From", "from", SCOPE_SHAPE | SCOPE_JOB, TYPE_NAME},
+    [KEY_FROM] = {"From", "from", SCOPE_SHAPE | SCOPE_JOB, TYPE_SNAPSHOT},
     [KEY_COLD] = {"Cold", "cold", SHAPE, TYPE_BOOLEAN, "no"},
     [KEY_REWRITE] = {"Rewrite", "rewrite", SCOPE_SHAPE | SCOPE_JOB, TYPE_CHOICE, "all",
                      .choices = "all, names, none"},

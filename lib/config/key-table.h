@@ -9,6 +9,7 @@
 typedef enum ValueType {
     TYPE_NAME,
     TYPE_IMAGE,
+    TYPE_SNAPSHOT,
     TYPE_CHOICE,
     TYPE_BOOLEAN,
     TYPE_COUNT,

@@ -7,6 +7,7 @@ layer_sources = files(
     'grants.c',
     'key-table.c',
     'labels.c',
+    'loan.c',
     'network-change.c',
     'network.c',
     'port-mapping.c',

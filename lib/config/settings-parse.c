@@ -9,6 +9,7 @@
 #include "grants.h"
 #include "key-table.h"
 #include "labels.h"
+#include "loan.h"
 #include "port-mapping.h"
 #include "preview-url.h"
 #include "subnet.h"
@@ -180,6 +181,10 @@ static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_num
     switch (info->type) {
     case TYPE_NAME:
         if (!name_valid(text))
+            return error_set(error, EINVAL, "not a name; " NAME_RULE);
+        return 0;
+    case TYPE_SNAPSHOT:
+        if (!name_valid(text) && !loan_parse(text, &(Loan){0}))
             return error_set(error, EINVAL, "not a name; " NAME_RULE);
         return 0;
     case TYPE_IMAGE:

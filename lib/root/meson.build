@@ -8,6 +8,7 @@ layer_sources = files(
     'reader.c',
     'run-store.c',
     'shape.c',
+    'snapshot-identity.c',
     'snapshot-store.c',
     'spec.c',
     'unit.c',

@@ -56,11 +56,15 @@ layer_sources = files(
     'tls-settings.c',
 
     # The task store
+    'offer-match.c',
+    'task-assets.c',
     'task-connection.c',
     'task-images.c',
     'task-queue.c',
     'task-seal.c',
+    'task-snapshot.c',
     'task-store.c',
+    'task-waiting.c',
     'task-workers.c',
 
     # Their tools

@@ -6,6 +6,8 @@
 #include "refusal.h"
 #include "tree.h"
 
+#define LIST_SEPARATORS " \t\n,"
+
 static const struct {
     const char *name;
     uint64_t unit; /* How many of the setting's units make one of the member's. 0 if it is not a number. */
@@ -80,6 +82,19 @@ char *order_join(const json_t *array) {
             return NULL;
     }
     return TAKE(text);
+}
+
+json_t *order_split(const char *text) {
+    json_t *array = json_array();
+
+    for (;;) {
+        text += strspn(text, LIST_SEPARATORS);
+        size_t length = strcspn(text, LIST_SEPARATORS);
+        if (length == 0)
+            return array;
+        json_array_append_new(array, json_lossy(text, length));
+        text += length;
+    }
 }
 
 /* Returns the member's value as it would be written in a job file. */

@@ -22,6 +22,8 @@ void order_set(json_t *order, Key key, uint64_t number);
 /* Joins an array's strings with spaces, as Allow= and Grant= take them. Returns NULL if the array is empty,
  * or if memory ran out. */
 char *order_join(const json_t *array);
+/* Reverses order_join(). */
+json_t *order_split(const char *text);
 
 /* Sets what the order asks for in `settings`, which starts empty. After a failure, *ret_member names the
  * member at fault. */

@@ -6,6 +6,7 @@
 #include "storage-quota.h"
 #include "tar.h"
 #include "task-store.h"
+#include "task-waiting.h"
 
 /* A wait polls the store, at intervals that grow from the first to the longest. */
 #define POLL_FIRST (10 * MSEC)
@@ -70,6 +71,7 @@ static int find_finished(Request *request, const char *id, Sql **ret_store, json
 
 int tasks_list(Request *request, const char *state, const Page *page, json_t **ret, Error *error) {
     auto_json json_t *cursor = NULL, *rows = NULL, *tasks = json_array();
+    ON_EXIT(waiting_done) Waiting waiting = {0};
     const json_t *row;
     Sql *store;
     size_t i;
@@ -89,8 +91,13 @@ int tasks_list(Request *request, const char *state, const Page *page, json_t **r
     r = task_list(store, visible_tenant(request), state, before, page->limit + 1, &rows, error);
     if (r < 0)
         return r;
-    json_array_foreach (rows, i, row)
-        json_array_append_new(tasks, tasks_describe(row));
+    json_array_foreach (rows, i, row) {
+        auto_json json_t *task = tasks_describe(row);
+        r = waiting_describe(&waiting, store, row, task, error);
+        if (r < 0)
+            return r;
+        json_array_append(tasks, task);
+    }
     return describe_page(page, tasks, ret, error);
 }
 
@@ -150,6 +157,7 @@ static int find_when_finished(Request *request, const char *id, usec_t deadline,
 }
 
 int tasks_get(Request *request, const char *id, usec_t timeout, json_t **ret, Error *error) {
+    ON_EXIT(waiting_done) Waiting waiting = {0};
     auto_json json_t *row = NULL;
     Sql *store;
 
@@ -157,11 +165,12 @@ int tasks_get(Request *request, const char *id, usec_t timeout, json_t **ret, Er
     if (r < 0)
         return r;
     auto_json json_t *task = tasks_describe(row);
-    if (is_finished(row)) {
+    if (is_finished(row))
         r = add_output(store, row, task, error);
-        if (r < 0)
-            return r;
-    }
+    else
+        r = waiting_describe(&waiting, store, row, task, error);
+    if (r < 0)
+        return r;
     return description_return(TAKE(task), ret, error);
 }
 

@@ -1,6 +1,7 @@
 /* Describing, draining and forgetting the workers that the task store knows. */
 #include "service-workers.h"
 
+#include "task-queue.h"
 #include "task-store.h"
 #include "task-workers.h"
 
@@ -17,15 +18,18 @@ static const char *state_name(const json_t *row) {
 
 static json_t *describe(const json_t *row) {
     auto_json json_t *offer = sql_json(row, "offer");
+    json_t *image, *images = json_array();
+    size_t i;
 
-    json_t *images = json_incref(json_object_get(offer, "images"));
-    if (!images)
-        images = json_array();
-    return json_pack("{s:O,s:s,s:O,s:s,s:o,s:I,s:O,s:I,s:o}", "id", json_object_get(row, "id"), "object",
+    json_array_foreach (json_object_get(offer, "images"), i, image)
+        if (!str_equal(json_string_value(image) ?: "", IMAGE_OF_LATER_WORKERS))
+            json_array_append(images, image);
+    return json_pack("{s:O,s:s,s:O,s:s,s:o,s:I,s:O,s:I,s:o,s:s}", "id", json_object_get(row, "id"), "object",
                      "worker", "host", json_object_get(row, "host"), "state", state_name(row), "seen",
                      describe_seconds(row, "seen"), "slots", (json_int_t)json_get_number(offer, "slots", 0),
                      "running", json_object_get(row, "running"), "memory_mib",
-                     (json_int_t)(json_get_number(offer, "memory", 0) / MIB), "images", images);
+                     (json_int_t)(json_get_number(offer, "memory", 0) / MIB), "images", images,
+                     "architecture", json_get_text(offer, "architecture", RELEASED_ARCHITECTURE));
 }
 
 static int open_store_as_root(Request *request, Sql **ret, Error *error) {

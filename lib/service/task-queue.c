@@ -34,6 +34,19 @@ json_t *lane_needs(const char *lane) {
     return json_loads(strchr(lane, ' ') ?: "", 0, NULL);
 }
 
+int needs_hide_from_released_workers(json_t *needs) {
+    json_t *members = json_pack("{s:s,s:O*}", "image", IMAGE_OF_LATER_WORKERS, "real_image",
+                                json_object_get(needs, "image"));
+
+    return json_object_update_new(needs, members) < 0 ? -ENOMEM : 0;
+}
+
+const char *needs_image(const json_t *needs) {
+    const char *image = json_get_text(needs, "image", "");
+
+    return str_equal(image, IMAGE_OF_LATER_WORKERS) ? json_get_text(needs, "real_image", NULL) : image;
+}
+
 int lanes_count_others(Sql *sql, const char *tenant, const char *lane, Error *error) {
     return sql_run(sql, error,
                    WITH_LANES
@@ -46,6 +59,12 @@ int lanes_list_unfinished(Sql *sql, const char *tenant, json_t **ret_rows, Error
         sql, ret_rows, error,
         "SELECT DISTINCT lane FROM sbx_tasks WHERE state IN ('queued', 'running') AND tenant = $1",
         SQL_TEXT(tenant));
+}
+
+int lanes_list_leased(Sql *sql, const WorkerId *worker, json_t **ret_rows, Error *error) {
+    return sql_rows(sql, ret_rows, error,
+                    "SELECT DISTINCT lane FROM sbx_tasks WHERE state = 'running' AND worker = $1",
+                    SQL_TEXT(worker->text));
 }
 
 static int compare_column(const json_t *a, const json_t *b, const char *column) {

@@ -8,6 +8,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_CONTEXTS] = "contexts",
     [LINK_FEATURE_EXTENDED_TREE] = "extended_tree",
     [LINK_FEATURE_RESULTS_CHOICE] = "results_choice",
+    [LINK_FEATURE_BASELINE] = "baseline",
     [LINK_FEATURE_QUERY] = "query",
     [LINK_FEATURE_PORTS] = "ports",
     [LINK_FEATURE_USAGE] = "usage",

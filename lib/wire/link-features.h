@@ -25,6 +25,8 @@ typedef enum LinkFeature {
     /* START can ask for the results of another folder, and for a deletion list (deletion-list.h) before them.
      */
     LINK_FEATURE_RESULTS_CHOICE,
+    /* A query may ask the question "baseline", after which results are what has changed since. */
+    LINK_FEATURE_BASELINE,
     /* START may have query=, which puts a question to a child of the agent. */
     LINK_FEATURE_QUERY,
     /* The agent takes OPEN, and connects to a port on the guest's loopback (port-stream.h). */

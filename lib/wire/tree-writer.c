@@ -111,6 +111,8 @@ bool tree_writer_wants(TreeWriter *writer, const char *name, const struct stat *
 
     if (writer->skips_whiteouts && S_ISCHR(st->st_mode) && st->st_rdev == 0)
         return false;
+    if (writer->chooses)
+        return writer->chooses(tree_writer_path(writer, name), st);
     if (!writer->changed_only)
         return true;
 

@@ -29,6 +29,8 @@ typedef struct TreeWriter {
     bool extended;       /* The receiver takes an extended stream. The next two have no effect otherwise. */
     bool hard_links;     /* tree_pack() may send a file's further names as hard links, and not as copies. */
     uint32_t file_flags; /* TREE_IN_PLACE and TREE_KEEP_MODE, for each regular file. */
+    /* If this is set, it says which entries have changed, in place of their stamps. */
+    bool (*chooses)(const char *path, const struct stat *st);
     /* For a stream that starts below the top of a workspace, the path of that folder, as stamps have it. */
     const char *stamped_top;
     bool skips_whiteouts; /* The entries come from an overlay's upper layer, which marks deletions so. */

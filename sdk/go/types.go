@@ -336,6 +336,8 @@ type InputFile struct {
 type TaskOptions struct {
 	// One of your own images, by name or id, or else one of the host's; python by default.
 	Image string `json:"image,omitempty"`
+	// Start as a clone of this snapshot of yours, on a host that has it. The key needs the rights for its machine, network and grants. sbx.task(7) has the rules.
+	Snapshot string `json:"snapshot,omitempty"`
 	// What /workspace starts with.
 	Files []InputFile `json:"files,omitempty"`
 	// Input files as a tar, plain or gzipped. The entries of files are written after it.
@@ -368,6 +370,8 @@ type TaskOptions struct {
 	ResultsFrom string `json:"results_from,omitempty"`
 	// With report, the results name what the command deleted. One of: ignore, report.
 	ResultsDeletions string `json:"results_deletions,omitempty"`
+	// Run only on a host of this architecture. By default, any host may. One of: amd64, arm64.
+	Architecture string `json:"architecture,omitempty"`
 	// Among your own tasks, a higher priority runs first; 0 by default.
 	Priority int `json:"priority,omitempty"`
 	// How many times the task is started at most if its VM or host is lost; 3 by default.
@@ -641,6 +645,13 @@ type Snapshot struct {
 	DisksOnly bool `json:"disks_only,omitempty"`
 }
 
+// Waiting is received from the API. What a queued task waits for.
+type Waiting struct {
+	// Its turn and room; any host that can run it; one that has its snapshot, or its volumes; or the end of a sandbox that has one of its volumes. One of: turn, host, snapshot, volume, volume_in_use.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
 // TaskInfo is received from the API.
 type TaskInfo struct {
 	ID     string `json:"id"`
@@ -650,8 +661,12 @@ type TaskInfo struct {
 	Key   string    `json:"key,omitempty"`
 	State TaskState `json:"state"`
 	// For display: escaped, and cut to 200 bytes.
-	Command        string  `json:"command"`
-	Image          string  `json:"image"`
+	Command string `json:"command"`
+	Image   string `json:"image"`
+	// The snapshot that it starts from.
+	Snapshot string `json:"snapshot,omitempty"`
+	// As in the request.
+	Architecture   string  `json:"architecture,omitempty"`
 	VCPUs          float64 `json:"vcpus"`
 	MemoryMiB      int64   `json:"memory_mib"`
 	DiskMiB        int64   `json:"disk_mib"`
@@ -674,6 +689,8 @@ type TaskInfo struct {
 	Host string `json:"host,omitempty"`
 	// That attempt's name there, as in journalctl SBX_JOB=NAME.
 	Job string `json:"job,omitempty"`
+	// While the task is queued, from getTask and listTasks.
+	Waiting *Waiting `json:"waiting,omitempty"`
 	// Why the previous attempt was abandoned.
 	Note string `json:"note,omitempty"`
 	// Present once the task has finished. A task that no host could run has failed as unschedulable.

@@ -25,6 +25,7 @@ FEATURES = [
     "contexts",
     "extended_tree",
     "results_choice",
+    "baseline",
     "query",
     "ports",
     "usage",

@@ -23,13 +23,12 @@ parts = {
     'slot-index': disk_slot_index,
     'snapshot': ctl_bundle,
     'source': source_rules,
-    'task': worker_matching,
     'token': broker_tokens,
 }
 
 foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'e2b-control', 'e2b-interpreter', 'encode', 'envd', 'environment',
                  'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'mcp', 'mcp-tools', 'memory', 'message', 'network', 'network-change', 'outcome', 'ports', 'preview', 'processes', 'redact', 'report', 'ring',
-                 'run', 'seats', 'service', 'settings', 'slot-index', 'snapshot', 'built-image', 'e2b-templates', 'storage', 'source', 'tar', 'task', 'text', 'token', 'tree',
+                 'run', 'seats', 'service', 'settings', 'slot-index', 'snapshot', 'built-image', 'e2b-templates', 'storage', 'source', 'tar', 'task', 'task-assets', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm']
     test(topic,
          executable('test-' + topic, 'test-@0@.c'.format(topic),

@@ -309,6 +309,9 @@ class TaskOptions(TypedDict, total=False):
 
     image: str
     """One of your own images, by name or id, or else one of the host's; python by default."""
+    snapshot: str
+    """Start as a clone of this snapshot of yours, on a host that has it. The key needs the rights
+    for its machine, network and grants. sbx.task(7) has the rules."""
     files: Sequence[InputFile]
     """What /workspace starts with."""
     archive_base64: str | bytes
@@ -341,6 +344,8 @@ class TaskOptions(TypedDict, total=False):
     """The guest's folder that the results come from; /workspace by default."""
     results_deletions: Literal["ignore", "report"]
     """With report, the results name what the command deleted."""
+    architecture: Literal["amd64", "arm64"]
+    """Run only on a host of this architecture. By default, any host may."""
     priority: int
     """Among your own tasks, a higher priority runs first; 0 by default."""
     max_attempts: int
@@ -611,6 +616,15 @@ class Snapshot(TypedDict):
     """Whether it holds the files and not the processes."""
 
 
+class Waiting(TypedDict):
+    """What a queued task waits for."""
+
+    reason: Literal["turn", "host", "snapshot", "volume", "volume_in_use"]
+    """Its turn and room; any host that can run it; one that has its snapshot, or its volumes; or
+    the end of a sandbox that has one of its volumes."""
+    message: str
+
+
 class TaskInfo(TypedDict):
     id: str
     object: Literal["task"]
@@ -621,6 +635,10 @@ class TaskInfo(TypedDict):
     command: str
     """For display: escaped, and cut to 200 bytes."""
     image: str
+    snapshot: NotRequired[str]
+    """The snapshot that it starts from."""
+    architecture: NotRequired[str]
+    """As in the request."""
     vcpus: float
     memory_mib: int
     disk_mib: int
@@ -643,6 +661,8 @@ class TaskInfo(TypedDict):
     """Where the last attempt ran."""
     job: NotRequired[str]
     """That attempt's name there, as in journalctl SBX_JOB=NAME."""
+    waiting: NotRequired[Waiting]
+    """While the task is queued, from getTask and listTasks."""
     note: NotRequired[str]
     """Why the previous attempt was abandoned."""
     outcome: NotRequired[Outcome]

@@ -282,6 +282,8 @@ export interface InputFile {
 export interface TaskOptions {
   /** One of your own images, by name or id, or else one of the host's; python by default. */
   image?: string;
+  /** Start as a clone of this snapshot of yours, on a host that has it. The key needs the rights for its machine, network and grants. sbx.task(7) has the rules. */
+  snapshot?: string;
   /** What /workspace starts with. */
   files?: readonly InputFile[];
   /** Input files as a tar, plain or gzipped. The entries of files are written after it. */
@@ -314,6 +316,8 @@ export interface TaskOptions {
   results_from?: string;
   /** With report, the results name what the command deleted. */
   results_deletions?: "ignore" | "report";
+  /** Run only on a host of this architecture. By default, any host may. */
+  architecture?: "amd64" | "arm64";
   /** Among your own tasks, a higher priority runs first; 0 by default. */
   priority?: number;
   /** How many times the task is started at most if its VM or host is lost; 3 by default. */
@@ -573,6 +577,13 @@ export interface Snapshot {
   disks_only?: boolean;
 }
 
+/** What a queued task waits for. */
+export interface Waiting {
+  /** Its turn and room; any host that can run it; one that has its snapshot, or its volumes; or the end of a sandbox that has one of its volumes. */
+  reason: "turn" | "host" | "snapshot" | "volume" | "volume_in_use";
+  message: string;
+}
+
 export interface TaskInfo {
   id: string;
   object: "task";
@@ -583,6 +594,10 @@ export interface TaskInfo {
   /** For display: escaped, and cut to 200 bytes. */
   command: string;
   image: string;
+  /** The snapshot that it starts from. */
+  snapshot?: string;
+  /** As in the request. */
+  architecture?: string;
   vcpus: number;
   memory_mib: number;
   disk_mib: number;
@@ -605,6 +620,8 @@ export interface TaskInfo {
   host?: string;
   /** That attempt's name there, as in journalctl SBX_JOB=NAME. */
   job?: string;
+  /** While the task is queued, from getTask and listTasks. */
+  waiting?: Waiting;
   /** Why the previous attempt was abandoned. */
   note?: string;
   /** Present once the task has finished. A task that no host could run has failed as unschedulable. */
