@@ -36,6 +36,7 @@ guest_agent = executable(
         'agent/file-search.c',
         'agent/file-walk.c',
         'agent/file-write.c',
+        'agent/free-space.c',
         'agent/host-transport.c',
         'agent/identity-rewrite.c',
         'agent/interpreter.c',

@@ -92,6 +92,10 @@ findmnt --task "$(systemctl show --value -p MainPID sbx@report)"
 	A short-lived child that writes the guest's memory and disks, with the supervisor's uid, root
 	and filter.
 
+*The trimmer of a disk*
+	A short-lived child that counts the blocks of the guest's deleted files, or punches them out
+	of a disk's file. It has the supervisor's uid, root and filter.
+
 *sbx-writeback*
 	Started when the unit first reaches its *MemoryHigh=*. Each time that happens, it has the
 	kernel write the dirty pages of the disks and of a save to the host's disk. It has the

@@ -69,6 +69,18 @@ Meanwhile its deadlines do not run, and new commands wait. Afterwards its comman
 input or output lost. If the save fails, for example because the disk is full or a process was
 killed, the sandbox keeps running as before, and earlier snapshots are not affected.
 
+## What the disks cost
+
+On XFS and Btrfs, a save and its clones share the disks' blocks with the sandbox, so the size of its
+files costs neither time nor space. On ext4, the save and each clone get a copy of the blocks that are in
+use. A snapshot or a fork makes most of its copy before the workload is frozen.
+
+Deleted files are not saved, apart from less than 1M on each of the two disks. A running sandbox also
+gives their blocks back to the host, once they add up to 8M on a disk. sbx looks for them about every 10
+seconds while a disk is being written. Writes to that disk wait while its blocks are given back, which
+takes a fraction of a second at a time. A file counts as deleted once no process has it open. A guest that was saved by
+version 0.1.0 gives nothing back.
+
 ## What a clone inherits
 
 A clone gets the sandbox's files, processes and environment. It also gets the deadlines, user and

@@ -12,6 +12,7 @@
 #include "cell-keeper.h"
 #include "cgroup.h"
 #include "discard.h"
+#include "free-space.h"
 #include "host-transport.h"
 #include "identity-rewrite.h"
 #include "link-features.h"
@@ -70,6 +71,7 @@ static void answer_order(Link *link, const Frame *order) {
     Fields reply = {0};
     Error error = {0};
 
+    free_space_stop(link);
     int r = carry_out_order(order, &reply, &error);
     if (r < 0) {
         fields_add(&reply, "error", error.message);
@@ -127,6 +129,9 @@ static int handle_frame(Link *link, const Frame *frame) {
         return 0;
     case FRAME_QUIESCE:
         return wait_through_snapshot(link);
+    case FRAME_TRIM:
+        free_space_handle_frame(link, frame);
+        return 0;
     case FRAME_THAW:
         return thaw(frame);
     default:
@@ -156,7 +161,7 @@ static int receive_frames(Link *link) {
 }
 
 static int run_loop_once(Link *link) {
-    static struct pollfd fds[1 + CHANNELS_POLL_MAX + DISCARD_POLL_MAX + TUNNELS_POLL_MAX + PORTS_POLL_MAX];
+    static struct pollfd fds[2 + CHANNELS_POLL_MAX + DISCARD_POLL_MAX + TUNNELS_POLL_MAX + PORTS_POLL_MAX];
 
     if (!suspended)
         ports_settle(link);
@@ -166,7 +171,8 @@ static int run_loop_once(Link *link) {
     unroutable_refresh();
 
     fds[0] = (struct pollfd){.fd = link->fd, .events = link_pending(link) ? POLLIN | POLLOUT : POLLIN};
-    struct pollfd *channel_fds = fds + 1;
+    fds[1] = free_space_prepare_poll();
+    struct pollfd *channel_fds = fds + 2;
     size_t channel_count = suspended ? 0 : channels_prepare_poll(channel_fds);
     struct pollfd *discard_fds = channel_fds + channel_count;
     size_t discard_count = discard_prepare_poll(discard_fds);
@@ -176,7 +182,7 @@ static int run_loop_once(Link *link) {
     size_t port_count = suspended ? 0 : ports_prepare_poll(link, port_fds);
 
     /* The workload may have used up the kernel's memory for a moment, which must not end the agent. */
-    r = posix_result(poll(fds, 1 + channel_count + discard_count + tunnel_count + port_count, -1));
+    r = posix_result(poll(fds, 2 + channel_count + discard_count + tunnel_count + port_count, -1));
     if (r < 0 && r != -EINTR && r != -ENOMEM)
         return r;
 
@@ -186,7 +192,12 @@ static int run_loop_once(Link *link) {
     tunnels_dispatch(link, tunnel_fds, tunnel_count);
     discard_dispatch(discard_fds, discard_count);
     channels_dispatch(link, channel_fds, channel_count);
-    if (fds[0].revents & ~POLLOUT)
+    if (fds[1].revents) {
+        r = free_space_dispatch(link);
+        if (r < 0)
+            return r;
+    }
+    if (fds[1].revents || (fds[0].revents & ~POLLOUT))
         return receive_frames(link);
     return 0;
 }

@@ -56,6 +56,8 @@ bool agent_accepts_frame(FrameType type) {
 
     case FRAME_OPEN:
         return agent.features.has[LINK_FEATURE_PORTS];
+    case FRAME_TRIM:
+        return agent.features.has[LINK_FEATURE_TRIM];
 
     /* No agent takes these from the host. */
     case FRAME_DONE:

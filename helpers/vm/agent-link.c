@@ -11,6 +11,7 @@
 #include "agent-features.h"
 #include "broker-tunnels.h"
 #include "channel-table.h"
+#include "disk-trim.h"
 #include "guest-console.h"
 #include "guest-identity.h"
 #include "guest-ports.h"
@@ -152,6 +153,8 @@ static int handle_frame(const Frame *frame) {
         return lifecycle_on_done(frame);
     case FRAME_QUIESCE:
         return on_quiesce();
+    case FRAME_TRIM:
+        return disk_trim_on_frame(frame);
     case FRAME_PONG:
         on_pong();
         return 0;

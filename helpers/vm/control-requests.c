@@ -21,7 +21,7 @@
 #include "reporting.h"
 #include "sandbox-labels.h"
 #include "sandbox-spec.h"
-#include "save.h"
+#include "save-disks.h"
 #include "shell-table.h"
 #include "sleep.h"
 #include "transfer.h"
@@ -194,14 +194,14 @@ static int handle_save(Client *client, const json_t *request, Error *error) {
     int r = check_save_is_allowed(kind, request, error);
     if (r < 0)
         return r;
-    if (!save_can_begin())
-        return REQUEST_NOT_YET;
     SaveOrder order = {
         .kind = kind,
         .disks_only = json_get_flag(request, "disks_only"),
         .keeps_changes = json_get_flag(request, "keeps_changes"),
         .for_rollback = json_get_flag(request, "for_rollback"),
     };
+    if (!save_disks_prepare(client, &order))
+        return REQUEST_NOT_YET;
     r = save_begin(client, order, error);
     if (r < 0)
         return r;

@@ -14,7 +14,7 @@
 #include "process.h"
 #include "salvage-relay.h"
 #include "sandbox-spec.h"
-#include "save.h"
+#include "save-disks.h"
 #include "sleep.h"
 #include "unix-socket.h"
 #include "workspace-upload.h"
@@ -298,6 +298,7 @@ static void remove_client(Client *client) {
     salvage_forget_client(client);
     owning_client_release(client);
     save_forget_client(client);
+    save_disks_forget_client(client);
     sleep_forget_client(client);
 
     LIST_REMOVE(client, entry);

@@ -115,6 +115,8 @@ static int open_files(Handover *handover, Error *error) {
     } table[] = {
         {JAIL_WORKSPACE, O_RDONLY, &files->workspace, true},
         {JAIL_SCRATCH, O_RDONLY, &files->scratch, true},
+        {JAIL_WORKSPACE, O_WRONLY, &files->punchable[GUEST_DISK_WORKSPACE], true},
+        {JAIL_SCRATCH, O_WRONLY, &files->punchable[GUEST_DISK_SCRATCH], true},
         {JAIL_DUMP, O_RDWR, &files->vmm_dump, spec->vmm->needs_dump},
         {JAIL_WORKSPACE, O_WRONLY, &handover->writable_workspace, !was_used},
         {part_names[PART_SANDBOX], O_RDONLY, &handover->saved_sandbox, was_used || spec->boots_built_image},

@@ -10,12 +10,19 @@
 #define LOGGED_PACKET_SIZE 64
 
 /* In these structures, a descriptor that the job does not need is -1. */
+typedef enum GuestDisk {
+    GUEST_DISK_SCRATCH,
+    GUEST_DISK_WORKSPACE,
+    GUEST_DISK_COUNT,
+} GuestDisk;
+
 typedef struct JobFiles {
     int run_data;           /* RUN_DATA in the run's record. A template has no record. */
     int saves;              /* The folder that a save is written to. */
     int scratch, workspace; /* Both disks, read-only. */
     int vmm_dump;
-    int rehearsed_memory; /* The memory file of a template that is being tried out. */
+    int rehearsed_memory;            /* The memory file of a template that is being tried out. */
+    int punchable[GUEST_DISK_COUNT]; /* Both disks again, for making holes where the guest has no files. */
 } JobFiles;
 
 typedef struct JobNetwork {
@@ -44,7 +51,7 @@ typedef struct Handover {
 } Handover;
 
 #define HANDOVER_EMPTY                                                                                       \
-    ((Handover){.files = {-1, -1, -1, -1, -1, -1},                                                           \
+    ((Handover){.files = {-1, -1, -1, -1, -1, -1, {-1, -1}},                                                 \
                 .memory = MEMORY_FILES_EMPTY,                                                                \
                 .network = {.proxy = -1, .device_counts = -1},                                               \
                 .jail = JAIL_EMPTY,                                                                          \

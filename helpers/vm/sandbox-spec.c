@@ -21,6 +21,8 @@ void sandbox_spec_done(void) {
     fd_close(&sandbox.files.saves);
     fd_close(&sandbox.files.scratch);
     fd_close(&sandbox.files.workspace);
+    for (GuestDisk disk = 0; disk < GUEST_DISK_COUNT; disk++)
+        fd_close(&sandbox.files.punchable[disk]);
     fd_close(&sandbox.files.vmm_dump);
     fd_close(&sandbox.files.rehearsed_memory);
 }

@@ -19,7 +19,7 @@
 #include "owning-client.h"
 #include "paths.h"
 #include "sandbox-spec.h"
-#include "save.h"
+#include "save-disks.h"
 #include "sleep-terms.h"
 #include "status-line.h"
 #include "unix-socket.h"
@@ -266,15 +266,15 @@ static int begin_save(Client *service, const json_t *request, Error *error) {
         state.attempt.is_settled = true;
         return request_refuse(error, "not_due", "the sandbox is in use again");
     }
-    if (!save_can_begin())
+    SaveOrder order = {.kind = SNAPSHOT_PAUSED,
+                       .disks_only = sleep_action_drops_memory(setting_text(action)),
+                       .keeps_changes = json_get_flag(request, "keeps_changes")};
+    if (!save_disks_prepare(service, &order))
         return REQUEST_NOT_YET;
 
     int r = make_marks();
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
-    SaveOrder order = {.kind = SNAPSHOT_PAUSED,
-                       .disks_only = sleep_action_drops_memory(setting_text(action)),
-                       .keeps_changes = json_get_flag(request, "keeps_changes")};
     r = save_begin(service, order, error);
     if (r < 0)
         return r;

@@ -39,7 +39,7 @@
 #include "salvage-relay.h"
 #include "sandbox-labels.h"
 #include "sandbox-spec.h"
-#include "save.h"
+#include "save-disks.h"
 #include "saved-state.h"
 #include "shell-table.h"
 #include "sleep.h"
@@ -59,6 +59,7 @@
  *
  * With these calls, a supervisor that was taken over can still:
  * - create, rename and remove files in its record, its folder for saves and its VMM's control folder;
+ * - write to its own guest's disks;
  * - send messages to the broker, sbx-sleep, the journal and systemd's socket for notifications;
  * - fork, and run a program in its root, which gains no privileges and stays under this filter;
  * - change the limits of other processes of its own uid, which are all this job's, with prlimit64;
@@ -71,7 +72,8 @@
 #define ALLOWED_CALLS                                                                                        \
     "accept4 access alarm arch_prctl brk clock_gettime clone close close_range connect copy_file_range "     \
     "dup2 epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait execve exit_group faccessat "          \
-    "faccessat2 fadvise64 fchdir fchmod fcntl fstat fstatfs ftruncate futex getegid geteuid getgid getpid "  \
+    "faccessat2 fadvise64 fallocate-punch fchdir fchmod fcntl fstat fstatfs ftruncate futex getegid "        \
+    "geteuid getgid getpid "                                                                                 \
     "getrandom getsockopt gettid getuid lseek madvise memfd_create mmap mprotect mremap munmap newfstatat "  \
     "openat pipe2 poll ppoll prctl pread64 prlimit64 pwrite64 read recvfrom recvmsg renameat "               \
     "restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn seccomp sendmsg sendto set_robust_list "  \
@@ -169,6 +171,7 @@ static usec_t earlier(usec_t a, usec_t b) {
 static usec_t settle_once(usec_t current) {
     save_settle(current);
     usec_t next = control_settle_requests(current);
+    next = earlier(next, save_disks_settle(current));
     next = earlier(next, channels_settle(current));
     transfer_settle();
     salvage_settle();
@@ -207,6 +210,7 @@ void supervisor_done(void) {
     guest_ports_close();
     salvage_done();
     save_done();
+    save_disks_done();
     sleep_done();
     main_command_done();
     image_start_done();

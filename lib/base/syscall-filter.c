@@ -83,6 +83,8 @@ static int allow(scmp_filter_ctx filter, const char *name, int number) {
     if (str_equal(name, "socketpair-stream"))
         return allow_if(filter, number,
                         SCMP_A1(SCMP_CMP_MASKED_EQ, ~(unsigned)(SOCK_CLOEXEC | SOCK_NONBLOCK), SOCK_STREAM));
+    if (str_equal(name, "fallocate-punch"))
+        return allow_if(filter, number, SCMP_A1(SCMP_CMP_EQ, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE));
     if (str_equal(name, "ioctl-socket"))
         return allow_socket_ioctl(filter, number);
     if (str_equal(name, "clone-thread"))

@@ -12,6 +12,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_QUERY] = "query",
     [LINK_FEATURE_PORTS] = "ports",
     [LINK_FEATURE_USAGE] = "usage",
+    [LINK_FEATURE_TRIM] = "trim",
     [LINK_FEATURE_FILES] = "files",
     [LINK_FEATURE_HOME] = "home",
 };

@@ -33,6 +33,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_PORTS,
     /* A query may ask the question "usage". */
     LINK_FEATURE_USAGE,
+    /* The agent takes TRIM, and lists the free blocks of a disk (free-blocks.h). */
+    LINK_FEATURE_TRIM,
     /* The agent answers the questions about files (file-questions.h). */
     LINK_FEATURE_FILES,
     /* START takes from_home=, KILL with a signal takes ends_wait=, and a link's entry has target_path=. */

@@ -44,6 +44,7 @@ typedef enum FrameType {
     FRAME_THAW = 19,     /* Let the workload run. */
     FRAME_OPEN = 20,     /* Begins a tunnel (tunnel.h) or a connection to a port (port-stream.h). */
     FRAME_STARTED = 21,  /* A channel's process has this pid. Sent only if START asks for it. */
+    FRAME_TRIM = 22,     /* Asks for, or lists, the free blocks of a disk (free-blocks.h). */
     FRAME_TYPE_END,      /* The first number that is not in use. */
 } FrameType;
 

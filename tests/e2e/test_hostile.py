@@ -304,6 +304,40 @@ UNREAD_REFUSALS = (
 )
 
 
+def free_ranges(*numbers):
+    return write(frame(Frame.TRIM, b"".join(map(number, numbers)), channel=0))
+
+
+def box_worth_trimming(create):
+    box = create()
+    box.output("head -c 2M /dev/urandom >/tmp/data; sync")
+    return box
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        pytest.param([free_ranges(4095, 2)], id="past the end"),
+        pytest.param([free_ranges(9, 2, 10, 1)], id="overlapping", marks=pytest.mark.slow),
+        pytest.param([free_ranges(9, 1, 20)], id="half a range", marks=pytest.mark.slow),
+        pytest.param([free_ranges(9, 1)] * 3, id="unasked", marks=pytest.mark.slow),
+    ],
+)
+def test_a_bad_list_of_free_blocks_ends_the_job(create, steps):
+    box = box_worth_trimming(create)
+    arm(box, [SUCCEED, wait_for(Frame.TRIM), *steps, STALL])
+    assert sbxctl("snapshot", "create", box.name).returncode == 125
+    assert "broke the protocol" in cause_of_end(box)
+
+
+@pytest.mark.slow
+def test_a_save_does_not_wait_for_ever_for_a_list_of_free_blocks(configure, create):
+    configure("[Host]\nAgentTimeout=20s\n")
+    box = box_worth_trimming(create)
+    arm(box, [SUCCEED, wait_for(Frame.TRIM)])
+    assert create("--from", box.snapshot()).output("stat -c %s /tmp/data") == f"{2 * MIB}\n"
+
+
 def test_an_agent_that_reads_no_answers_is_ended(create):
     box = create()
     assert ending(misbehave(box, UNREAD_REFUSALS)) == DIED

@@ -29,6 +29,7 @@ FEATURES = [
     "query",
     "ports",
     "usage",
+    "trim",
     "files",
     "home",
 ]

@@ -43,6 +43,7 @@ enum {
     HAS_NETWORK = 8,
     DISKS_ONLY = 16, /* These two count only with FROM_PAUSED. */
     ROLLS_BACK = 32,
+    HAS_FILES = 64,
 };
 
 /* Everything around the supervisor. */
@@ -239,6 +240,8 @@ static void check_frame_to_agent(const Frame *frame) {
 
     if (frame->type == FRAME_OPEN && agent_has_feature(LINK_FEATURE_PORTS))
         return;
+    if (frame->type == FRAME_TRIM && agent_has_feature(LINK_FEATURE_TRIM))
+        return;
     for (size_t i = 0; i < COUNT_OF(handled); i++)
         if (frame->type == handled[i])
             return;
@@ -383,6 +386,7 @@ static int make_pause(Input saved_sandbox, Input saved_executions) {
 /* Makes what root would hand over. */
 static Handover make_handover(uint8_t options, Input saved_sandbox, Input saved_executions) {
     static const Input nothing = {(const uint8_t *)"", 0};
+    static const uint8_t data[MIB];
     Handover handover = HANDOVER_EMPTY;
 
     handover.spec = make_spec(options);
@@ -394,6 +398,10 @@ static Handover make_handover(uint8_t options, Input saved_sandbox, Input saved_
     handover.files.scratch = memory_file(nothing);
     handover.files.workspace = memory_file(nothing);
     REQUIRE(ftruncate(handover.files.workspace, DISK_SIZE) == 0);
+    /* This much data makes the disk worth trimming. */
+    if (options & HAS_FILES)
+        REQUIRE(pwrite_all(handover.files.workspace, data, sizeof data, 0) >= 0);
+    handover.files.punchable[GUEST_DISK_WORKSPACE] = dup(handover.files.workspace);
     if (spec_is_rollback(&handover.spec))
         handover.pause = make_pause(saved_sandbox, saved_executions);
     if (options & FROM_PAUSED) {
