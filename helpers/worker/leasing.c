@@ -48,7 +48,7 @@ static Room estimate_room(const Leasing *leasing) {
 
     int count = slot_list(&slots);
     for (int i = 0; i < count; i++) {
-        if (job_is_template(slots[i].name))
+        if (!slot_is_sandbox(&slots[i]))
             continue;
         if (children_own_sandbox(leasing->children, slots[i].name))
             continue;
