@@ -25,6 +25,7 @@ guest_library_sources = tree_sources + files(
     'base/file.c',
     'base/format.c',
     'base/process.c',
+    'base/shared-memory.c',
     'base/text.c',
     'wire/fields.c',
     'wire/link-features.c',

@@ -2,11 +2,11 @@
 #include "child-copy.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 
 #include "cgroup.h"
 #include "child-query.h"
 #include "file.h"
+#include "shared-memory.h"
 #include "tree-pack.h"
 #include "tree-unpack.h"
 
@@ -88,13 +88,12 @@ TreePartNote *copy_note_new(const Frame *start) {
     if (!frame_field(start, "receive", NULL) && !query_writes_files(start))
         return NULL;
 
-    void *note = mmap(NULL, sizeof(TreePartNote), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return note == MAP_FAILED ? NULL : note;
+    return shared_memory_new(sizeof(TreePartNote));
 }
 
 void copy_note_free(TreePartNote **note) {
     if (!*note)
         return;
     tree_part_remove_noted(*note);
-    (void)munmap(TAKE(*note), sizeof(TreePartNote));
+    shared_memory_free(TAKE(*note), sizeof(TreePartNote));
 }

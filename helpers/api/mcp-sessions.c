@@ -2,7 +2,8 @@
 #include "mcp-sessions.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
+
+#include "shared-memory.h"
 
 #define SLOT_COUNT 16384
 #define FINGERPRINT_DIGITS 16
@@ -11,11 +12,9 @@
 static _Atomic uint64_t *slots;
 
 int mcp_sessions_init(void) {
-    void *memory =
-        mmap(NULL, SLOT_COUNT * sizeof *slots, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return -errno;
-    slots = memory;
+    slots = shared_memory_new(SLOT_COUNT * sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
     return 0;
 }
 

@@ -2,10 +2,10 @@
 #include "prometheus.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 #include "seats.h"
 #include "service-workers.h"
+#include "shared-memory.h"
 #include "slot.h"
 
 #define STATUS_LOWEST 101
@@ -25,11 +25,9 @@ typedef struct Tally {
 static Tally *tallies;
 
 int metrics_init(void) {
-    void *memory = mmap(NULL, (OPERATIONS_MAX + 1) * sizeof *tallies, PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return -errno;
-    tallies = memory;
+    tallies = shared_memory_new((OPERATIONS_MAX + 1) * sizeof *tallies);
+    if (!tallies)
+        return -ENOMEM;
     return 0;
 }
 

@@ -1,7 +1,5 @@
 #include "mcp-sandbox.h"
 
-#include <sys/mman.h>
-
 #include <sodium.h>
 
 #include "client-launch.h"
@@ -15,6 +13,7 @@
 #include "mcp-ports.h"
 #include "mcp-temporary.h"
 #include "output-folder.h"
+#include "shared-memory.h"
 #include "start-sandbox.h"
 #include "tool-list.h"
 #include "verb-errors.h"
@@ -55,8 +54,7 @@ static void local_sandbox_free(LocalSandbox **pointer) {
     settings_done(&local->host);
     connection_done(&local->connection);
     keeper_done(&local->keeper);
-    if (local->shared)
-        munmap(local->shared, sizeof *local->shared);
+    shared_memory_free(local->shared, sizeof *local->shared);
     free(local);
 }
 
@@ -267,11 +265,9 @@ static int start_keeper(LocalSandbox *local, Error *error) {
     int r = output_folder_open("--results", local->options.results, &keeper->results, error);
     if (r < 0)
         return r;
-    void *shared =
-        mmap(NULL, sizeof *local->shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
+    local->shared = shared_memory_new(sizeof *local->shared);
+    if (!local->shared)
         return error_oom(error);
-    local->shared = shared;
 
     keeper->options = &local->options;
     keeper->sandbox = local->name;

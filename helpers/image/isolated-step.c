@@ -5,13 +5,13 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/pidfd.h>
 #include <sys/signalfd.h>
 
 #include "format.h"
 #include "process.h"
+#include "shared-memory.h"
 
 #define STEP_TIMEOUT (4 * HOUR)
 #define CHECK_INTERVAL (50 * MSEC)
@@ -191,9 +191,8 @@ int isolated_step_run_checked(IsolatedFunction step, IsolatedFunction check, con
     auto_close int self = pidfd_open(getpid(), 0);
     if (self < 0)
         return error_system(error, errno, "cannot start the build's process");
-    StepResult *result =
-        mmap(NULL, sizeof *result, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (result == MAP_FAILED)
+    StepResult *result = shared_memory_new(sizeof *result);
+    if (!result)
         return error_oom(error);
     IsolatedStep isolated = {
         .function = step,
@@ -211,7 +210,7 @@ int isolated_step_run_checked(IsolatedFunction step, IsolatedFunction check, con
     int r = run_child(&isolated, &stop_signals, error);
     (void)sigprocmask(SIG_SETMASK, &old_mask, NULL);
 
-    (void)munmap(result, sizeof *result);
+    shared_memory_free(result, sizeof *result);
     return r;
 }
 

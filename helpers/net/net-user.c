@@ -2,10 +2,10 @@
 #include "net-user.h"
 
 #include <pwd.h>
-#include <sys/mman.h>
 
 #include "confine.h"
 #include "process.h"
+#include "shared-memory.h"
 
 #define NET_USER "sbx-net"
 
@@ -49,15 +49,15 @@ static int adopt_error(Error *reported, int code, Error *error) {
 }
 
 int net_user_run(NetUser user, uint32_t capabilities, NetStep step, void *userdata, Error *error) {
-    Error *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
+    Error *shared = shared_memory_new(sizeof *shared);
+    if (!shared)
         return error_oom(error);
 
     StepCall call = {user, capabilities, step, userdata, shared};
     int pid = process_spawn(&(Spawn){.function = run_step, .userdata = &call});
     int code = pid < 0 ? pid : process_wait(pid);
     Error reported = *shared;
-    (void)munmap(shared, sizeof *shared);
+    shared_memory_free(shared, sizeof *shared);
 
     if (code < 0)
         return error_system(error, code, "cannot run a child of sbx-net");

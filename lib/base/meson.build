@@ -11,6 +11,7 @@ layer_sources = files(
     'netlink.c',
     'private-root.c',
     'process.c',
+    'shared-memory.c',
     'signal-name.c',
     'syscall-filter.c',
     'text.c',

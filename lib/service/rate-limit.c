@@ -2,8 +2,8 @@
 #include "rate-limit.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 
+#include "shared-memory.h"
 #include "text-hash.h"
 
 #define HASH_DIGITS 4
@@ -17,11 +17,9 @@
 static _Atomic uint64_t *slots;
 
 int rate_limit_init(void) {
-    void *memory =
-        mmap(NULL, SLOT_COUNT * sizeof *slots, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return -errno;
-    slots = memory;
+    slots = shared_memory_new(SLOT_COUNT * sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
     return 0;
 }
 

@@ -2,7 +2,8 @@
 #include "seats.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
+
+#include "shared-memory.h"
 
 /* The local socket may have this many more, so that a flood from the network cannot keep an admin from
  * revoking a key. */
@@ -51,11 +52,9 @@ static unsigned total_limit(unsigned known_max, bool is_local) {
 int seats_init(unsigned known_max) {
     unsigned size = total_limit(known_max, true) + SPARE_SEATS;
 
-    void *memory = mmap(NULL, sizeof *table + size * sizeof(Seat), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return -errno;
-    table = memory;
+    table = shared_memory_new(sizeof *table + size * sizeof(Seat));
+    if (!table)
+        return -ENOMEM;
     table->known_max = known_max;
     table->size = size;
     return 0;

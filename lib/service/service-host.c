@@ -2,7 +2,6 @@
 #include "service-host.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 #include "client-launch.h"
 #include "image.h"
@@ -10,6 +9,7 @@
 #include "rate-limit.h"
 #include "registry.h"
 #include "service-images.h"
+#include "shared-memory.h"
 #include "task-store.h"
 
 /* Anybody may ask for a health check, and each costs sbx-launch a process and the task store a connection.
@@ -51,10 +51,9 @@ int host_list_images(Request *request, const Page *page, json_t **ret, Error *er
 }
 
 int host_health_init(void) {
-    void *memory = mmap(NULL, sizeof *last_health, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return -errno;
-    last_health = memory;
+    last_health = shared_memory_new(sizeof *last_health);
+    if (!last_health)
+        return -ENOMEM;
     return 0;
 }
 

@@ -3,12 +3,12 @@
 #include "tar-relay.h"
 
 #include <signal.h>
-#include <sys/mman.h>
 
 #include "client-write.h"
 #include "file.h"
 #include "process.h"
 #include "refusal.h"
+#include "shared-memory.h"
 #include "tar.h"
 
 /* It lies in memory that the child shares. */
@@ -72,7 +72,7 @@ void tar_relay_free(TarRelay **relay) {
     }
     fd_close(&freed->pipe[0]);
     fd_close(&freed->pipe[1]);
-    (void)munmap(freed, sizeof *freed);
+    shared_memory_free(freed, sizeof *freed);
 }
 
 static int start_child(TarRelay *relay, Conversion *conversion) {
@@ -92,8 +92,8 @@ static int start_child(TarRelay *relay, Conversion *conversion) {
 
 int tar_relay_new(Connection *connection, const FileTarget *folder, uint64_t size_max, TarRelay **ret,
                   Error *error) {
-    TarRelay *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (shared == MAP_FAILED)
+    TarRelay *shared = shared_memory_new(sizeof *shared);
+    if (!shared)
         return error_oom(error);
     ON_EXIT(tar_relay_free) TarRelay *relay = shared;
     *relay = (TarRelay){.connection = connection, .size_max = size_max, .pipe = {-1, -1}};

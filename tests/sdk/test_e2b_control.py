@@ -84,7 +84,9 @@ PYTHON_PROGRAM = """
     assert said.stdout.split() == ["user", "/home/user", "1", "true", box.sandbox_id, "0"], said
     [found] = Sandbox.list(SandboxQuery(metadata=metadata)).next_items()
     assert (found.sandbox_id, found.state) == (box.sandbox_id, "running")
-    assert box.get_metrics()[0].mem_total > 0
+    # A request takes no sample if the sandbox is slow to answer it.
+    samples = next(filter(None, (box.get_metrics() for _ in range(100))))
+    assert samples[0].mem_total > 0
     assert box.is_running() and Sandbox.connect(box.sandbox_id).kill()
     assert not box.is_running() and not box.kill()
 """
@@ -160,7 +162,9 @@ def test_a_sandbox_is_an_ordinary_one_with_e2bs_limits(owner, box):
     assert request("GET", "/health", headers=anonymous).status == 204
     assert request("GET", "/health", headers={"E2b-Sandbox-Id": "i0"}).status == 502
 
-    assert len(owner.expect(200, "GET", path_of(box, "/metrics"))) == 1
+    # A request takes no sample if the sandbox is slow to answer it.
+    series = (owner.expect(200, "GET", path_of(box, "/metrics")) for _ in range(100))
+    assert len(next(filter(None, series))) == 1
     assert owner.expect(200, "GET", path_of(box, "/metrics?start=1&end=2")) == []
 
 

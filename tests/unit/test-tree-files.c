@@ -1,5 +1,6 @@
 /* Tests what an extended tree stream does for single files: holes, hard links, sizes that are wrong or too
  * large, writing in place, and the parts of files that never arrive. */
+#include "shared-memory.h"
 #include "test-tree.h"
 
 #include <signal.h>
@@ -364,7 +365,7 @@ static void kill_half_way(const Buffer *stream, const TreeRules *rules) {
 }
 
 static void nothing_stays_of_a_file_whose_unpacker_is_killed(void **state) {
-    TreePartNote *note = mmap(NULL, sizeof *note, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    TreePartNote *note = shared_memory_new(sizeof *note);
     TreeRules rules = in_guest;
 
     assert_ok(mkdir("out", 0755));
@@ -392,7 +393,7 @@ static void nothing_stays_of_a_file_whose_unpacker_is_killed(void **state) {
     strcpy(note->path, "out/f");
     tree_part_remove_noted(note);
     assert_tree("out", "f");
-    assert_ok(munmap(note, sizeof *note));
+    shared_memory_free(note, sizeof *note);
 }
 
 static void the_part_that_an_old_agent_left_is_no_result(void **state) {
