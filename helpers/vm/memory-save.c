@@ -21,6 +21,11 @@
  * does every clone on Firecracker. A merge copies the base, so it costs a bounded multiple of the changes. */
 #define LAYER_SIZE_ALWAYS_KEPT (32 * MIB)
 #define BASE_OVER_LAYER_MIN 8
+/* With huge pages on the host, most of what a guest seems to have written may be zeroes. So a merge is taken
+ * to be certain only for this many times a layer's largest size. */
+#define CERTAIN_MERGE_FACTOR 4
+/* ext4 allows a file 65000 links, and each sandbox that starts from the base needs one too. */
+#define BASE_LINKS_MAX 30000
 
 static uint64_t base_size(void) {
     struct stat st;
@@ -42,7 +47,7 @@ static bool can_be_layer(const MemorySave *save) {
         return false;
     if (fstat(vmm_memory_files()->base, &base) < 0 || fstat(save->folder, &folder) < 0)
         return false;
-    return base.st_dev == folder.st_dev;
+    return base.st_dev == folder.st_dev && base.st_nlink < BASE_LINKS_MAX;
 }
 
 /* A VMM that needs a dump writes the memory to that first. */
@@ -171,7 +176,8 @@ static int write_written_pages(const MemorySave *save, const MemoryMap *map, con
     uint64_t size = memory_ranges_size(written, RANGE_DATA);
     uint64_t image_size = MIN(size + base_size(), sandbox_machine()->memory);
 
-    writer.is_image = !can_be_layer(save) || (layer_is_too_large(size) && image_size <= save->room);
+    bool will_be_merged = layer_is_too_large(size / CERTAIN_MERGE_FACTOR) && image_size <= save->room;
+    writer.is_image = will_be_merged || !can_be_layer(save);
     int r = check_room(save, writer.is_image ? image_size : size, error);
     if (r < 0)
         return r;
@@ -329,6 +335,9 @@ static bool merge_pays(const MemorySave *save, const Layer *layer) {
     /* A guest that has freed most of its base must not keep that on the disk for ever. */
     if (layer->hidden_size > MAX(LAYER_SIZE_ALWAYS_KEPT, 3 * still_used))
         return true;
+    /* Zeroes cost a clone nothing if its VMM maps them. */
+    if (sandbox_spec()->vmm->maps_changes)
+        return layer_is_too_large(data);
     return layer_is_too_large(data + memory_ranges_size(&layer->ranges, RANGE_ZEROES));
 }
 

@@ -11,12 +11,16 @@ import pytest
 from host import (
     MIB,
     SNAPSHOTS,
+    TIMEOUT,
     VMM,
     Box,
     cgroup,
     output,
     process_status,
+    read_until,
     sbxctl_json,
+    show,
+    spawned,
     template_of,
     vmm_pid,
 )
@@ -68,6 +72,8 @@ def test_changes_are_laid_over_a_base_through_generations(create):
     assert record(stored(first))["format"] == 3
 
     child = clone_of(pattern, first)
+    if VMM == "qemu":
+        assert "/changes\n" in Path(f"/proc/{vmm_pid(child.box.name)}/maps").read_text()
     output("sbxctl", "stop", box.name)
     remove(first)
     child.write(range(0, 512, 3))
@@ -130,6 +136,21 @@ def test_a_save_is_whole_for_a_launcher_that_cannot_keep_changes(create):
         KEEPS_CHANGES.mkdir(exist_ok=True)
     assert (record(stored(whole))["format"], record(stored(whole))["has_changes"]) == (1, False)
     assert clone_of(child, whole).wrong_pages() == []
+
+
+def test_the_vmm_saves_the_memory_if_sbx_cannot_read_it(create):
+    pattern = Pattern(create("--disk", "16M"), MIB)
+    pattern.write(range(256))
+    box = pattern.box
+    failing = ("-P", f"/proc/{vmm_pid(box.name)}/pagemap", "-e", "inject=pread64:error=EIO")
+    supervisor = show(box.name, "MainPID")
+    with spawned("strace", "-f", "-o", "/dev/null", *failing, "-p", supervisor) as strace:
+        read_until(strace.stderr, b"attached\n")
+        whole = box.snapshot()
+        strace.terminate()
+        strace.wait(TIMEOUT)
+    assert not (stored(whole) / "memory.changes").exists()
+    assert pattern.wrong_pages() == clone_of(pattern, whole).wrong_pages() == []
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut short"])
