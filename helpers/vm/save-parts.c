@@ -9,24 +9,10 @@
 #include "memory-save.h"
 #include "paths.h"
 #include "sandbox-spec.h"
+#include "save-disks.h"
 #include "saved-state.h"
 #include "vmm-memory.h"
 #include "vmm-process.h"
-
-#define STAT_BLOCK_SIZE 512
-
-/* Finds how much the disks may take in a save. */
-static int measure_disks(uint64_t *ret) {
-    const JobFiles *files = sandbox_files();
-    struct stat scratch, workspace;
-
-    if (fstat(files->scratch, &scratch) < 0)
-        return -errno;
-    if (fstat(files->workspace, &workspace) < 0)
-        return -errno;
-    *ret = (uint64_t)(scratch.st_blocks + workspace.st_blocks) * STAT_BLOCK_SIZE;
-    return 0;
-}
 
 /* Finds how much of the host's disk a save may use. */
 static int measure_room(uint64_t *ret) {
@@ -42,9 +28,9 @@ static int measure_room(uint64_t *ret) {
 }
 
 static int measure_space(uint64_t *ret_disks, uint64_t *ret_room, Error *error) {
-    int r = measure_disks(ret_disks);
-    if (r >= 0)
-        r = measure_room(ret_room);
+    int r = measure_room(ret_room);
+
+    *ret_disks = save_disks_bytes_needed();
     return r < 0 ? error_system(error, r, "cannot look at " SBX_STATE_DIR) : 0;
 }
 
@@ -99,15 +85,6 @@ static int write_machine(const SaveOrder *order, Error *error) {
     return memory_save_write(&save, state, error);
 }
 
-static int write_disk(int disk, Part part) {
-    uint64_t size = sandbox_disk_size();
-
-    auto_close int fd = create_part(part, size);
-    if (fd < 0)
-        return fd;
-    return file_copy_range(disk, 0, size, fd, 0);
-}
-
 static int write_supervisor_state(SnapshotKind kind, usec_t frozen_at) {
     auto_close int sandbox = create_part(PART_SANDBOX, 0);
     if (sandbox < 0)
@@ -123,10 +100,7 @@ int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error) {
     int r = write_machine(order, error);
     if (r < 0)
         return r;
-    r = write_disk(sandbox_files()->scratch, PART_SCRATCH);
-    if (r < 0)
-        return error_system(error, r, "cannot write to " SBX_STATE_DIR);
-    r = write_disk(sandbox_files()->workspace, PART_WORKSPACE);
+    r = save_disks_write();
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
     r = write_supervisor_state(order->kind, frozen_at);
