@@ -125,6 +125,7 @@ A save has a whole *memory* and no changes in these cases:
 
 - The guest was booted, and not restored. Only the pages that it has used are read.
 - The folders templates, jails and snapshots of /var/lib/sbx are not on one file system.
+- The base has 30000 hard links already.
 - The sandbox's supervisor, the client or the running *sbx-launch*(8) is from version 0.1.0.
 - The host lets no process read another's memory, as with *kernel.yama.ptrace_scope=3*. The VMM then
   writes out all of the memory, which is slow, and the journal says so. On such a host Firecracker

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from caller import Api, read_tar
-from host import MIB, SNAPSHOTS, Box, ending, output, sbxctl, sbxctl_json
+from host import MIB, SNAPSHOTS, Box, ending, output, sbxctl, sbxctl_json, template_of
 
 SMALL = ("--memory", "128M", "--disk", "16M")
 SHAPE = {"memory_mib": 128, "disk_mib": 16}
@@ -165,11 +165,13 @@ def test_each_account_pays_once_for_the_memory_that_its_saves_share(create, conf
     box = create(*SMALL, user="alice")
     box.snapshot()
     size = storage("alice")["used_bytes"]
-    configure(f"[Host]\nMaxStoragePerUser={size * 3 // 2}\nMaxStoragePerTenant={size * 3 // 2}\n")
+    memory = (template_of(box) / "memory").stat().st_blocks * 512
+    limit = 2 * size - memory // 2
+    configure(f"[Host]\nMaxStoragePerUser={limit}\nMaxStoragePerTenant={limit}\n")
     box.snapshot()
     assert storage("alice")["used_bytes"] > size
 
-    roomy, small = Api.with_key(), Api.with_key("--max-storage", str(size // 2))
+    roomy, small = Api.with_key(), Api.with_key("--max-storage", str(size - memory // 2))
     order = {"sandbox": roomy.sandbox(**SHAPE).id}
     for _ in range(2):
         roomy("POST", "/v1/snapshots", order)

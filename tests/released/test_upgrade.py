@@ -20,6 +20,17 @@ def test_the_released_launcher_starts_a_new_sandbox():
 
 
 @pytest.mark.first
+def test_the_released_launcher_stores_a_save_by_a_new_supervisor():
+    box = Box(output("sbxctl", "create", "--memory", "128M", "--disk", "16M").strip())
+    box.output("echo kept >/dev/shm/file")
+    output("sbxctl", "pause", box.name)
+    assert runs_a_replaced_program(main_pid("sbx-launch.service"))
+    output("sbxctl", "resume", box.name)
+    assert box.output("cat /dev/shm/file") == "kept\n"
+    output("sbxctl", "stop", box.name)
+
+
+@pytest.mark.first
 def test_the_released_launcher_does_not_take_anothers_snapshot_for_roots(old_saves):
     assert runs_a_replaced_program(main_pid("sbx-launch.service"))
     refused = run("sbxctl", "snapshot", "remove", "nobody/snapshot")
