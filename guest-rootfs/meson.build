@@ -131,7 +131,7 @@ custom_target(
         'python/sbx_table.py',
     ],
     output: 'guest.cpio',
-    command: [find_program('make-initramfs'), '@OUTPUT@', '@INPUT@'],
+    command: [find_program('make-initramfs'), find_program('strip'), '@OUTPUT@', '@INPUT@'],
     install: true,
     install_dir: libexec_dir,
     install_mode: 'rw-r--r--',

@@ -39,7 +39,7 @@ removal that has not finished.
 # FILES
 
 *vmlinux*
-	The ELF kernel, unpacked if it came as a bzImage.
+	The kernel, unpacked: an ELF file on x86-64, and an Image on arm64.
 
 *root.erofs*
 	The root file system, uncompressed.

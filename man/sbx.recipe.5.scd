@@ -123,7 +123,7 @@ and each *Copy=* and *Run=*, adds to the lines before it. An empty value resets 
 
 	- a .deb, such as the kernel's *make bindeb-pkg* writes;
 	- a folder with one boot/vmlinuz-\* and its lib/modules/_RELEASE_;
-	- a bzImage or an ELF vmlinux of up to 512M, with all of those modules built in.
+	- a kernel of up to 512M (a bzImage or an ELF vmlinux on x86-64, an Image on arm64, packed or not), with all of those modules built in.
 
 *Memory=*_SIZE_
 	The guest's memory if a sandbox does not set its own, in whole megabytes up to 1T.

@@ -21,7 +21,7 @@ executable(
         '../../lib/config/environment.c',
     ),
     objects: guest_agent.extract_objects(guest_library_sources),
-    include_directories: [guest_library_headers, include_directories('../../helpers/image', '../../lib/config')],
+    include_directories: [guest_library_headers, include_directories('../../helpers/image', '../../lib/config', '../../lib/vmm')],
     dependencies: dependency('jansson', static: true),
     link_args: ['-static', '-lresolv'],
     override_options: guest_options,

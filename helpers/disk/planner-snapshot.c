@@ -1,5 +1,6 @@
 #include "planner-snapshot.h"
 
+#include "architecture.h"
 #include "file.h"
 #include "rollback-fit.h"
 #include "saved-guest.h"
@@ -136,10 +137,16 @@ int plan_rollback(Spec *spec, const json_t *request, const json_t *pause, json_t
     return 0;
 }
 
+/* Saved disks boot on any VMM and CPU, but their programs are for one architecture. */
+static int check_fits_host(const Spec *spec, const json_t *saved, const json_t *machine, Error *error) {
+    int r = architecture_check(saved, error);
+    if (r < 0)
+        return error_reason(error, r, "incompatible");
+    return spec->disks_only ? 0 : shape_check_resumable(saved, machine, error);
+}
+
 int plan_check_resumable(const Spec *spec, const json_t *record, const json_t *machine, Error *error) {
-    if (spec->disks_only)
-        return 0;
-    int r = shape_check_resumable(json_object_get(record, "machine"), machine, error);
+    int r = check_fits_host(spec, json_object_get(record, "machine"), machine, error);
     if (r >= 0)
         return 0;
     if (spec->start_kind == START_SNAPSHOT) {

@@ -16,12 +16,14 @@
 /* The probes use only the shell, because an image need not have any other program. */
 #define UID_PROBE                                                                                            \
     "while read key first rest; do case $key in Uid:) echo $first;; esac; done </proc/self/status"
-/* This prints "flags:" and each flag that should be hidden. It adds "counters" if the guest's kernel has
- * found performance counters that work. */
+/* This prints the name of the list of flags, and each flag that should be hidden. It adds "counters" if the
+ * guest's kernel has found performance counters that work. */
 #define CPU_PROBE                                                                                            \
-    "while read key colon flags && [ \"$key\" != flags ]; do :; done </proc/cpuinfo; printf %s: \"$key\"; "  \
+    "while read key colon flags && [ \"$key\" != " ARCH_CPU_FLAGS_KEY                                        \
+    " ]; do :; done </proc/cpuinfo; printf %s: \"$key\"; "                                                   \
     "for flag in $flags; do case $flag in " ARCH_HIDDEN_CPU_FLAGS ") printf ' %s' $flag;; esac; done; "      \
-    "if [ -e /sys/bus/event_source/devices/cpu ]; then printf ' counters'; fi"
+    "set -- /sys/bus/event_source/devices/" ARCH_COUNTERS_DEVICE                                             \
+    "; if [ -e $1 ]; then printf ' counters'; fi"
 
 static int collect_output(Stream stream, const void *data, size_t size, void *userdata) {
     Line *output = userdata;
@@ -75,7 +77,7 @@ static void check_guest_cpu(Connection *connection) {
         report("guest-cpu", FINDING_SKIPPED, NULL, "the image has no shell to ask");
         return;
     }
-    const char *seen = text_after(output.text, "flags:");
+    const char *seen = text_after(output.text, ARCH_CPU_FLAGS_KEY ":");
     if (outcome.status != STATUS_EXITED || !seen)
         report("guest-cpu", FINDING_FAILED, "see journalctl -t sbx",
                "the guest did not list its CPU's flags");

@@ -62,7 +62,8 @@ static void check_vulnerabilities(void) {
 
 /* A guest can cause kernel messages, and a serial console stalls the host while it prints them. */
 static void check_console(void) {
-    bool serial = strstr(first_line("/sys/class/tty/console/active").text, "ttyS");
+    Line consoles = first_line("/sys/class/tty/console/active");
+    bool serial = strstr(consoles.text, "ttyS") || strstr(consoles.text, "ttyAMA");
     long level = strtol(first_line("/proc/sys/kernel/printk").text, NULL, 10);
 
     if (serial && level > QUIET_LOG_LEVEL)

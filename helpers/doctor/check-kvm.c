@@ -5,6 +5,7 @@
 #include <libmount.h>
 #include <sys/utsname.h>
 
+#include "arch.h"
 #include "file.h"
 #include "findings.h"
 #include "short-text.h"
@@ -107,7 +108,25 @@ static void check_huge_pages(void) {
                   "this CPU does not have the flaw iTLB multihit, and no start waits for it");
 }
 
+/* On arm64, KVM is built into the kernel. Its one switch is on the kernel's command line. */
+static void check_kvm_mode(void) {
+    auto_free char *arguments = NULL;
+
+    (void)file_read(AT_FDCWD, "/proc/cmdline", 64 * KIB, &arguments, NULL);
+    if (strstr(arguments ?: "", "kvm-arm.mode=nested"))
+        report("nested", FINDING_WARNING, "boot without kvm-arm.mode=nested",
+               "KVM offers nested virtualization. sbx gives it to no guest, but a VMM that was taken over "
+               "can use it");
+    else
+        report_ok("nested", "KVM offers no nested virtualization");
+}
+
 void check_kvm_settings(void) {
+    if (!ARCH_KVM_HAS_PARAMETERS) {
+        check_kvm_mode();
+        check_cgroup_moves();
+        return;
+    }
     check_nested();
     check_counters();
     check_cgroup_moves();

@@ -14,7 +14,6 @@
 #include "file.h"
 #include "guest-kernel.h"
 #include "image-draft.h"
-#include "image-x86.h"
 #include "image.h"
 #include "isolated-step.h"
 #include "paths.h"

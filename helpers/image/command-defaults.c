@@ -3,7 +3,6 @@
 
 #include "environment.h"
 #include "guest-path.h"
-#include "image-x86.h"
 
 void command_defaults_done(CommandDefaults *defaults) {
     strv_clear(&defaults->environment);
@@ -34,9 +33,9 @@ static int check_platform(const json_t *config, Error *error) {
     const char *system = json_get_text(config, "os", "");
     const char *architecture = json_get_text(config, "architecture", "");
 
-    if (str_equal(system, "linux") && str_equal(architecture, OCI_ARCHITECTURE))
+    if (str_equal(system, "linux") && str_equal(architecture, SBX_ARCHITECTURE))
         return 0;
-    return error_set(error, ENOEXEC, "it is for %.32s/%.32s, and guests are linux/" OCI_ARCHITECTURE, system,
+    return error_set(error, ENOEXEC, "it is for %.32s/%.32s, and guests are linux/" SBX_ARCHITECTURE, system,
                      architecture);
 }
 

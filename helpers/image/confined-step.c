@@ -10,10 +10,10 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "arch.h"
 #include "confine.h"
 #include "external-tool.h"
 #include "file.h"
-#include "image-x86.h"
 #include "isolated-step.h"
 #include "syscall-filter.h"
 #include "text.h"
@@ -112,7 +112,7 @@ static int add_tools(void) {
     int r = bind_into_stage("/usr", "/usr", MOUNT_READ_ONLY_PROGRAMS);
     if (r < 0)
         return r;
-    STRV_EACH (name, merged_usr_folders) {
+    STRV_EACH (name, ARGV(ARCH_MERGED_USR_FOLDERS)) {
         char link[64], target[64];
         snprintf(link, sizeof link, STAGE "/%s", *name);
         snprintf(target, sizeof target, "usr/%s", *name);

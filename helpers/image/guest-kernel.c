@@ -2,16 +2,16 @@
 #include "guest-kernel.h"
 
 #include <ctype.h>
-#include <elf.h>
 #include <glob.h>
 #include <limits.h>
 
 #include "apt-settings.h"
+#include "arch.h"
 #include "decompress.h"
 #include "external-tool.h"
 #include "file.h"
-#include "image-x86.h"
 #include "image.h"
+#include "kernel-unpack.h"
 #include "module-archive.h"
 #include "text.h"
 #include "work-folder.h"
@@ -79,8 +79,8 @@ static size_t measure_release(const char *start, size_t available) {
     return length;
 }
 
-int kernel_find_release(const void *elf, size_t size, char **ret, Error *error) {
-    const char *at = elf;
+int kernel_find_release(const void *kernel, size_t size, char **ret, Error *error) {
+    const char *at = kernel;
     const char *end = at + size;
 
     /* A kernel also has the banner in format strings, where no release follows it. */
@@ -99,7 +99,7 @@ int kernel_find_release(const void *elf, size_t size, char **ret, Error *error) 
     return error_set(error, EBADMSG, "not a Linux kernel");
 }
 
-/* Writes IMAGE_KERNEL from `source`, which is an ELF kernel or a compressed one. */
+/* Writes IMAGE_KERNEL from `source`, which is a bootable kernel or a compressed one. */
 static int write_kernel(const char *source, char **ret_release, Error *error) {
     auto_free char *content = NULL, *extracted = NULL;
     size_t size;
@@ -107,17 +107,17 @@ static int write_kernel(const char *source, char **ret_release, Error *error) {
     int r = file_read(AT_FDCWD, source, DECOMPRESSED_MAX, &content, &size);
     if (r < 0)
         return error_system(error, r, "cannot read it");
-    if (!text_after(content, ELFMAG)) {
-        r = kernel_to_elf(content, size, &extracted, &size, error);
+    if (!arch_kernel_is_bootable(content, size)) {
+        r = kernel_unpack(content, size, &extracted, &size, error);
         if (r < 0)
             return r;
     }
 
-    const char *elf = extracted ?: content;
-    r = file_replace(AT_FDCWD, WORK_VERSION "/" IMAGE_KERNEL, 0644, elf, size);
+    const char *kernel = extracted ?: content;
+    r = file_replace(AT_FDCWD, WORK_VERSION "/" IMAGE_KERNEL, 0644, kernel, size);
     if (r < 0)
         return error_system(error, r, "cannot write " IMAGE_KERNEL);
-    return kernel_find_release(elf, size, ret_release, error);
+    return kernel_find_release(kernel, size, ret_release, error);
 }
 
 static int find_modules(const char *tree, const char *release, char out[static PATH_MAX], Error *error) {

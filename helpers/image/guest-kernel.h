@@ -14,5 +14,5 @@ int kernel_add_from_archive(const char *package, char **ret_release, Error *erro
 /* `path` is a .deb file, a folder with boot/vmlinuz-* and lib/modules, or a kernel that needs no modules. */
 int kernel_add_from_path(const char *path, char **ret_release, Error *error);
 
-/* Finds the release in an ELF kernel. The result is safe to use as one component of a path. */
-int kernel_find_release(const void *elf, size_t size, char **ret, Error *error);
+/* Finds the release in an unpacked kernel. The result is safe to use as one component of a path. */
+int kernel_find_release(const void *kernel, size_t size, char **ret, Error *error);

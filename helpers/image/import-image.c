@@ -11,7 +11,6 @@
 #include "environment.h"
 #include "external-tool.h"
 #include "file.h"
-#include "image-x86.h"
 #include "import-source.h"
 #include "import-steps.h"
 #include "import-unpack.h"
@@ -116,7 +115,7 @@ static void warn_about_losses(const CommandDefaults *defaults, const json_t *ada
         return;
 
     say("the image has no program that a guest can run, so every command will fail; an import takes a whole "
-        "root file system for linux/" OCI_ARCHITECTURE);
+        "root file system for linux/" SBX_ARCHITECTURE);
     if (json_get_flag(adapted, "has_dockerfile"))
         say("an import does not run the Dockerfile; use 'sbxctl image build --file Dockerfile' for that");
 }

@@ -18,13 +18,13 @@ image_parts = static_library(
         'guest-path.c',
         'image-draft.c',
         'image-options.c',
-        'image-x86.c',
         'import-image.c',
         'import-source.c',
         'import-steps.c',
         'import-unpack.c',
         'isolated-step.c',
         'kernel-source-image.c',
+        'kernel-unpack.c',
         'list-images.c',
         'module-archive.c',
         'oci.c',
@@ -39,11 +39,11 @@ image_parts = static_library(
         'untar.c',
         'version-files.c',
     ),
-    dependencies: [lib_archive, lib_client, archive, kmod],
+    dependencies: [lib_archive, lib_client, lib_vmm, archive, kmod],
 )
 
 executable('sbx-image', 'main.c',
            link_with: image_parts,
-           dependencies: [lib_archive, lib_client, archive, kmod],
+           dependencies: [lib_archive, lib_client, lib_vmm, archive, kmod],
            install: true,
            install_dir: libexec_dir)

@@ -10,7 +10,6 @@
 #include "debian-release.h"
 #include "dockerfile-hint.h"
 #include "file.h"
-#include "image-x86.h"
 #include "image.h"
 #include "text.h"
 #include "value.h"

@@ -7,6 +7,8 @@
 #define RECIPE_DEPTH_MAX 8
 #define RECIPE_COMMANDS_MAX 256
 
+#define KERNEL_PACKAGE_DEFAULT "linux-image-cloud-" SBX_ARCHITECTURE
+
 typedef struct Recipe {
     char *description;
     char *suite;  /* The Debian release, or NULL for the default one. */

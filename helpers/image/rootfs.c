@@ -4,10 +4,10 @@
 #include <glob.h>
 #include <sys/mount.h>
 
+#include "arch.h"
 #include "essentials.h"
 #include "external-tool.h"
 #include "file.h"
-#include "image-x86.h"
 #include "isolated-step.h"
 #include "pip.h"
 #include "text.h"
@@ -49,7 +49,7 @@ static int ensure_file(const char *path) {
 /* If /bin and the others are links into /usr from the start, Debian 12 needs neither the usrmerge package nor
  * Perl, which that package is written in. */
 static int merge_usr(void) {
-    STRV_EACH (name, merged_usr_folders) {
+    STRV_EACH (name, ARGV(ARCH_MERGED_USR_FOLDERS)) {
         char link[64], target[64], folder[64];
         snprintf(link, sizeof link, WORK_ROOT "/%s", *name);
         snprintf(target, sizeof target, "usr/%s", *name);

@@ -6,7 +6,7 @@
 #include <ftw.h>
 #include <limits.h>
 
-#include "image-x86.h"
+#include "arch.h"
 #include "tree-usage.h"
 
 #define SEGMENTS_MAX 64
@@ -39,9 +39,9 @@ bool program_can_run(const char *path) {
     if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
     /* The guest's kernel runs 32-bit programs too. They are rare, so their loader is not checked. */
-    if (header.e_machine == ELF_MACHINE_32)
+    if (header.e_machine == ARCH_ELF_MACHINE_32)
         return true;
-    if (header.e_machine != ELF_MACHINE || header.e_phnum > SEGMENTS_MAX)
+    if (header.e_machine != ARCH_ELF_MACHINE || header.e_phnum > SEGMENTS_MAX)
         return false;
 
     if (!read_exactly(fd, segments, header.e_phnum * sizeof *segments, header.e_phoff))

@@ -4,23 +4,45 @@
 #include "external-tool.h"
 #include "file.h"
 #include "image.h"
+#include "process.h"
+#include "text.h"
 #include "work-folder.h"
 
+/* A guest's kernel has pages of 4K, and mounts no larger blocks. A mkfs.erofs that has this option takes the
+ * host's page size by default. One that lacks it always takes 4K. */
+static int choose_block_size(char ***argv, Error *error) {
+    auto_free char *help = NULL;
+
+    int r = process_run(ARGV("/usr/bin/mkfs.erofs", "--help"), -1, &help);
+    if (r < 0)
+        return error_system(error, r, "cannot run mkfs.erofs");
+    if (strstr(help, " -b#") && strv_add(argv, "-b4096") < 0)
+        return error_oom(error);
+    return 0;
+}
+
 int version_pack_root(Error *error) {
-    static const char output[] = WORK_VERSION "/" IMAGE_ROOT;
+    auto_strv char **argv = NULL;
 
     /* The file system is not compressed, because a guest's CPU may be emulated and slow. Extended inodes keep
      * each file's own mtime, which Python needs to trust its bytecode and Go to keep its cache. */
-    return tool_run_quietly(ARGV("mkfs.erofs", "--quiet", "-Eforce-inode-extended", output, WORK_ROOT),
-                            error);
+    if (tool_add_arguments(&argv, ARGV("mkfs.erofs", "--quiet", "-Eforce-inode-extended")) < 0)
+        return error_oom(error);
+    int r = choose_block_size(&argv, error);
+    if (r < 0)
+        return r;
+    if (tool_add_arguments(&argv, ARGV(WORK_VERSION "/" IMAGE_ROOT, WORK_ROOT)) < 0)
+        return error_oom(error);
+    return tool_run_quietly(argv, error);
 }
 
 static json_t *manifest_to_json(const Manifest *manifest, json_t *files) {
     const char *description = manifest->description ?: "";
 
     /* clang-format off */
-    return json_pack("{s:i, s:s, s:o, s:s*, s:s, s:b, s:I, s:I, s:o, s:s*, s:O, s:O}",
+    return json_pack("{s:i, s:s, s:s, s:o, s:s*, s:s, s:b, s:I, s:I, s:o, s:s*, s:O, s:O}",
                      "format", IMAGE_FORMAT,
+                     "architecture", SBX_ARCHITECTURE,
                      "name", manifest->name,
                      "description", json_lossy(description, strlen(description)),
                      "suite", manifest->suite,

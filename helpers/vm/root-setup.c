@@ -32,7 +32,7 @@
 /* clang-format off */
 #define SUPERVISOR_BINDINGS                                                                                  \
     {ARCH_LIBRARY_DIR "/", .access = BINDING_EXECUTE},                                                       \
-    {ARCH_LIBRARY_DIR "/", LOADER_DIR, BINDING_EXECUTE},                                                     \
+    {ARCH_LIBRARY_DIR "/", ARCH_LOADER_DIR, BINDING_EXECUTE},                                                     \
     {SBX_FRONT, .access = BINDING_EXECUTE},                                                                  \
     {SBX_SALVAGE, .access = BINDING_EXECUTE},                                                                \
     {SBX_BROKER_SOCKET_DIR "/", .access = BINDING_READ},                                                     \

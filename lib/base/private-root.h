@@ -7,9 +7,6 @@
 
 #include "base.h"
 
-/* Where programs expect the dynamic loader. The host has only a link there, to its folder of libraries. */
-#define LOADER_DIR "/lib64/"
-
 typedef enum BindingAccess {
     BINDING_READ,
     BINDING_WRITE,

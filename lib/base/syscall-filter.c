@@ -7,11 +7,37 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 
 #include <linux/netlink.h>
 
 /* Adds the rules for one name of a list. `number` is the system call that the name stands for. */
 typedef int (*RuleAdder)(scmp_filter_ctx filter, const char *name, int number);
+
+/* Newer architectures, such as arm64, lack these calls. Their libc makes the second call for the first. */
+typedef struct Substitute {
+    const char *old, *new;
+    unsigned condition_count;
+    struct scmp_arg_cmp conditions[2]; /* These keep the new call to what the old one can do. */
+} Substitute;
+
+/* An int may be passed with any upper half, and the kernel ignores that. */
+#define INT_IS(place, value)                                                                                 \
+    { place, SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)(value) }
+
+static const Substitute substitutes[] = {
+    {"access", "faccessat", 1, {INT_IS(0, AT_FDCWD)}},
+    {"alarm", "setitimer", 1, {INT_IS(0, ITIMER_REAL)}},
+    {"dup2", "dup3", 1, {INT_IS(2, 0)}},
+    {"epoll_wait", "epoll_pwait", 1, {{4, SCMP_CMP_EQ, 0}}},
+    {"lstat", "newfstatat", 2, {INT_IS(0, AT_FDCWD), INT_IS(3, AT_SYMLINK_NOFOLLOW)}},
+    {"poll", "ppoll", 1, {{3, SCMP_CMP_EQ, 0}}},
+    {"readlink", "readlinkat", 1, {INT_IS(0, AT_FDCWD)}},
+    {"stat", "newfstatat", 2, {INT_IS(0, AT_FDCWD), INT_IS(3, 0)}},
+    {"unlink", "unlinkat", 2, {INT_IS(0, AT_FDCWD), INT_IS(2, 0)}},
+    /* Only x86 needs a call to set its thread pointer. */
+    {"arch_prctl", NULL},
+};
 
 static int allow_if(scmp_filter_ctx filter, int number, struct scmp_arg_cmp condition) {
     return seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 1, condition);
@@ -107,11 +133,27 @@ static int refuse(scmp_filter_ctx filter, const char *name, int number) {
     return seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), number, 0);
 }
 
+/* Fails for a call that has no known substitute, so that no list can go on without it unnoticed. */
+static int add_substitute(scmp_filter_ctx filter, const char *name, uint32_t action) {
+    for (size_t i = 0; i < COUNT_OF(substitutes); i++) {
+        const Substitute *substitute = &substitutes[i];
+        if (!str_equal(name, substitute->old))
+            continue;
+        if (!substitute->new)
+            return 0;
+        int number = seccomp_syscall_resolve_name(substitute->new);
+        return seccomp_rule_add_array(filter, action, number, substitute->condition_count,
+                                      substitute->conditions);
+    }
+    return -ENOSYS;
+}
+
 static void release_filter(scmp_filter_ctx *filter) {
     seccomp_release(*filter);
 }
 
-static int load_filter(const char *list, uint32_t default_action, RuleAdder add_rules) {
+static int load_filter(const char *list, uint32_t default_action, uint32_t listed_action,
+                       RuleAdder add_rules) {
     auto_free char *names = strdup(list);
     ON_EXIT(release_filter) scmp_filter_ctx filter = seccomp_init(default_action);
     if (!names || !filter)
@@ -123,9 +165,8 @@ static int load_filter(const char *list, uint32_t default_action, RuleAdder add_
         char call[32];
         snprintf(call, sizeof call, "%.*s", (int)strcspn(name, "-"), name);
         int number = seccomp_syscall_resolve_name(call);
-        if (number == __NR_SCMP_ERROR)
-            return -ENOSYS;
-        int r = add_rules(filter, name, number);
+        /* The number is negative for a call that this architecture lacks. */
+        int r = number < 0 ? add_substitute(filter, name, listed_action) : add_rules(filter, name, number);
         if (r < 0)
             return r;
     }
@@ -139,9 +180,9 @@ int confine_system_calls(const char *allowed) {
     int length = snprintf(all, sizeof all, "futex rt_sigprocmask %s", allowed);
     if (length >= (int)sizeof all)
         return -E2BIG;
-    return load_filter(all, SCMP_ACT_ERRNO(EPERM), allow);
+    return load_filter(all, SCMP_ACT_ERRNO(EPERM), SCMP_ACT_ALLOW, allow);
 }
 
 int confine_refuse_system_calls(const char *refused) {
-    return load_filter(refused, SCMP_ACT_ALLOW, refuse);
+    return load_filter(refused, SCMP_ACT_ALLOW, SCMP_ACT_ERRNO(ENOSYS), refuse);
 }

@@ -1,4 +1,7 @@
-/* Seccomp filters, built from lists of system call names that are separated by spaces. */
+/* Seccomp filters, built from lists of system call names that are separated by spaces.
+ *
+ * A list may name a call that only x86 has, such as poll. On another architecture, that name stands for the
+ * call that libc makes in its place, with the arguments that libc passes. */
 #pragma once
 
 #include "base.h"

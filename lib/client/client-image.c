@@ -323,7 +323,8 @@ int client_image_remove(const char *name, Error *error) {
 static int complete_config(const NewImage *image, char **ret_text, Error *error) {
     auto_json json_t *config = json_copy((json_t *)image->config);
 
-    if (json_object_set_new(config, "format", json_integer(BUILT_IMAGE_FORMAT)) < 0)
+    json_t *identity = json_pack("{s:i,s:s}", "format", BUILT_IMAGE_FORMAT, "architecture", SBX_ARCHITECTURE);
+    if (json_object_update_new(config, identity) < 0)
         return error_oom(error);
     for (size_t i = 0; image->guest && i < BUILT_IMAGE_SIZE_COUNT; i++) {
         const Setting *size = &image->guest->of[built_image_sizes[i].key];

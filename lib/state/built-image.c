@@ -1,6 +1,7 @@
 /* Finding a built image by its name, and reading its configuration. */
 #include "built-image.h"
 
+#include "architecture.h"
 #include "environment.h"
 #include "file.h"
 #include "paths.h"
@@ -198,6 +199,9 @@ int built_image_read_config(int file, Image *ret, Error *error) {
         return bad_member("configuration", "is from a newer sbx; upgrade this one, or build the image again",
                           error);
 
+    r = architecture_check(image.manifest, error);
+    if (r < 0)
+        return error_reason(error, r, "bad_image");
     r = built_image_check_config(image.manifest, error);
     if (r < 0)
         return r;

@@ -7,6 +7,9 @@
 #include "image.h"
 #include "text.h"
 
+#define ARM64_MAGIC "ARM\x64"
+#define ARM64_MAGIC_OFFSET 56
+
 static const char *const image_files[] = {IMAGE_KERNEL, IMAGE_MODULES, IMAGE_ROOT};
 
 static int checksum(int fd, uint64_t size, uint32_t *ret) {
@@ -65,12 +68,13 @@ bool file_system_is(int fd, const char *type) {
     return blkid_do_safeprobe(probe) == 0;
 }
 
-static bool is_elf(int fd) {
-    char magic[SELFMAG];
+/* An x86 kernel is an ELF file, and an arm64 kernel has a mark of its own. */
+static bool is_kernel(int fd) {
+    char start[ARM64_MAGIC_OFFSET + sizeof ARM64_MAGIC] = "";
 
-    if (pread(fd, magic, SELFMAG, 0) != SELFMAG)
+    if (pread(fd, start, sizeof start - 1, 0) < 0)
         return false;
-    return memcmp(magic, ELFMAG, SELFMAG) == 0;
+    return text_after(start, ELFMAG) || str_equal(start + ARM64_MAGIC_OFFSET, ARM64_MAGIC);
 }
 
 /* Returns what is wrong with the file, or NULL. */
@@ -85,8 +89,8 @@ static const char *find_fault(const char *path, const char *file, const json_t *
         return strerror(errno);
     if (!S_ISREG(st.st_mode) || (uint64_t)st.st_size != json_get_number(built, "size", UINT64_MAX))
         return "not the size that was built";
-    if (str_equal(file, IMAGE_KERNEL) && !is_elf(fd))
-        return "not an ELF kernel";
+    if (str_equal(file, IMAGE_KERNEL) && !is_kernel(fd))
+        return "not a kernel";
     if (str_equal(file, IMAGE_ROOT) && !file_system_is(fd, "erofs"))
         return "not an erofs file system";
     /* Reading all of an image takes longer than starting a VM, so the checksum is compared only for a file

@@ -1,6 +1,7 @@
 /* Finding an image by its name, and reading its manifest. */
 #include "image.h"
 
+#include "architecture.h"
 #include "file.h"
 #include "text.h"
 
@@ -107,6 +108,9 @@ static int read_manifest(const char *name, Image *image, Error *error) {
     r = json_to_strv(json_object_get(image->manifest, "environment"), &image->environment);
     if (r < 0 || format == 0 || !json_get_text(image->manifest, "name", NULL))
         return image_damaged(name, image->path, IMAGE_MANIFEST, "not an image's manifest", error);
+    r = architecture_check(image->manifest, error);
+    if (r < 0)
+        return error_prefix(error, r, "image '%s' must be built or imported again on this host", name);
     image->memory = json_get_number(image->manifest, "memory", 0);
     return 0;
 }

@@ -1,6 +1,7 @@
 # Runs, rings, slots, snapshots and images.
 layer_sources = files(
     'abandoned-snapshot.c',
+    'architecture.c',
     'built-image.c',
     'first-run.c',
     'grants-file.c',

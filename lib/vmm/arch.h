@@ -1,41 +1,47 @@
-/* What the host's side needs to know about the CPU architecture. */
+/* What the host's side needs to know about the CPU architecture. Each architecture has a source with the
+ * functions below, and a header with these constants:
+ *
+ *   ARCH_LIBRARY_DIR              the host's shared libraries
+ *   ARCH_LOADER_DIR               where programs expect the dynamic loader; the host has only a link there
+ *   ARCH_MERGED_USR_FOLDERS       the folders in / that are links into /usr
+ *   ARCH_ELF_MACHINE, _32         the values of e_machine in the programs that a guest can run
+ *   ARCH_KERNEL_FORMAT            the name of a packed kernel's format
+ *   ARCH_QEMU, _PACKAGE           QEMU's program, and its Debian package
+ *   ARCH_QEMU_FIRMWARE            the bindings that give QEMU its firmware
+ *   ARCH_QEMU_MACHINE             the value of -machine
+ *   ARCH_QEMU_REVERSES_DEVICES    whether a guest finds the last device of the command line first
+ *   ARCH_QEMU_CPU, _EMULATED_CPU  the values of -cpu
+ *   ARCH_QEMU_CPU_MASK            appended to either, this hides nested virtualization and the counters
+ *   ARCH_QEMU_LOW_MEMORY          how much RAM QEMU maps from address 0
+ *   ARCH_QEMU_HIGH_MEMORY         the address of the rest
+ *   ARCH_FIRECRACKER_LOW_MEMORY   how much RAM Firecracker maps in one piece; the rest is in another
+ *   ARCH_FIRECRACKER_MARK, _AT    bytes that tell the first piece from the second, and their place in it
+ *   ARCH_FIRECRACKER_AREA_START, _END   the range of RAM that Firecracker writes as it loads a guest
+ *   ARCH_CPU_FLAGS_KEY            the name of the list of flags in /proc/cpuinfo
+ *   ARCH_HIDDEN_CPU_FLAGS         the flags that would show a hidden feature, as a shell's pattern
+ *   ARCH_COUNTERS_DEVICE          a pattern for the counters' name in /sys/bus/event_source/devices
+ *   ARCH_KVM_HAS_PARAMETERS       whether KVM is a set of modules with parameters
+ *   ARCH_NO_VIRTUALIZATION        the advice for a CPU on which KVM cannot work
+ *   ARCH_NO_KVM_DEVICE            the advice for a host whose /dev/kvm does not open */
 #pragma once
 
-#include "base.h"
+#include "json.h"
 
-#define ARCH_QEMU "qemu-system-x86_64"
-#define ARCH_LIBRARY_DIR "/usr/lib/x86_64-linux-gnu"
-/* The machine has an RTC, because a kernel that finds none waits two seconds for it. */
-#define ARCH_QEMU_MACHINE "microvm,acpi=on,pic=off,pit=off,rtc=on,ioapic2=off"
-/* QEMU maps this much RAM from address 0, and the rest from ARCH_QEMU_HIGH_MEMORY on. */
-#define ARCH_QEMU_LOW_MEMORY (3 * GIB)
-#define ARCH_QEMU_HIGH_MEMORY (4 * GIB)
-/* Firecracker maps this much RAM in one piece, and the rest in another. */
-#define ARCH_FIRECRACKER_LOW_MEMORY (3 * GIB)
-/* It keeps its ACPI tables and the guest's generation id in this range of RAM, and the tables' root after it.
- */
-#define ARCH_FIRECRACKER_TABLES_START 0xa0000
-#define ARCH_FIRECRACKER_TABLES_END 0xe0000
-#define ARCH_FIRECRACKER_TABLES_MARK "RSD PTR "
-/* erms is off because it makes the guest copy with an instruction that is emulated a byte at a time. */
-#define ARCH_QEMU_EMULATED_CPU "max,la57=off,erms=off"
-#define ARCH_QEMU_CPU "host"
-/* Appended to either CPU, this hides what arch_cpuid_mask() does. QEMU removes the dependent features. */
-#define ARCH_QEMU_CPU_MASK ",vmx=off,svm=off,pmu=off,pdcm=off,perfctr-core=off,perfctr-nb=off"
-/* The flags in a guest's /proc/cpuinfo that would show a hidden feature, as a pattern for a shell's `case`.
- */
-#define ARCH_HIDDEN_CPU_FLAGS "vmx|svm|arch_perfmon|pdcm|perfctr_core|perfctr_nb|perfctr_llc|perfmon_v2|ibs"
+#if defined(__aarch64__)
+#include "arch-arm64.h"
+#else
+#include "arch-x86.h"
+#endif
 
 /* /dev/kvm can exist on a CPU without hardware virtualization, but it then boots no stock kernel. */
 bool arch_has_virtualization(void);
 
-/* Bits of one CPUID leaf that no guest is shown, in EAX, EBX, ECX and EDX. */
-typedef struct CpuidMask {
-    uint32_t leaf, hidden[4];
-} CpuidMask;
+/* Fails if KVM on this host cannot give a guest that many CPUs. */
+int arch_check_vcpus(unsigned count, Error *error);
 
-/* Returns the mask that hides nested virtualization and the performance counters in that leaf, or NULL. */
-const CpuidMask *arch_cpuid_mask(uint32_t leaf);
+/* Returns the custom CPU template that hides nested virtualization and the performance counters. `kvm` is a
+ * descriptor of /dev/kvm. */
+int arch_firecracker_cpu_template(int kvm, json_t **ret);
 
 /* The arguments that every guest's kernel needs on this architecture. */
 extern const char arch_kernel_arguments[];
@@ -52,3 +58,14 @@ typedef struct Processor {
 } Processor;
 
 Processor arch_processor(void);
+
+/* The compressed kernel inside the file that a distribution ships. */
+typedef struct KernelPayload {
+    const char *start;
+    size_t size;
+    size_t unpacked_size; /* 0 if the format does not state it. */
+} KernelPayload;
+
+int arch_kernel_find_payload(const char *image, size_t size, KernelPayload *ret);
+/* Whether both VMMs can boot the kernel as it is. */
+bool arch_kernel_is_bootable(const char *kernel, size_t size);

@@ -1,10 +1,9 @@
 # The interface to the VMMs, with a folder for each VMM and a file for each architecture.
 layer_sources = files(
-    'arch-x86.c',
+    architecture == 'arm64' ? 'arch-arm64.c' : 'arch-x86.c',
     'control-socket.c',
     'firecracker/firecracker-config.c',
     'firecracker/firecracker-control.c',
-    'firecracker/firecracker-cpu.c',
     'firecracker/firecracker-limits.c',
     'firecracker/firecracker.c',
     'qemu/qemu-command.c',

@@ -16,10 +16,9 @@ static int check_kvm(bool kvm_opens, Error *error) {
     const char *problem;
 
     if (!arch_has_virtualization())
-        problem = "this CPU offers no hardware virtualization (vmx or svm); turn it on in the firmware, or "
-                  "turn on nested virtualization";
+        problem = ARCH_NO_VIRTUALIZATION;
     else if (!kvm_opens)
-        problem = "/dev/kvm does not open; load kvm_intel or kvm_amd";
+        problem = ARCH_NO_KVM_DEVICE;
     else
         return 0;
 
@@ -112,6 +111,11 @@ int vmm_choose(const Settings *settings, bool kvm_opens, VmmChoice *ret, Error *
             return settings_blame(settings, KEY_EMULATE, r, error);
         if (r < 0)
             return r;
+        r = arch_check_vcpus(vmm_machine(settings, 0).vcpus, error);
+        if (r < 0) {
+            settings_blame(settings, KEY_VCPUS, r, error);
+            return error_reason(error, r, "bad_request");
+        }
     }
     return choose(settings, check_release, ret, error);
 }

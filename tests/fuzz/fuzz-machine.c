@@ -1,17 +1,17 @@
 /* What a machine is made of: the kernel's file, the VMM's replies, and the seccomp filters that it runs with.
  */
-#include <elf.h>
 #include <seccomp.h>
 #include <sys/socket.h>
 
 #include <linux/seccomp.h>
 
+#include "arch.h"
 #include "control-socket.h"
 #include "decompress.h"
 #include "filter.h"
 #include "firecracker/firecracker-control.h"
 #include "fuzz.h"
-#include "image-x86.h"
+#include "kernel-unpack.h"
 #include "qemu/qemu-control.h"
 #include "vmm-exit.h"
 
@@ -21,12 +21,12 @@ static Input replies;
 static int vmm_end = -1;
 
 static void fuzz_kernel(Input input) {
-    auto_free char *elf = NULL;
+    auto_free char *kernel = NULL;
     Error error = {0};
     size_t size = 0;
 
-    if (accepted(kernel_to_elf(input.at, input.left, &elf, &size, &error), &error))
-        REQUIRE(size >= SELFMAG && size <= DECOMPRESSED_MAX && memcmp(elf, ELFMAG, SELFMAG) == 0);
+    if (accepted(kernel_unpack(input.at, input.left, &kernel, &size, &error), &error))
+        REQUIRE(size <= DECOMPRESSED_MAX && arch_kernel_is_bootable(kernel, size));
 }
 
 /* A VMM that has said all that it will. */

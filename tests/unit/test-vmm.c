@@ -1,5 +1,9 @@
 /* The VMMs' releases, their exit statuses, and the CPU that Firecracker gives a guest. */
-#include "firecracker/firecracker-cpu.h"
+#include <sys/syscall.h>
+
+#include <linux/kvm.h>
+
+#include "arch.h"
 #include "test.h"
 #include "vmm-exit.h"
 #include "vmm-requirements.h"
@@ -78,8 +82,11 @@ static void each_ending_is_named(void **state) {
         {&vmm_qemu, CLD_DUMPED, SIGSYS, "seccomp filter (SIGSYS)", true},
     };
 
+    char log[512];
+
+    snprintf(log, sizeof log, BAD_CALL("%d") BAD_CALL("%d"), SYS_execve, SYS_swapoff);
     for (EACH(ending, endings)) {
-        VmmExit exit = explain(ending->vmm, ending->kind, ending->status, BAD_CALL("59") BAD_CALL("168"));
+        VmmExit exit = explain(ending->vmm, ending->kind, ending->status, log);
 
         assert_holds(exit.how, ending->named);
         assert_int_equal(exit.crashed, ending->crashed);
@@ -108,6 +115,7 @@ static void only_the_vmms_own_audit_record_counts(void **state) {
         const char *record, *call;
     } records[] = {
         {AUDIT("1900000002", "31", "c000003e", "168"), "swapoff"},
+        {AUDIT("1900000002", "31", "c00000b7", "225"), "swapoff"},
         {AUDIT("1900000002", "31", "40000003", "11"), "execve"},
         {AUDIT("1900000002", "31", "c000003e", "9999"), "9999"},
         {AUDIT("1900000003", "31", "c000003e", "168"), ""},
@@ -123,6 +131,7 @@ static void only_the_vmms_own_audit_record_counts(void **state) {
     }
 }
 
+#if defined(__x86_64__)
 /* Returns the bits that the template clears in a register, which is 0 for EAX and 2 for ECX. */
 static uint32_t cleared_bits(const json_t *leaf, size_t place) {
     const json_t *modifier = json_array_get(json_object_get(leaf, "modifiers"), place);
@@ -150,7 +159,7 @@ static void the_template_names_only_the_leaves_that_kvm_offers(void **state) {
         offered->nent = 2;
         offered->entries[0].function = 7;
         offered->entries[1].function = row->leaf;
-        auto_json json_t *template = firecracker_cpu_template(offered);
+        auto_json json_t *template = x86_firecracker_template(offered);
         const json_t *leaves = json_object_get(template, "cpuid_modifiers");
 
         assert_int_equal(json_array_size(leaves), 1);
@@ -159,6 +168,7 @@ static void the_template_names_only_the_leaves_that_kvm_offers(void **state) {
         assert_int_equal(cleared_bits(leaf, row->place), row->cleared);
     }
 }
+#endif
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -166,7 +176,9 @@ int main(void) {
         cmocka_unit_test(each_ending_is_named),
         cmocka_unit_test(no_log_hides_or_invents_a_filters_kill),
         cmocka_unit_test(only_the_vmms_own_audit_record_counts),
+#if defined(__x86_64__)
         cmocka_unit_test(the_template_names_only_the_leaves_that_kvm_offers),
+#endif
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,7 +18,7 @@ USUAL = ("base", "python")
 SHIPPED_RECIPES = CHECKOUT / "guest-rootfs/recipes"
 TEST_RECIPES = CHECKOUT / "tests/images"
 # The guest agent is not in an image, so most changes to the code leave the images as they are.
-TOOL_SOURCES = ("helpers/image/**/*", "lib/state/image*.[ch]")
+TOOL_SOURCES = ("helpers/image/**/*", "lib/state/image*.[ch]", "lib/vmm/arch*")
 # The same limit as sbx-image's, which reports recipes that build on each other in a circle.
 BASES_MAX = 8
 

@@ -36,11 +36,12 @@ class UnitLane:
     suite: str
     variant: str
     user: str = "root"
+    options: tuple[str, ...] = ()  # More options for tools/build.
 
     def command(self, folder: Path, _: Sequence[str]) -> Command:
         build = ("--suite", self.suite, "--variant", self.variant, "--share", folder)
         script = ("tools/labkit/scripts/unit-tests", REPORT, self.user)
-        return [CHECKOUT / "tools/build", *build, *script]
+        return [CHECKOUT / "tools/build", *build, *self.options, *script]
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ UNIT = (
     UnitLane("unit-sanitize", "bookworm", "sanitize"),
     # A package is built without root, and its build runs these tests.
     UnitLane("unit-trixie", "trixie", "plain", user="nobody"),
+    UnitLane("unit-arm64", "bookworm", "plain", options=("--arch", "arm64")),
     UNIT_BOOKWORM,
 )
 

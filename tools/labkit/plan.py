@@ -65,8 +65,12 @@ class Plan:
     @property
     def state_name(self) -> str:
         """Names the folder within --state. Each host, suite and file system has its own disk."""
-        name = f"{self.host}-{self.suite}"
-        return f"{name}-{self.architecture.name}" if self.architecture.is_foreign else name + ("-xfs" if self.fs == "xfs" else "")
+        parts = [self.host, self.suite]
+        if self.architecture.is_foreign:
+            parts.append(self.architecture.name)
+        if self.fs == "xfs":
+            parts.append(self.fs)
+        return "-".join(parts)
 
     @property
     def terminal(self) -> bool:

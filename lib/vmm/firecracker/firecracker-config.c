@@ -1,9 +1,9 @@
 /* Writes Firecracker's configuration file. This runs with the VMM's uid. */
 #include "firecracker-config.h"
 
+#include "arch.h"
 #include "confine.h"
 #include "file.h"
-#include "firecracker-cpu.h"
 #include "firecracker-limits.h"
 #include "network.h"
 
@@ -36,7 +36,7 @@ int firecracker_write_config(const Machine *machine, int kvm) {
     auto_json json_t *cpu = NULL;
 
     assert_unprivileged();
-    int r = firecracker_cpu_template_for_host(kvm, &cpu);
+    int r = arch_firecracker_cpu_template(kvm, &cpu);
     if (r < 0)
         return r;
 

@@ -163,10 +163,10 @@ const VmmControl firecracker_control = {
     .memory =
         {
             .low_max = ARCH_FIRECRACKER_LOW_MEMORY,
-            .low_mark_at = ARCH_FIRECRACKER_TABLES_END,
-            .low_mark = ARCH_FIRECRACKER_TABLES_MARK,
-            .vmm_area_start = ARCH_FIRECRACKER_TABLES_START,
-            .vmm_area_size = ARCH_FIRECRACKER_TABLES_END - ARCH_FIRECRACKER_TABLES_START,
+            .low_mark_at = ARCH_FIRECRACKER_MARK_AT,
+            .low_mark = ARCH_FIRECRACKER_MARK,
+            .vmm_area_start = ARCH_FIRECRACKER_AREA_START,
+            .vmm_area_size = ARCH_FIRECRACKER_AREA_END - ARCH_FIRECRACKER_AREA_START,
         },
     .load = firecracker_load,
     .stop = firecracker_stop,

@@ -56,7 +56,11 @@ static void add_disks(Command *command, const Machine *machine) {
         /* Without werror=report, QEMU pauses the guest for ever when the host's disk is full. */
         add(command, "-drive if=none,format=raw,id=%s,file=%s,file.locking=off,cache=unsafe,%s,%s,%s", name,
             name, disk == VMM_DISK_BASE ? "readonly=on" : "werror=report", bytes, operations);
-        add(command, "-device virtio-blk-device,drive=%s", name);
+        /* The guest names its disks in the order in which it finds them. */
+        if (ARCH_QEMU_REVERSES_DEVICES)
+            add(command, "-device virtio-blk-device,drive=%s,bus=virtio-mmio-bus.%u", name, disk);
+        else
+            add(command, "-device virtio-blk-device,drive=%s", name);
     }
 }
 

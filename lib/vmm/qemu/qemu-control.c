@@ -93,7 +93,7 @@ static int save_range(int monitor, int pipe, uint64_t address, uint64_t size, in
 static int save_memory(int monitor, int pipe, uint64_t memory, int to, Error *error) {
     uint64_t low = MIN(memory, ARCH_QEMU_LOW_MEMORY);
 
-    int r = save_range(monitor, pipe, 0, low, to, 0, error);
+    int r = low > 0 ? save_range(monitor, pipe, 0, low, to, 0, error) : 0;
     if (r < 0)
         return r;
     if (low == memory)

@@ -1,4 +1,4 @@
-/* Starts QEMU's microvm machine. QEMU has no jailer, so root completes the jail here, enters it, and changes
+/* Starts QEMU. It has no jailer, so root completes the jail here, enters it, and changes
  * to the VMM's uid. */
 #include <sys/sysmacros.h>
 
@@ -17,16 +17,15 @@
 /* QEMU is linked dynamically, so its root also holds the shared libraries, and its firmware. */
 static const Binding runtime_files[] = {
     {ARCH_LIBRARY_DIR "/", .access = BINDING_EXECUTE},
-    {ARCH_LIBRARY_DIR "/", LOADER_DIR, BINDING_EXECUTE},
+    {ARCH_LIBRARY_DIR "/", ARCH_LOADER_DIR, BINDING_EXECUTE},
     {SBX_LIBEXEC_DIR "/private-map.so", QEMU_PRELOAD_IN_JAIL, BINDING_EXECUTE},
-    {"/usr/share/qemu/", .access = BINDING_READ},
-    {"/usr/share/seabios/", .access = BINDING_READ},
+    ARCH_QEMU_FIRMWARE,
     {0},
 };
 
 static int find_qemu(char **ret_path, Error *error) {
     if (program_find(ARCH_QEMU, ret_path) < 0)
-        return error_set(error, ENOENT, "QEMU is not installed; run apt install qemu-system-x86");
+        return error_set(error, ENOENT, "QEMU is not installed; run apt install " ARCH_QEMU_PACKAGE);
     return 0;
 }
 

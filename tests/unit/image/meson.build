@@ -4,5 +4,5 @@ foreach topic : ['copy', 'import', 'kernel', 'recipe', 'sources', 'store']
                     c_args: '-DSHIPPED_RECIPES="@0@"'.format(meson.project_source_root() / 'guest-rootfs' / 'recipes'),
                     include_directories: ['..', '../../../helpers/image'],
                     link_with: image_parts,
-                    dependencies: [lib_archive, lib_state, cmocka]))
+                    dependencies: [lib_archive, lib_state, lib_vmm, cmocka]))
 endforeach

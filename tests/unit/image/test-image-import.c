@@ -9,7 +9,7 @@
 #include "tree-usage.h"
 
 #define SEEDED_ROUNDS 2000
-#define LINUX "'os': 'linux', 'architecture': 'amd64'"
+#define LINUX "'os': 'linux', 'architecture': '" SBX_ARCHITECTURE "'"
 
 static void sources_are_told_apart(void **state) {
     static const char *const cases[][3] = {

@@ -1,7 +1,6 @@
 /* Tests the reading of recipes. */
 #include "test-image.h"
 
-#include "image-x86.h"
 #include "recipe.h"
 
 #define auto_recipe ON_EXIT(recipe_done)

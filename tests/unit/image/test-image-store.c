@@ -156,7 +156,7 @@ static void damage_is_found(void **state) {
     assert_int_equal(truncate("images/base/" IMAGE_MODULES, 4), 0);
     assert_refused("base", -EBADMSG, IMAGE_MODULES ": not the size");
     overwrite("images/base/" IMAGE_KERNEL, 0, "MZ");
-    assert_refused("base", -EBADMSG, "not an ELF");
+    assert_refused("base", -EBADMSG, "not a kernel");
     put_text("images/base/" IMAGE_MANIFEST, "{\"format\": 2}");
     assert_refused("base", -EPROTONOSUPPORT, "upgrade sbx");
     put_text("images/base/" IMAGE_MANIFEST, "{");
