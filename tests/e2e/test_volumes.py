@@ -60,14 +60,15 @@ def volumes(folder):
     (folder / "set").mkdir()
     (folder / "set/rows").write_text("rows\n")
     (folder / "set/rows").chmod(0o600)
-    output("sbxctl", "volume", "create", "--from", folder / "set", "data")
+    output("sbxctl", "volume", "create", "--size", "16M", "--from", folder / "set", "data")
     output("sbxctl", "volume", "create", "--size", "32M", "work")
 
 
 @pytest.mark.quick
 def test_a_writable_volume_outlives_its_sandbox_and_is_the_next_users(volumes):
     assert is_clean("data") and is_clean("work")
-    assert disk_use(disk_of("data")) < 8 * MIB
+    assert volume("create", "large")["size_bytes"] == 1024 * MIB
+    assert disk_use(disk_of("large")) < 8 * MIB
     write = "cat /data/rows >/work/first; mkdir -m 700 /work/closed; ls -A /work"
     assert output("sbxctl", "run", *BOTH, "--", "sh", "-c", write) == "closed\nfirst\n"
     assert is_clean("work")
@@ -78,7 +79,7 @@ def test_a_writable_volume_outlives_its_sandbox_and_is_the_next_users(volumes):
     seen = output("sbxctl", "run", *BOTH, "--user", "4321", "--", "sh", "-ec", append)
     assert seen.split() == ["rows", "rows", "4321", "4321"]
 
-    output("sbxctl", "volume", "remove", "data", "work")
+    output("sbxctl", "volume", "remove", "data", "work", "large")
     assert volume("list") == []
     assert refusal(*BOTH) == "no_volume"
 
@@ -122,7 +123,7 @@ def test_there_are_many_readers_or_one_writer(volumes, create):
     reader = create("-v", "other:/elsewhere", "-v", "data:/workspace/in:ro")
     assert template_of(reader) == template_of(writer)
     assert users_of("data") == sorted(("sandbox", box.name, True) for box in (writer, reader))
-    assert "data at /workspace/in, 1G, read-only" in output("sbxctl", "status", reader.name)
+    assert "data at /workspace/in, 16M, read-only" in output("sbxctl", "status", reader.name)
 
     # What was never synced is written as the sandbox stops.
     writer.output("echo unsynced >/work/file")
