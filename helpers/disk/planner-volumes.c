@@ -11,12 +11,16 @@
 #define ENDING_USER_POLL (10 * MSEC)
 
 static int attach(const Spec *spec, const VolumeMount *mount, json_t *attachments, Error *error) {
-    uid_t owner = spec->slot.owner;
+    uid_t owner = mount->is_lent ? mount->loan.owner : spec->slot.owner;
     auto_json json_t *record = NULL;
 
+    if (mount->is_lent && !uid_is_api(spec->slot.owner))
+        return volume_missing(mount->name, error);
     int r = volume_read_of_user(owner, mount->name, &record, error);
     if (r < 0)
         return r;
+    if (mount->is_lent && !loan_has_proof(&mount->loan, json_get_text(record, "id", "")))
+        return volume_missing(mount->name, error);
     json_t *attachment =
         json_pack("{s:s,s:I,s:I,s:I,s:s,s:b,s:b}", "name", mount->name, "owner", (json_int_t)owner,
                   "created_usec", (json_int_t)json_get_number(record, "created_usec", 0), "size_bytes",

@@ -17,7 +17,8 @@ typedef enum Flush {
 
 static struct {
     Flush flush;
-    bool last_freeze_succeeded;
+    bool is_frozen;     /* The agent has answered FREEZE, and has not been sent THAW since. */
+    bool freeze_failed; /* That answer was a failure. */
 } volumes;
 
 /* A template's drives are placeholders, which it neither mounts nor saves. */
@@ -140,13 +141,18 @@ static void fail_flush(const char *cause) {
 void guest_volumes_on_frozen(const Frame *done) {
     const char *failure = frame_field(done, "error", NULL);
 
-    volumes.last_freeze_succeeded = !failure;
+    volumes.is_frozen = true;
+    volumes.freeze_failed = failure != NULL;
     if (volumes.flush != FLUSH_UNDER_WAY)
         return;
     if (failure)
         fail_flush(failure);
     else
         volumes.flush = FLUSH_DONE;
+}
+
+void guest_volumes_on_thaw(void) {
+    volumes.is_frozen = false;
 }
 
 static void order_last_freeze(void) {
@@ -164,11 +170,11 @@ bool guest_volumes_begin_flush(const Outcome *ending, bool was_running) {
     if (!was_running || !writes_any_volume())
         return false;
 
-    if (save_is_in_progress() && save_phase() != SAVE_FREEZING) {
-        if (volumes.last_freeze_succeeded)
-            volumes.flush = FLUSH_DONE;
-        else
+    if (volumes.is_frozen) {
+        if (volumes.freeze_failed)
             fail_flush("the sandbox ended during a save that had failed");
+        else
+            volumes.flush = FLUSH_DONE;
         return false;
     }
     if (str_equal(ending->why.reason, "vm_died")) {
@@ -176,7 +182,7 @@ bool guest_volumes_begin_flush(const Outcome *ending, bool was_running) {
         return false;
     }
     /* A save has sent the order already. */
-    if (!save_is_in_progress())
+    if (save_phase() != SAVE_FREEZING)
         order_last_freeze();
     volumes.flush = FLUSH_UNDER_WAY;
     return true;
@@ -197,5 +203,5 @@ bool guest_volumes_flush_failed(void) {
 
 void guest_volumes_done(void) {
     volumes.flush = FLUSH_NOT_NEEDED;
-    volumes.last_freeze_succeeded = false;
+    volumes.is_frozen = false;
 }

@@ -20,6 +20,7 @@ void guest_volumes_remove_saved(void);
 
 /* Takes the agent's answer to FREEZE, whether that was for a save or for the end. */
 void guest_volumes_on_frozen(const Frame *done);
+void guest_volumes_on_thaw(void);
 /* Called when the sandbox begins to end. `was_running` says whether its guest can have written anything.
  * Returns whether the VMM is to live until the agent has answered FREEZE. */
 bool guest_volumes_begin_flush(const Outcome *ending, bool was_running);

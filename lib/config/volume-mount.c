@@ -25,6 +25,9 @@ static bool is_within(const char *path, const char *folder) {
 }
 
 static int parse_name(const char *name, VolumeMount *mount, Error *error) {
+    mount->is_lent = loan_parse(name, &mount->loan);
+    if (mount->is_lent)
+        name = mount->loan.name;
     if (strchr(name, '/') || str_equal(name, "."))
         return error_set(error, EINVAL,
                          "a folder of the host cannot be mounted; sbxctl volume create --from makes a volume "

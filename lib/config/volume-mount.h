@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format.h"
-#include "text.h"
+#include "loan.h"
 
 /* Each volume is a device, and Firecracker has 19 interrupts for all devices. */
 #define VOLUME_MOUNTS_MAX 8
@@ -12,6 +12,8 @@ typedef struct VolumeMount {
     char name[NAME_LENGTH_MAX + 1];
     char path[VOLUME_PATH_MAX + 1]; /* It is absolute, and has no empty component, "." or "..". */
     bool read_only;
+    bool is_lent; /* A local user has lent it to a task. */
+    Loan loan;
 } VolumeMount;
 
 typedef struct VolumeMounts {

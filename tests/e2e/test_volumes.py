@@ -196,6 +196,9 @@ def test_volumes_are_their_owners_and_count_against_the_quota(users, configure, 
 
     assert volume("list", user="bob") == []
     assert refusal("-v", "mine:/data:ro", user="bob") == "no_volume"
+    (record,) = (json.loads(p.read_text()) for p in SNAPSHOTS.glob("*/mine.volume/snapshot.json"))
+    loan = f"mine@{record['owner']}@{record['id']}:/data:ro"
+    assert refusal("-v", loan, user="bob") == "no_volume"
     assert volume("remove", "mine", user="bob")["reason"] == "no_volume"
     assert volume("remove", "alice/mine", user="bob")["reason"] == "not_allowed"
     (folder / "secret").write_text("root's")
