@@ -30,6 +30,7 @@ pages = {
     'sbx.storage.7': [],
     'sbx.task.7': [],
     'sbx.usage.7': [],
+    'sbx.volume.7': [],
     'sbx-api.8': ['sbx-api.service.8', 'sbx-api.socket.8', 'sbx-api-local.socket.8'],
     'sbx-broker.8': ['sbx-broker.service.8', 'sbx-broker.socket.8', 'sbx-front.8', 'sbx-source.8'],
     'sbx-disk.8': ['sbx-bake.8', 'sbx-sweep.service.8'],

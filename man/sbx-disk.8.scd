@@ -82,7 +82,7 @@ two kinds of child:
 	objects. A child works the answer out as sbx-reader.
 
 	With *measure*, the answer has *holdings*, the disks and records by owner, and *kinds*. The
-	members of that are *images_bytes*, *templates_bytes*, *saved_bytes*, *disks_bytes*,
+	members of that are *images_bytes*, *templates_bytes*, *saved_bytes*, *volumes_bytes*, *disks_bytes*,
 	*records_bytes* and *api_bytes*.
 
 	Otherwise it has *items*, which are what can be freed, by *older_than_usec* and *records*. With

@@ -42,6 +42,8 @@ jailer.
 :  *sbx.network*(7)
 |  give a sandbox a database or an API
 :  *sbx.source*(5), *sbx.broker*(7)
+|  share a data set, or keep files from one sandbox to the next
+:  *sbx.volume*(7)
 |  pause, snapshot, fork or roll back a sandbox
 :  *sbx.clone*(7)
 |  have an idle sandbox sleep instead of ending
@@ -272,6 +274,18 @@ The sandbox could not start:
 
 *no_snapshot*
 	The caller has no snapshot of that name.
+
+*no_volume*
+	The caller has no volume of that name.
+
+*bad_volume*
+	The volume cannot be made from that folder, or its record is damaged.
+
+*volume_in_use*
+	Another sandbox or a snapshot has the volume; see *sbx.volume*(7).
+
+*volume_not_flushed*
+	The sandbox ended before its guest had written everything to its volumes.
 
 *bad_snapshot*
 	The snapshot or the exported file is damaged, or the key is wrong.

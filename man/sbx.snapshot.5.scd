@@ -59,6 +59,11 @@ in use, and one that is not locked is removed by the next sweep.
 	*grants*
 		Grant=, as text, if the sandbox had any.
 
+	*volumes*, *volume_drives*
+		If the sandbox had volumes, an array as in *sbx.run*(5), and the letter r or w for
+		each one's drive. The files volume0 to volume7 are the copies of the writable ones.
+		Such a snapshot is in the newest format.
+
 	*vmm*, *vmm_version*, *emulated*, *cpu*, *cpu_features*, *link_version*
 		What a host must match to restore the snapshot. They are ignored if it has no memory.
 

@@ -11,14 +11,14 @@ root everybody's:
 
 ```
 $ sbxctl storage
-ACCOUNT     USED     LIMIT    SNAPSHOTS PAUSED    FORKS     RUNNING   TASKS     IMAGES
-user:alice  1.2G     256G     1G        190M      0         0         12M       0
+ACCOUNT     USED     LIMIT    SNAPSHOTS PAUSED    FORKS     RUNNING   TASKS     IMAGES    VOLUMES
+user:alice  1.2G     256G     1G        190M      0         0         12M       0         0
 ```
 
 A program asks with *GET /v1/storage*, or with its SDK's method for storage.
 
-To get room back, use *sbxctl snapshot remove*, *sbxctl image remove*, *sbxctl stop* on a paused
-sandbox, or *sbxctl task remove*.
+To get room back, use *sbxctl snapshot remove*, *sbxctl image remove*, *sbxctl volume remove*,
+*sbxctl stop* on a paused sandbox, or *sbxctl task remove*.
 
 # LIMITS
 
@@ -61,6 +61,9 @@ Each host of a fleet counts for itself.
 	The root file systems of built images. Their started guests count as snapshots. A tenant's removed
 	image does not count while only running sandboxes hold it. The files that a tenant has uploaded for
 	templates count here too; see *sbx.e2b-templates*(7).
+
+*volumes*
+	Each volume at its full size, because a guest can fill it at any time; see *sbx.volume*(7).
 
 A saved guest counts with the blocks that its files take on disk, so memory and disk space that the
 guest has never used are free. Blocks that the file system shares between files count for each file.

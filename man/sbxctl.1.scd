@@ -227,9 +227,13 @@ option. sbxctl's own messages go to standard error.
 	Copies all of a snapshot's /workspace to _DIR_, under the same guards as results. It starts
 	no VM, so it also works on a snapshot that this host cannot restore.
 
+*volume create* _NAME_, *volume list*, *volume cp* _SRC_ _DST_, *volume remove* [_OWNER_/]_NAME_...
+	Manage disks that outlive sandboxes. *volume create* takes *--from* _DIR_ and *--size* _SIZE_.
+	*sbx.volume*(7) describes these verbs, and their JSON.
+
 *storage*
-	Shows how much the caller keeps on this host in snapshots, paused sandboxes and tasks, and the
-	limit; see *sbx.storage*(7). Root sees every user and every tenant of the API.
+	Shows how much the caller keeps on this host in snapshots, paused sandboxes, volumes and tasks,
+	and the limit; see *sbx.storage*(7). Root sees every user and every tenant of the API.
 
 *df*, *prune*
 	Show what takes the host's disk space, by owner and tenant, and free what nobody needs.
@@ -339,6 +343,9 @@ Many options stand for a key of *sbx.job*(5), which gives their meaning, range a
 
 *--workspace* _DIR_
 	Gives the sandbox a copy of _DIR_ as /workspace.
+
+*-v*, *--volume* _NAME_:_PATH_[:ro]
+	Mounts one of your volumes in the guest: *Volume=*. See *sbx.volume*(7). It may be repeated.
 
 ## For run, create, exec and eval
 
@@ -710,8 +717,8 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 
 *storage*
 	An array of accounts. Each has *id*, *used_bytes*, *limit_bytes* unless there is no limit, and
-	*snapshots_bytes*, *paused_bytes*, *forks_bytes*, *running_bytes*, *tasks_bytes* and
-	*images_bytes*.
+	*snapshots_bytes*, *paused_bytes*, *forks_bytes*, *running_bytes*, *tasks_bytes*,
+	*images_bytes* and *volumes_bytes*.
 
 *df*
 	*size_bytes* and *free_bytes* of the file system, and *accounts*. Each account has the

@@ -1314,6 +1314,7 @@ components:
         snapshots_bytes: {type: integer}
         paused_bytes: {type: integer}
         images_bytes: {type: integer, description: Built images. Their started guests count as snapshots.}
+        volumes_bytes: {type: integer, description: "Volumes, each at its full size."}
         forks_bytes: {type: integer, description: The saved state of forks whose clones are starting.}
         running_bytes: {type: integer, description: Saved state that running sandboxes still hold.}
         tasks_bytes: {type: integer}

@@ -18,3 +18,5 @@
 #define BASE_DISK "/dev/vda"
 #define SCRATCH_DISK "/dev/vdb"
 #define WORKSPACE_DISK "/dev/vdc"
+#define DISK_PREFIX "/dev/vd"
+#define FIRST_VOLUME_LETTER 'd'

@@ -3,12 +3,14 @@
 
 #include <signal.h>
 
+#include "agent-paths.h"
 #include "cgroup.h"
 #include "child-query.h"
 #include "file.h"
 #include "shared-memory.h"
 #include "tree-pack.h"
 #include "tree-unpack.h"
+#include "volumes.h"
 
 #define WORKLOAD_END_TIMEOUT (5 * SECOND)
 
@@ -23,6 +25,10 @@ static int send_tree(const Frame *start, const char *path, Error *error) {
     writer.sink = tree_sink_fd;
     writer.userdata = &output;
     writer.changed_only = frame_number(start, "changed", 0);
+    if (writer.changed_only) {
+        writer.skips = volumes_skip;
+        writer.skips_userdata = WORKSPACE;
+    }
     writer.extended = frame_number(start, "extended", 0);
     if (writer.extended && frame_field(start, "size_max", NULL))
         tree_pack_limit(path, &writer, frame_number(start, "size_max", 0));

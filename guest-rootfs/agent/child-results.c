@@ -11,6 +11,7 @@
 #include "results-baseline.h"
 #include "text.h"
 #include "tree-pack.h"
+#include "volumes.h"
 
 #define WORKLOAD_END_TIMEOUT (5 * SECOND)
 
@@ -174,6 +175,8 @@ int child_send_results(const Frame *start, Error *error) {
     results.writer.sink = tree_sink_fd;
     results.writer.userdata = &output;
     results.writer.extended = true;
+    results.writer.skips = volumes_skip;
+    results.writer.skips_userdata = results.folder;
     int r = choose_source(&results, wanted);
     if (r < 0)
         return error_system(error, r, "cannot read %s", wanted);

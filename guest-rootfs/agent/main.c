@@ -22,6 +22,7 @@
 #include "shell-keeper.h"
 #include "tunnel-listener.h"
 #include "unroutable.h"
+#include "volumes.h"
 #include "wait-for.h"
 #include "workspace-mount.h"
 
@@ -49,7 +50,31 @@ static int identify(const Frame *order, Fields *reply, Error *error) {
     tunnels_reset();
     ports_reset();
     fields_add_features(reply, &features);
+
+    int r = volumes_check_unchanged(error);
+    if (r < 0)
+        return r;
+    /* A clone's hooks may write to its copies. A resume writes nothing before THAW, because until then a
+     * failure leaves the sandbox paused, with its old memory. */
+    if (frame_field(order, "machine_id", NULL))
+        volumes_thaw();
     return identity_rewrite(order, reply, error);
+}
+
+static int claim(const Frame *order, Error *error) {
+    int r = workspace_open(order, error);
+    if (r < 0)
+        return r;
+    return volumes_mount(order, error);
+}
+
+static int freeze(const Frame *order, Error *error) {
+    if (frame_number(order, "last", 0))
+        return volumes_finish(order, error);
+    int r = save_freeze(order, error);
+    if (r < 0)
+        return r;
+    return volumes_freeze(error);
 }
 
 static int carry_out_order(const Frame *order, Fields *reply, Error *error) {
@@ -57,11 +82,11 @@ static int carry_out_order(const Frame *order, Fields *reply, Error *error) {
     case FRAME_IDENTIFY:
         return identify(order, reply, error);
     case FRAME_CLAIM:
-        return workspace_open(order, error);
+        return claim(order, error);
     case FRAME_WARM:
         return save_warm_up(order, error);
     case FRAME_FREEZE:
-        return save_freeze(order, error);
+        return freeze(order, error);
     default:
         return error_set(error, EPROTO, "frame type %d is not an order", order->type);
     }
@@ -109,6 +134,7 @@ static int wait_through_snapshot(Link *link) {
 
 static int thaw(const Frame *frame) {
     suspended = false;
+    volumes_thaw();
 
     int r = identity_set_clock(frame);
     if (r < 0)

@@ -13,6 +13,7 @@
 #include "populate.h"
 #include "survey.h"
 #include "text.h"
+#include "volume-disk.h"
 
 static int parse_id(const char *text, uint32_t *ret, Error *error) {
     uint64_t number;
@@ -48,6 +49,8 @@ static int run_verb(int argc, char **argv, Error *error) {
         return make_file_system(STDIN_FILENO, error);
     if (argc == 3 && str_equal(argv[1], "initrd"))
         return write_initrd(STDIN_FILENO, argv[2], error);
+    if ((argc == 2 || argc == 3) && str_equal(argv[1], "volume"))
+        return bake_volume(STDIN_FILENO, argv[2], error);
     if (argc == 5 && str_equal(argv[1], "current"))
         return bake_folder(argv[2], argv[3], argv[4], error);
     if (argc != 5 || !str_equal(argv[1], "folder"))

@@ -8,3 +8,5 @@
 
 /* Makes an empty file system. */
 int make_file_system(int disk, Error *error);
+/* The same with a journal, because a volume must outlast a VM that is killed. */
+int make_volume_file_system(int disk, Error *error);

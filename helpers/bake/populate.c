@@ -8,6 +8,7 @@
 #include "disk-folder.h"
 #include "disk-inode.h"
 #include "disk-inventory.h"
+#include "ext4-superblock.h"
 #include "file.h"
 #include "source-file.h"
 #include "text.h"
@@ -22,7 +23,8 @@ typedef struct LinkedFile {
 
 typedef struct Copy {
     ext2_filsys fs;
-    const char *label;
+    const char *label; /* It is NULL if there is nothing to copy. */
+    bool is_volume;    /* A volume has no inventory, because it has no results. */
     uid_t uid;
     gid_t gid;
     Error *error;
@@ -58,12 +60,14 @@ static int check_write(const Copy *copy, errcode_t code) {
     if (code == 0)
         return 0;
     if (code == EXT2_ET_BLOCK_ALLOC_FAIL || code == EXT2_ET_INODE_ALLOC_FAIL)
-        return error_set(copy->error, EFBIG, "it does not fit on its disk; raise Disk= or --disk");
+        return error_set(copy->error, EFBIG, "%s",
+                         copy->is_volume ? "it does not fit in the volume; ask for a larger one"
+                                         : "it does not fit on its disk; raise Disk= or --disk");
     /* A write to a regular file is short only if its file system is full. */
     if (code == ENOSPC || code == EDQUOT || code == EXT2_ET_SHORT_WRITE)
         return error_set(copy->error, ENOSPC, "the host has no space left for its disk");
     initialize_ext2_error_table();
-    return error_set(copy->error, EIO, "cannot copy %s/%.600s: %s", copy->label, copy->path,
+    return error_set(copy->error, EIO, "cannot copy %s/%.600s: %s", copy->label ?: "", copy->path,
                      error_message(code));
 }
 
@@ -216,7 +220,8 @@ static int copy_entry(Copy *copy, int folder, ext2_ino_t parent, FolderEntry *en
 
     if (fstatat(folder, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
         return skip_if_removed(copy, -errno);
-    add_to_inventory(copy, &st);
+    if (!copy->is_volume)
+        add_to_inventory(copy, &st);
     entry->mode = st.st_mode;
     entry->inode = find_earlier_copy(copy, &st);
     if (entry->inode != 0) {
@@ -291,7 +296,11 @@ static int fill_disk(Copy *copy, int disk) {
     r = check_write(copy, disk_inode_free_lost_and_found(copy->fs));
     if (r < 0)
         return r;
-    r = copy_contents(copy, AT_FDCWD, EXT2_ROOT_INO, EXT2_ROOT_INO);
+    if (copy->label)
+        r = copy_contents(copy, AT_FDCWD, EXT2_ROOT_INO, EXT2_ROOT_INO);
+    else
+        r = check_write(copy,
+                        disk_folder_write(copy->fs, EXT2_ROOT_INO, EXT2_ROOT_INO, &(FolderEntry){0}, 0));
     if (r < 0)
         return r;
 
@@ -300,14 +309,15 @@ static int fill_disk(Copy *copy, int disk) {
     r = check_write(copy, io_channel_set_options(copy->fs->io, "cache=off"));
     if (r < 0)
         return r;
-    r = check_write(copy, disk_inventory_write(copy->fs, disk, &copy->inventory));
+    if (!copy->is_volume)
+        r = check_write(copy, disk_inventory_write(copy->fs, disk, &copy->inventory));
     if (r < 0)
         return r;
     return check_write(copy, ext2fs_flush2(copy->fs, EXT2_FLAG_FLUSH_NO_SYNC));
 }
 
-int populate_disk(int disk, const char *label, uid_t uid, gid_t gid, Error *error) {
-    Copy copy = {.label = label, .uid = uid, .gid = gid, .error = error};
+static int populate(int disk, const Copy *wanted) {
+    Copy copy = *wanted;
     char path[32];
 
     snprintf(path, sizeof path, "/proc/self/fd/%d", disk);
@@ -320,4 +330,15 @@ int populate_disk(int disk, const char *label, uid_t uid, gid_t gid, Error *erro
     tdestroy(copy.linked_files, free);
     ext2fs_free(copy.fs);
     return r;
+}
+
+int populate_disk(int disk, const char *label, uid_t uid, gid_t gid, Error *error) {
+    return populate(disk, &(Copy){.label = label, .uid = uid, .gid = gid, .error = error});
+}
+
+int populate_volume(int disk, const char *label, Error *error) {
+    Copy copy = {
+        .label = label, .is_volume = true, .uid = VOLUME_USER_ID, .gid = VOLUME_USER_ID, .error = error};
+
+    return populate(disk, &copy);
 }

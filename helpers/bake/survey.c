@@ -9,7 +9,7 @@
 
 typedef struct Survey {
     const char *label;
-    uint64_t bytes, entries;
+    uint64_t bytes, entries, entries_max;
     Error *error;
 } Survey;
 
@@ -41,9 +41,9 @@ static int survey_entry(const char *path, const struct stat *st, int kind, struc
         return error_set(survey.error, ELOOP, "its folders are nested deeper than the limit of %d",
                          TREE_DEPTH_MAX);
     survey.entries++;
-    if (survey.entries > TREE_ENTRIES_MAX)
-        return error_set(survey.error, E2BIG, "it holds more than the limit of %d files and folders",
-                         TREE_ENTRIES_MAX);
+    if (survey.entries > survey.entries_max)
+        return error_set(survey.error, E2BIG, "it holds more than the limit of %" PRIu64 " files and folders",
+                         survey.entries_max);
     /* Holes stay holes, and a hard link shares its blocks. */
     uint64_t bytes = roundup(MIN((uint64_t)st->st_size, (uint64_t)st->st_blocks * 512), DISK_BLOCK_SIZE);
     if (S_ISREG(st->st_mode))
@@ -51,18 +51,26 @@ static int survey_entry(const char *path, const struct stat *st, int kind, struc
     return 0;
 }
 
-int survey_current_folder(int disk, const char *label, Error *error) {
-    struct stat st;
-
-    survey = (Survey){.label = label, .error = error};
+int survey_needed_size(const char *label, uint64_t entries_max, uint64_t *ret, Error *error) {
+    survey = (Survey){.label = label, .entries_max = entries_max, .error = error};
     error->message[0] = '\0';
-    if (fstat(disk, &st) < 0)
-        return error_system(error, errno, "cannot look at the disk");
     if (nftw(".", survey_entry, TREE_DEPTH_MAX + 2, FTW_PHYS) != 0)
         return error->message[0] ? -EINVAL : error_system(error, errno, "cannot read it");
+    *ret = MAX(survey.bytes, survey.entries * DISK_BYTES_FOR_EACH_INODE);
+    return 0;
+}
+
+int survey_current_folder(int disk, const char *label, Error *error) {
+    uint64_t needed = 0;
+    struct stat st;
+
+    if (fstat(disk, &st) < 0)
+        return error_system(error, errno, "cannot look at the disk");
+    int r = survey_needed_size(label, TREE_ENTRIES_MAX, &needed, error);
+    if (r < 0)
+        return r;
 
     uint64_t size = (uint64_t)st.st_size;
-    uint64_t needed = MAX(survey.bytes, survey.entries * DISK_BYTES_FOR_EACH_INODE);
     if (needed > size)
         return error_set(error, EFBIG,
                          "it holds %s in %" PRIu64

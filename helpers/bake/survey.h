@@ -6,3 +6,5 @@
 
 /* `label` names the current directory in errors. */
 int survey_current_folder(int disk, const char *label, Error *error);
+/* Makes the same checks, and gives the size below which no disk can hold the folder. */
+int survey_needed_size(const char *label, uint64_t entries_max, uint64_t *ret, Error *error);

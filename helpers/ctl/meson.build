@@ -12,6 +12,7 @@ ctl = static_library(
         'clone-probe.c',
         'detached-process.c',
         'each-operand.c',
+        'copy-operands.c',
         'copy-stdio.c',
         'execution-printer.c',
         'main.c',
@@ -51,6 +52,7 @@ ctl = static_library(
         'verbs-status.c',
         'verbs-usage.c',
         'verbs-update.c',
+        'verbs-volume.c',
     ),
     dependencies: [lib_client, lib_mcp, ctl_bundle, ctl_eval_report, sodium],
 )

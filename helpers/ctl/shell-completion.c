@@ -2,6 +2,7 @@
 #include "shell-completion.h"
 
 #include "client-snapshot.h"
+#include "client-volume.h"
 #include "destination.h"
 #include "file.h"
 #include "paths.h"
@@ -60,6 +61,17 @@ static void offer_snapshots(SnapshotKind kind) {
         offer_words(json_get_text(snapshot, "name", ""));
 }
 
+static void offer_volumes(void) {
+    auto_json json_t *list = json_array();
+    const json_t *volume;
+    size_t i;
+
+    (void)client_list_volumes(list, &(Error){0});
+    json_array_foreach (list, i, volume)
+        if (json_get_number(volume, "owner", 0) == geteuid())
+            offer_words(json_get_text(volume, "name", ""));
+}
+
 /* A sandbox that a request would wake can be used as a running one can. */
 static void offer_sleepers(void) {
     auto_json json_t *list = json_array();
@@ -91,6 +103,8 @@ static void offer_value(const char *option, const char *value_name) {
         offer_entries(SBX_IMAGES_DIR, "");
     else if (str_equal(option, "--grant"))
         offer_entries(SBX_SOURCE_CONF_DIR, ".conf");
+    else if (str_equal(option, "--volume") || str_equal(option, "-v"))
+        offer_volumes();
     else if (str_equal(option, "--allow"))
         presets_each(offer_words);
     else if (str_equal(value_name, "SIGNAL"))
@@ -121,6 +135,9 @@ static void offer_operand(Operand operand) {
         break;
     case OPERAND_SNAPSHOT:
         offer_snapshots(SNAPSHOT_NAMED);
+        break;
+    case OPERAND_VOLUME:
+        offer_volumes();
         break;
     case OPERAND_NOT_COMPLETED:
         break;

@@ -64,6 +64,9 @@ struct Options {
 
     BuildOptions build;
 
+    /* For a new volume: */
+    const char *volume_folder, *volume_size;
+
     /* For prune: */
     const char *older_than;
     bool records;

@@ -25,6 +25,7 @@
 #include "verbs-task.h"
 #include "verbs-update.h"
 #include "verbs-usage.h"
+#include "verbs-volume.h"
 #include "verbs-worker.h"
 
 #define OPTIONS_COMMAND                                                                                      \
@@ -400,6 +401,43 @@ const Verb verbs[] = {
         .operands_min = 2,
         .operands_max = 2,
         .operands = {OPERAND_SNAPSHOT, OPERAND_FILE},
+    },
+    {
+        .name = "volume create",
+        .run = verb_volume_create,
+        .usage = "[OPTIONS] NAME",
+        .summary = "Make a disk that outlives sandboxes, for --volume",
+        .example = "sbxctl volume create --from ./data data && sbxctl run -v data:/data:ro -- ls /data",
+        .options = OPTIONS_NEW_VOLUME,
+        .operands_min = 1,
+        .operands_max = 1,
+    },
+    {
+        .name = "volume list",
+        .run = verb_volume_list,
+        .usage = "",
+        .summary = "List your volumes, and what uses them",
+        .example = "sbxctl volume list",
+    },
+    {
+        .name = "volume cp",
+        .run = verb_volume_cp,
+        .usage = "SRC DST",
+        .summary = "Copy files into or out of a volume; NAME:PATH is in the volume",
+        .example = "sbxctl volume cp ./more.csv data: && sbxctl volume cp data: ./everything",
+        .operands_min = 2,
+        .operands_max = 2,
+        .operands = {OPERAND_FILE, OPERAND_FILE},
+    },
+    {
+        .name = "volume remove",
+        .run = verb_volume_remove,
+        .usage = "[OWNER/]NAME...",
+        .summary = "Remove volumes that nothing uses, with all of their files",
+        .example = "sbxctl volume remove data",
+        .operands_min = 1,
+        .operands_max = OPERANDS_SEVERAL,
+        .operands = {OPERAND_VOLUME},
     },
     {
         .name = "storage",

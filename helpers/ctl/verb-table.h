@@ -43,6 +43,7 @@ typedef enum OptionGroup {
     OPTIONS_REUSE = 1ULL << 21,
     OPTIONS_STOP = 1ULL << 22,
     OPTIONS_BUILD = 1ULL << 36,
+    OPTIONS_NEW_VOLUME = 1ULL << 40,
     OPTIONS_PRUNE = 1ULL << 23,
     OPTIONS_TASK = 1ULL << 24,   /* A task's machine, workspace and scheduling. */
     OPTIONS_RIGHTS = 1ULL << 25, /* What a key for the API may do. */
@@ -59,6 +60,7 @@ typedef enum Operand {
     OPERAND_PAUSED_SANDBOX,
     OPERAND_ANY_SANDBOX,
     OPERAND_SNAPSHOT,
+    OPERAND_VOLUME,
 } Operand;
 
 #define OPERANDS_MAX 2

@@ -7,6 +7,7 @@
 #include "client-launch.h"
 #include "client-process.h"
 #include "client-results.h"
+#include "client-volume.h"
 #include "client-wake.h"
 #include "eval-report.h"
 #include "execution-printer.h"
@@ -16,6 +17,7 @@
 #include "start-sandbox.h"
 #include "verb-errors.h"
 #include "verb-output.h"
+#include "verbs-volume.h"
 
 /* The supervisor checks the name. A NULL name adds nothing. */
 static int add_name(json_t *request, const char *member, const char *name) {
@@ -137,6 +139,20 @@ static int run_execution(const Options *options, bool is_main, Connection *conne
     return 0;
 }
 
+/* A command that succeeded still counts as a failure if what it wrote did not all reach its volumes. */
+static int finish_with_volumes(Printer *printer, Connection *connection, json_t *record, json_t *results) {
+    Error error = {0};
+
+    bool flushed = client_close_volume(connection, &error) >= 0;
+    json_object_set_new(record, "volumes_flushed", json_boolean(flushed));
+    int code = printer_finish(printer, connection->name, record, results);
+    if (flushed)
+        return code;
+    if (!printer->json)
+        say("%s", error.message);
+    return code == 0 ? EXIT_SBX_FAILED : code;
+}
+
 static int run_in_new_sandbox(const Options *options, int results_folder, Connection *connection,
                               Error *error) {
     auto_json json_t *record = NULL, *results = NULL;
@@ -154,6 +170,8 @@ static int run_in_new_sandbox(const Options *options, int results_folder, Connec
         results = client_fetch_results(connection, results_folder, &options->settings, NULL);
         client_release(connection, json_incref(results));
     }
+    if (asks_for_writable_volume(options))
+        return finish_with_volumes(&printer, connection, record, results);
     return printer_finish(&printer, connection->name, record, results);
 }
 

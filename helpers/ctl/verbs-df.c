@@ -19,6 +19,7 @@ static const struct {
     {"images_bytes", "images"},
     {"templates_bytes", "templates"},
     {"saved_bytes", "snapshots and paused sandboxes"},
+    {"volumes_bytes", "volumes"},
     {"disks_bytes", "disks of running sandboxes"},
     {"records_bytes", "records of runs"},
     {"api_bytes", "tasks and the API's registry"},
@@ -104,7 +105,7 @@ static void print_accounts(const json_t *accounts) {
 
     table_begin_row(&table);
     table_add(&table, "OWNER", "TENANT", "TOTAL", "DISKS", "SNAPSHOTS", "PAUSED", "OTHER SAVES", "TASKS",
-              "IMAGES", "RECORDS");
+              "IMAGES", "VOLUMES", "RECORDS");
     json_array_foreach (accounts, i, account) {
         Storage storage = storage_from_json(account);
         Formatted other = format_size(storage.bytes[STORAGE_FORKS] + storage.bytes[STORAGE_RUNNING]);
@@ -114,6 +115,7 @@ static void print_accounts(const json_t *accounts) {
                   show_size(account, "total_bytes").text, show_size_if_known(account, "disks_bytes").text,
                   show_size(account, "snapshots_bytes").text, show_size(account, "paused_bytes").text,
                   other.text, show_size(account, "tasks_bytes").text, show_size(account, "images_bytes").text,
+                  show_size(account, "volumes_bytes").text,
                   show_size_if_known(account, "records_bytes").text);
     }
     table_print(&table);

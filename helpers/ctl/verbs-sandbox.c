@@ -1,18 +1,18 @@
 /* The verbs that manage a held sandbox, which is one that outlives sbxctl: create, extend, stop and cp. */
 #include "verbs-sandbox.h"
 
-#include "client-files.h"
 #include "client-launch.h"
 #include "client-results.h"
 #include "client-reuse.h"
 #include "client-wake.h"
-#include "copy-stdio.h"
+#include "copy-operands.h"
 #include "each-operand.h"
 #include "output-folder.h"
 #include "start-sandbox.h"
 #include "value.h"
 #include "verb-errors.h"
 #include "verb-output.h"
+#include "verbs-volume.h"
 
 static int start_or_stop_again(const char *name, Connection *connection, const void *options, Error *error) {
     int r = start_held_sandbox(options, name, connection, error);
@@ -132,8 +132,10 @@ static int stop_sandbox(const Options *options, const char *name, Connection *co
     if (r < 0)
         return r;
 
-    if (!options->json)
+    if (!options->json) {
+        warn_if_volumes_were_cut_off(connection);
         return 0;
+    }
     return describe_stopped_sandbox(connection, results, ret, error);
 }
 
@@ -143,52 +145,21 @@ int verb_stop(const Options *options, Connection *connection, Error *error) {
     return run_for_each_operand(options, stop_sandbox, connection, error);
 }
 
-/* If the operand is NAME:PATH, gives the connection that name and returns the path. Returns NULL for a local
- * path. As with scp, "./a:b" is local, because "./a" is not a valid name. */
-static const char *parse_guest_path(const char *operand, Connection *connection) {
-    /* There is room for one character too many, so that a name that is too long is not cut to a valid one. */
-    char name[NAME_LENGTH_MAX + 2];
-
-    const char *colon = strchr(operand, ':');
-    if (!colon)
-        return NULL;
-    snprintf(name, sizeof name, "%.*s", (int)(colon - operand), operand);
-    if (client_name(connection, name, &(Error){0}) < 0)
-        return NULL;
-    return colon[1] != '\0' ? colon + 1 : ".";
-}
-
 int verb_cp(const Options *options, Connection *connection, Error *error) {
-    const char *from = options->operands[0];
-    const char *to = options->operands[1];
-    const char *user = options->settings.of[KEY_USER].text;
     auto_json json_t *report = NULL;
+    CopyOperands copy;
 
-    const char *from_guest = parse_guest_path(from, connection);
-    const char *to_guest = parse_guest_path(to, connection);
-    if ((from_guest && to_guest) || (!from_guest && !to_guest))
-        return bad_usage(
-            error, "exactly one side must be NAME:PATH; write a local path that holds a colon as ./PATH");
-    bool uses_stdio = str_equal(to_guest ? from : to, "-");
-    if (uses_stdio && from_guest && options->json)
-        return bad_usage(error, "--json cannot share standard output with the file");
-    int r = client_connect_awake(connection, error);
+    int r = copy_operands_parse(options, &copy, error);
     if (r < 0)
         return r;
-
-    if (uses_stdio && from_guest)
-        return copy_to_stdout(connection, &(FileTarget){.path = from_guest, .user = user}, error);
-    if (uses_stdio)
-        r = copy_from_stdin(connection, &(FileTarget){.path = to_guest, .user = user}, &report, error);
-    else if (to_guest)
-        r = client_copy_in(connection, from, to_guest, user, &report, error);
-    else
-        r = client_copy_out(connection, from_guest, to, user, &report, error);
+    r = client_name(connection, copy.name, error);
     if (r < 0)
         return r;
-
-    if (options->json)
-        return print_json(report);
-    warn_about_copy(report);
-    return 0;
+    r = client_connect_awake(connection, error);
+    if (r < 0)
+        return r;
+    r = copy_operands_run(&copy, connection, options->settings.of[KEY_USER].text, &report, error);
+    if (r < 0)
+        return r;
+    return copy_print_report(options, report);
 }

@@ -15,6 +15,7 @@
 #include "show-values.h"
 #include "verb-errors.h"
 #include "verb-output.h"
+#include "volume.h"
 
 #define RANDOM_NAME_LENGTH 10
 #define SNAPSHOT_ROW "%-*s  %-10s %-10s %-7s %-16s  %-7s %-6s %s\n"
@@ -165,6 +166,10 @@ static int read_exportable(const Options *options, int snapshot, json_t **ret_in
             error, EPERM, "has_secrets",
             "the sandbox was given a secret, which may still be in its memory; add --copy-secrets if "
             "the secret may leave this host");
+    if (json_object_get(json_object_get(info, "machine"), MACHINE_VOLUMES))
+        return verb_error(error, EINVAL, "incompatible",
+                          "it has volumes, and an export must be whole by itself; sbxctl volume cp copies a "
+                          "volume's files");
     if (!snapshot_has_uses_left(info))
         return verb_error(error, EMLINK, "spent", "it was made for one use, and has been used");
     *ret_info = TAKE(info);

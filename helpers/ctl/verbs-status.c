@@ -9,6 +9,7 @@
 #include "sleep-status.h"
 #include "verb-output.h"
 #include "verbs-usage.h"
+#include "verbs-volume.h"
 
 #define EXECUTION_ROW "%-5s %-24s %-8s %-10s %-10s %-8s %s\n"
 
@@ -101,6 +102,7 @@ static void print_sandbox(const json_t *sandbox) {
     print_state(sandbox);
     print_labels(sandbox);
     print_machine(sandbox);
+    print_volumes(sandbox);
     print_usage(json_object_get(sandbox, "usage"));
     print_traffic(json_object_get(sandbox, "traffic"));
     print_published_ports(json_object_get(sandbox, "publish"));

@@ -4,6 +4,7 @@
 
 #include "file.h"
 #include "format.h"
+#include "job-volumes.h"
 #include "paths.h"
 #include "process.h"
 
@@ -14,8 +15,7 @@ static int write_failed(int code, Error *error) {
     return error_system(error, code, "cannot write a disk in " SBX_JAILS_DIR);
 }
 
-/* Makes a sparse file that belongs to the VMM's uid, and returns its descriptor. */
-static int create_file(const Spec *spec, const char *name, uint64_t size) {
+int job_file_create(const Spec *spec, const char *name, uint64_t size) {
     JobPath path = job_path(SBX_JAILS_DIR, spec->slot.name, name);
 
     auto_close int fd = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -40,7 +40,7 @@ static int bake(char *const *argv, int disk, Error *error) {
 }
 
 static int make_initrd(const Spec *spec, Error *error) {
-    auto_close int initrd = create_file(spec, JAIL_INITRD, 0);
+    auto_close int initrd = job_file_create(spec, JAIL_INITRD, 0);
     if (initrd < 0)
         return error_system(error, initrd, "cannot write the guest's initramfs");
     return bake((char *[]){SBX_DISK, "bake-initrd", spec->image.path, NULL}, initrd, error);
@@ -52,7 +52,7 @@ static int bake_workspace(const Spec *spec, const json_t *user, uint64_t size, E
     Formatted gid = format_count(json_get_number(user, "gid", 0));
     char *argv[] = {SBX_DISK, "bake-as-owner", workspace->text, uid.text, gid.text, NULL};
 
-    auto_close int disk = create_file(spec, JAIL_WORKSPACE, size);
+    auto_close int disk = job_file_create(spec, JAIL_WORKSPACE, size);
     if (disk < 0)
         return write_failed(disk, error);
     int r = bake(argv, disk, error);
@@ -80,7 +80,7 @@ static int make_blank(uid_t vmm_uid, uint64_t size, Error *error) {
 }
 
 static int copy_disk(const Spec *spec, int from, const char *name, uint64_t size, Error *error) {
-    auto_close int disk = create_file(spec, name, size);
+    auto_close int disk = job_file_create(spec, name, size);
     if (disk < 0)
         return write_failed(disk, error);
     int r = file_copy_range(from, 0, size, disk, 0);
@@ -144,7 +144,7 @@ static int prepare_for_saves(const Spec *spec) {
     JobPath saves = saves_path(spec->slot.name, "");
 
     if (spec->vmm->needs_dump) {
-        auto_close int dump = create_file(spec, JAIL_DUMP, 0);
+        auto_close int dump = job_file_create(spec, JAIL_DUMP, 0);
         if (dump < 0)
             return dump;
     }
@@ -175,6 +175,9 @@ int job_files_create(const Spec *spec, const SavedGuest *saved, const json_t *us
             return r;
     }
     r = make_disks(spec, saved, user, error);
+    if (r < 0)
+        return r;
+    r = job_volumes_provide(spec, saved, error);
     if (r < 0)
         return r;
     r = prepare_for_saves(spec);

@@ -118,7 +118,7 @@ int plan_started_guest(Spec *spec, const PlannedImage *image, const json_t *mach
     const Setting *of = spec->settings.of;
     Error why = {0};
 
-    if (of[KEY_COLD].number || of[KEY_WORKSPACE].text || image->is_lent)
+    if (of[KEY_COLD].number || of[KEY_WORKSPACE].text || spec->volumes || image->is_lent)
         return 0;
     if (!open_guest(spec, name.text, &saved) || !has_same_shape(machine, saved.record))
         return 0;

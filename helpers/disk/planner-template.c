@@ -6,8 +6,10 @@
 #include "format.h"
 #include "network.h"
 #include "paths.h"
+#include "planner-volumes.h"
 #include "shape.h"
 #include "template.h"
+#include "volume.h"
 
 #define WORKING_SET_SIZE_MAX (4 * MIB)
 
@@ -58,7 +60,9 @@ int plan_start_from_template(const Spec *spec, const json_t *machine, json_t *an
         return error_system(error, r, "cannot look at the VMM or at " SBX_GUEST_PROGRAMS);
     prefetch(key);
 
-    json_t *template = json_pack("{s:s,s:{s:o}}", "key", key, "request", "settings", template_settings(spec));
+    json_t *template =
+        json_pack("{s:s,s:{s:o,s:O*}}", "key", key, "request", "settings", template_settings(spec),
+                  MACHINE_VOLUME_DRIVES, json_object_get(machine, MACHINE_VOLUME_DRIVES));
     if (json_object_set_new(answer, "template", template) < 0)
         return error_oom(error);
     return 0;
@@ -71,6 +75,9 @@ int plan_template_job(Spec *spec, Error *error) {
     if (r < 0)
         return error_set(error, r,
                          "no sandbox has asked for this template; the first that needs one starts this unit");
+    r = plan_placeholder_volumes(spec, json_get_text(request, MACHINE_VOLUME_DRIVES, ""), error);
+    if (r < 0)
+        return r;
     return shape_adopt(&spec->settings, request, error);
 }
 

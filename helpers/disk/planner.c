@@ -16,8 +16,10 @@
 #include "planner-sleep.h"
 #include "planner-snapshot.h"
 #include "planner-template.h"
+#include "planner-volumes.h"
 #include "shape.h"
 #include "vmm-choice.h"
+#include "volume.h"
 
 typedef struct Planner {
     Spec *spec;
@@ -209,6 +211,9 @@ static int plan_settings(Planner *planner, bool kvm_opens, json_t *answer, Error
     r = plan_grants(planner, error);
     if (r < 0)
         return r;
+    r = plan_volumes(spec, planner->target ?: planner->snapshot, error);
+    if (r < 0)
+        return r;
     return plan_workload(planner, answer, error);
 }
 
@@ -241,7 +246,9 @@ static int plan_machine(Planner *planner, json_t *answer, Error *error) {
     if (r < 0)
         return r;
 
-    /* The grants are added last, because they are no part of a template's key. */
+    /* The volumes and the grants are added last, because they are no part of a template's key. */
+    if (spec->volumes && json_object_set(machine, MACHINE_VOLUMES, spec->volumes) < 0)
+        return error_oom(error);
     if (grants && json_object_set_new(machine, "grants", json_string(grants)) < 0)
         return error_oom(error);
     if (json_object_set_new(machine, MACHINE_FIRST_INVOCATION, json_string(first_invocation(planner))) < 0)
@@ -256,7 +263,7 @@ static int add_spec(const Planner *planner, json_t *answer, Error *error) {
     Machine machine = vmm_machine(&spec->settings, 0);
     uint64_t memory = vmm_room(spec->vmm, &machine, spec->settings.of[KEY_GRANT].text != NULL);
     /* The scratch disk and the workspace each have that size. */
-    uint64_t disk = 2 * spec->settings.of[KEY_DISK].number;
+    uint64_t disk = 2 * spec->settings.of[KEY_DISK].number + planned_volumes_growth(spec);
 
     json_t *members =
         json_pack("{s:o,s:o,s:I,s:I,s:O*,s:O*}", "spec", spec_to_json(spec), "grants",

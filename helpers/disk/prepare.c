@@ -3,6 +3,7 @@
 #include "admit.h"
 #include "file.h"
 #include "job-files.h"
+#include "job-volumes.h"
 #include "launch-request.h"
 #include "length-counter.h"
 #include "network-steps.h"
@@ -98,6 +99,9 @@ static int set_up(Plan *plan, const json_t *request, int run, Error *error) {
     if (r < 0)
         return r;
     const SavedGuest *guest = spec_is_rollback(&plan->spec) ? &plan->target : &plan->saved;
+    r = job_volumes_take(&plan->spec, guest, error);
+    if (r < 0)
+        return r;
     r = job_files_create(&plan->spec, guest, json_object_get(plan->answer, "user"), error);
     if (r >= 0 && start_is_from_used_guest(plan->spec.start_kind))
         r = saved_guest_take_use(&plan->spec, &plan->saved, SNAPSHOT_USES, error);

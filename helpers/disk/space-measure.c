@@ -6,6 +6,7 @@
 #include "file.h"
 #include "paths.h"
 #include "slot.h"
+#include "snapshot.h"
 
 /* sbx's own trees are a few levels deep. An image that is being built may be deeper. */
 #define DEPTH_MAX 64
@@ -116,6 +117,22 @@ static void measure_disks(Measurement *measurement) {
     }
 }
 
+/* The volumes are among the snapshots, and have been counted with them. */
+static void set_volumes_apart(json_t *kinds) {
+    auto_closedir DIR *owners = dir_stream(AT_FDCWD, SBX_SNAPSHOTS_DIR);
+    uint64_t saved = json_get_number(kinds, "saved_bytes", 0), volumes = 0;
+
+    DIR_EACH (owner, owners) {
+        auto_closedir DIR *stream = dir_stream(dirfd(owners), owner->d_name);
+
+        DIR_EACH (entry, stream)
+            if (text_suffix(entry->d_name, snapshot_entry("", SNAPSHOT_VOLUME).text))
+                volumes += measure_tree(dirfd(stream), entry->d_name, NULL, 0);
+    }
+    add_bytes(kinds, "volumes_bytes", volumes);
+    json_object_set_new(kinds, "saved_bytes", json_integer((json_int_t)(saved - MIN(saved, volumes))));
+}
+
 static void measure_records(Measurement *measurement) {
     auto_closedir DIR *stream = dir_stream(AT_FDCWD, SBX_RUNS_DIR);
 
@@ -145,6 +162,7 @@ int space_measure(json_t *answer, Error *error) {
         auto_close int folder = open(folders[i].path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         add_bytes(kinds, folders[i].member, measure_tree(folder, ".", seen, 0));
     }
+    set_volumes_apart(kinds);
     measure_disks(&measurement);
     measure_records(&measurement);
 

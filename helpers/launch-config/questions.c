@@ -11,6 +11,7 @@
 #include "sleep-questions.h"
 #include "snapshot-store.h"
 #include "storage-questions.h"
+#include "volume-questions.h"
 
 typedef struct SizeRange {
     uint64_t least, most;
@@ -40,8 +41,8 @@ static int answer_keep(Settings *host, const json_t *request, json_t *answer, Er
     SnapshotKind kind = snapshot_kind_from_name(json_get_text(request, "kind", ""));
     uint64_t count = json_get_number(request, "count", 1);
 
-    if (kind == SNAPSHOT_IMAGE) {
-        error_set(error, EINVAL, "a sandbox cannot be kept as an image");
+    if (kind == SNAPSHOT_IMAGE || kind == SNAPSHOT_VOLUME) {
+        error_set(error, EINVAL, "a sandbox cannot be kept as an image or a volume");
         return error_reason(error, EINVAL, "bad_request");
     }
     if (kind == SNAPSHOT_FORK && (count < 1 || count > FORK_COUNT_MAX)) {
@@ -78,7 +79,10 @@ static int check_part_sizes(const Settings *machine, const json_t *sizes, Error 
 }
 
 static int check_imported_snapshot(Settings *host, const json_t *request, Error *error) {
-    int r = shape_adopt(host, json_object_get(request, "machine"), error);
+    int r = check_imported_machine_has_no_volumes(json_object_get(request, "machine"), error);
+    if (r < 0)
+        return r;
+    r = shape_adopt(host, json_object_get(request, "machine"), error);
     if (r < 0)
         return r;
     r = settings_apply_ceilings(host, error);
@@ -96,6 +100,8 @@ static int answer_import(Settings *host, const json_t *request, json_t *answer, 
         return r;
     if (str_equal(json_get_text(request, "request", ""), "import_image"))
         r = check_image_sizes(json_object_get(request, "sizes"), error);
+    else if (str_equal(json_get_text(request, "request", ""), "create_volume"))
+        r = answer_new_volume((json_t *)request, answer, error);
     else
         r = check_imported_snapshot(host, request, error);
     if (r < 0)
@@ -165,6 +171,8 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_asset(&host, request, answer, error);
     if (str_equal(question, "image_name"))
         return answer_image_name(request, answer, error);
+    if (str_equal(question, "remove_volume"))
+        return answer_remove_volume(request, error);
     if (str_equal(question, "sleep"))
         return answer_sleep(request, answer, error);
     if (str_equal(question, "expire"))

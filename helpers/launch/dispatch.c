@@ -13,6 +13,7 @@
 #include "snapshot-import.h"
 #include "snapshot-requests.h"
 #include "unit-requests.h"
+#include "volume-requests.h"
 
 #define REQUEST_TIMEOUT_MS 10000
 
@@ -24,16 +25,28 @@ static const struct {
     const char *verb;
     int (*handler)(Request *, Error *);
 } handlers[] = {
-    {"start", request_start},         {"resume", request_resume},
-    {"stop", request_stop},           {"open", request_open_run},
-    {"keep", request_keep},           {"snapshots", request_snapshots},
-    {"remove", request_remove},       {"import", request_import},
-    {"room", request_room},           {"storage", request_storage},
-    {"network", request_network},     {"rollback", request_resume},
-    {"sleep", request_sleep},         {"expire", request_expire},
-    {"remove_for", request_remove},   {"port", request_port},
-    {"listen", request_listen},       {"import_image", request_import},
-    {"remove_image", request_remove}, {"name_image", request_name_image},
+    {"start", request_start},
+    {"resume", request_resume},
+    {"stop", request_stop},
+    {"open", request_open_run},
+    {"keep", request_keep},
+    {"snapshots", request_snapshots},
+    {"remove", request_remove},
+    {"import", request_import},
+    {"room", request_room},
+    {"storage", request_storage},
+    {"network", request_network},
+    {"rollback", request_resume},
+    {"sleep", request_sleep},
+    {"expire", request_expire},
+    {"remove_for", request_remove},
+    {"port", request_port},
+    {"listen", request_listen},
+    {"import_image", request_import},
+    {"remove_image", request_remove},
+    {"name_image", request_name_image},
+    {"create_volume", request_create_volume},
+    {"remove_volume", request_remove_volume},
     {"asset", request_asset},
 };
 

@@ -15,6 +15,7 @@ sbx_launch = executable(
         'snapshot-import.c',
         'snapshot-requests.c',
         'unit-requests.c',
+        'volume-requests.c',
     ),
     dependencies: lib_root,
     install: true,

@@ -21,7 +21,7 @@ static bool is_open_file(int fd) {
 
 /* The free space and the room in the quota are checked before each slice. The caller can still fill the holes
  * in its file, and other users' imports may be under way. */
-static int copy_part(int from, uint64_t start, uint64_t size, int to, uint64_t keep_free, uint64_t *room) {
+int import_copy(int from, uint64_t start, uint64_t size, int to, uint64_t keep_free, uint64_t *room) {
     uint64_t offset = start, length;
     struct statvfs fs;
 
@@ -55,7 +55,7 @@ static int copy_parts(const Request *request, int draft, const json_t *limits) {
         auto_close int to = draft_create_part(draft, part, size);
         if (to < 0)
             return to;
-        int r = copy_part(request->received_fd, offset, size, to, keep_free, &room);
+        int r = import_copy(request->received_fd, offset, size, to, keep_free, &room);
         if (r < 0)
             return r;
         offset += size;
@@ -83,7 +83,7 @@ static int import(const Request *request, const char *name, const json_t *limits
     return draft_publish(&draft, request->caller, name, kind_of_verb(request), info, error);
 }
 
-int request_import(Request *request, Error *error) {
+int import_with(Request *request, ImportStore *store, Error *error) {
     const char *name = json_get_text(request->body, "snapshot", "");
     auto_json json_t *limits = NULL;
     struct stat parts = {0};
@@ -104,6 +104,10 @@ int request_import(Request *request, Error *error) {
         error_set(error, EINVAL, "the request comes with no file");
         return error_reason(error, EINVAL, "bad_request");
     }
-    r = import(request, name, limits, error);
+    r = store(request, name, limits, error);
     return name_full_disk(r, error);
+}
+
+int request_import(Request *request, Error *error) {
+    return import_with(request, import, error);
 }

@@ -135,6 +135,8 @@ static int store(const Request *request, const Save *save, Draft *draft, Error *
     if (r >= 0)
         r = take_memory(request->name, save->folder, draft->fd);
     if (r >= 0)
+        r = volume_copies_take(save->folder, draft->fd);
+    if (r >= 0)
         r = add_shared_part(request->name, draft->fd, PART_BASE, /* follows_link= */ true);
     if (r < 0)
         return error_system(error, r, "cannot store the saved sandbox in " SBX_SNAPSHOTS_DIR);

@@ -15,6 +15,7 @@
 #include "guest-console.h"
 #include "guest-identity.h"
 #include "guest-ports.h"
+#include "guest-volumes.h"
 #include "journal.h"
 #include "lifecycle.h"
 #include "port-stream.h"
@@ -112,6 +113,7 @@ void agent_thaw(void) {
     Fields order = {0};
 
     guest_identity_add_time(&order);
+    guest_volumes_on_thaw();
     agent_send_fields(FRAME_THAW, 0, &order);
     /* The order carries the time, which must not be delayed by the supervisor's other work. */
     agent_link_flush();
@@ -330,6 +332,8 @@ static void flush_and_watch(void) {
 }
 
 usec_t agent_link_settle(usec_t current) {
+    if (guest_volumes_are_flushing() && agent.link.fd >= 0)
+        flush_and_watch();
     if (lifecycle_is_ending())
         return FOREVER;
 

@@ -6,6 +6,7 @@
 
 #include "channel-table.h"
 #include "control-requests.h"
+#include "guest-volumes.h"
 #include "sandbox-spec.h"
 
 #define QUERY_TIMEOUT_MAX HOUR
@@ -38,7 +39,8 @@ static int start_query(Client *client, ChannelKind kind, const json_t *request, 
     r = channel_start(&options, &start, &channel, error);
     if (r < 0)
         return r;
-    control_reply(client, json_pack("{s:I}", "disk_bytes", (json_int_t)setting_number(KEY_DISK)));
+    control_reply(client, json_pack("{s:I}", "disk_bytes",
+                                    (json_int_t)(setting_number(KEY_DISK) + guest_volumes_size())));
     streams_run_in_foreground(channel, client);
     return 0;
 }

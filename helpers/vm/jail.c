@@ -12,6 +12,7 @@
 #include "process.h"
 #include "snapshot.h"
 #include "unix-socket.h"
+#include "volume-mount.h"
 
 /* Under memory pressure the kernel should kill the VMM, so that the supervisor survives to report it. */
 #define VMM_OOM_SCORE "1000"
@@ -48,6 +49,20 @@ static int bind_files(const Spec *spec, const Machine *machine, Error *error) {
             return error_oom(error);
         BindingAccess access = table[i].writable ? BINDING_WRITE : BINDING_READ;
         int r = private_root_bind(&(Binding){source, table[i].name_in_jail, access}, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* The mount is what keeps a VMM from writing to a read-only volume, because the disk's mode would let it. */
+static int bind_volumes(const Spec *spec, const Machine *machine, Error *error) {
+    for (unsigned i = 0; i < machine->volumes; i++) {
+        Formatted name = volume_drive_name(i);
+        JobPath source = job_path(SBX_JAILS_DIR, spec->slot.name, name.text);
+        BindingAccess access = machine->writable_volumes & (1U << i) ? BINDING_WRITE : BINDING_READ;
+
+        int r = private_root_bind(&(Binding){source.text, name.text, access}, error);
         if (r < 0)
             return r;
     }
@@ -97,6 +112,9 @@ static int restrict_process(const VmmChild *child, Error *error) {
     /* Without this limit, a VMM that was taken over could grow its disks until the host's is full. */
     rlim_t disk = roundup(child->spec->settings.of[KEY_DISK].number, MIB);
     rlim_t largest = MAX(disk, child->machine->memory);
+    for (unsigned i = 0; i < child->machine->volumes; i++)
+        if (child->machine->writable_volumes & (1U << i))
+            largest = MAX(largest, json_get_number(json_array_get(child->spec->volumes, i), "size_bytes", 0));
     if (setrlimit(RLIMIT_FSIZE, &(struct rlimit){largest, largest}) < 0)
         return error_system(error, errno, "cannot limit the size of the VMM's files");
     return 0;
@@ -113,6 +131,9 @@ static int become_vmm(const VmmChild *child, Error *error) {
     if (r < 0)
         return r;
     r = bind_files(child->spec, machine, error);
+    if (r < 0)
+        return r;
+    r = bind_volumes(child->spec, machine, error);
     if (r < 0)
         return r;
     /* The supervisor has a descriptor of the same socket, and accepts on it from outside the jail. */

@@ -18,6 +18,7 @@
 #include "guest-console.h"
 #include "guest-identity.h"
 #include "guest-ports.h"
+#include "guest-volumes.h"
 #include "image-start.h"
 #include "journal.h"
 #include "lost-executions.h"
@@ -35,6 +36,8 @@
 /* How long a guest that has its identity waits for the client that asked for it. */
 #define CLAIM_TIMEOUT (30 * SECOND)
 #define WARM_UP_TIMEOUT (5 * MINUTE)
+/* A flush of the volumes must end well before the unit's TimeoutStopSec= does. */
+#define FLUSH_TIMEOUT_MAX MINUTE
 
 typedef struct Lifecycle {
     State state;
@@ -189,6 +192,12 @@ void lifecycle_on_left_pool(void) {
 void lifecycle_begin_claim(void) {
     bool has_new_workspace = workspace_was_replaced();
     Fields claim = {0};
+    Error error = {0};
+
+    if (guest_volumes_add_to_claim(&claim, &error) < 0) {
+        lifecycle_end(outcome_failed(&error));
+        return;
+    }
 
     /* A caller who brings files or wants results means the commands to run in /workspace. A built
      * image's folder gives way only to files, because its started guest cannot know who wants results. */
@@ -247,7 +256,17 @@ static void on_claimed(const Frame *done) {
         announce_ready();
 }
 
+static void kill_vmm(void) {
+    guest_volumes_end_flush();
+    enter(STATE_KILLING, now(CLOCK_MONOTONIC) + GRACE);
+    vmm_process_kill();
+}
+
 int lifecycle_on_done(const Frame *done) {
+    if (guest_volumes_are_flushing()) {
+        guest_volumes_on_frozen(done);
+        kill_vmm();
+    }
     if (lifecycle_is_ending())
         return 0;
 
@@ -267,12 +286,19 @@ int lifecycle_on_done(const Frame *done) {
 /* Ending */
 
 void lifecycle_end(Outcome ending) {
+    if (guest_volumes_are_flushing() && str_equal(ending.why.reason, "vm_died"))
+        kill_vmm();
     if (lifecycle_is_ending())
         return;
     life.ending = ending;
-    enter(STATE_KILLING, now(CLOCK_MONOTONIC) + GRACE);
     status_line_invalidate();
-    vmm_process_kill();
+
+    /* The ending is settled, so all that a guest can do with this time is to use it up. */
+    if (guest_volumes_begin_flush(&ending, life.state == STATE_RUNNING))
+        enter(STATE_KILLING,
+              now(CLOCK_MONOTONIC) + MIN(setting_number(KEY_AGENT_TIMEOUT), FLUSH_TIMEOUT_MAX));
+    else
+        kill_vmm();
 }
 
 static Outcome failure_to_boot(const char *cause) {
@@ -366,8 +392,11 @@ static void on_deadline(void) {
         lifecycle_end(outcome_vanished("vm_died", "its guest stopped answering while it was being saved"));
         break;
     case STATE_KILLING:
-        /* The VMM is stuck in the kernel. systemd deals with it when the unit stops. */
-        lifecycle_on_vmm_exit("its VMM hung");
+        /* A VMM that outlasts its kill is stuck in the kernel. systemd deals with it when the unit stops. */
+        if (guest_volumes_are_flushing())
+            kill_vmm();
+        else
+            lifecycle_on_vmm_exit("its VMM hung");
         break;
     case STATE_ENDED:
         break;

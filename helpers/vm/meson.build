@@ -27,6 +27,7 @@ supervisor = static_library(
         'guest-network.c',
         'guest-query.c',
         'guest-ports.c',
+        'guest-volumes.c',
         'image-start.c',
         'input-request.c',
         'lifecycle.c',

@@ -12,6 +12,7 @@
 #include "guest-identity.h"
 #include "guest-network.h"
 #include "guest-ports.h"
+#include "guest-volumes.h"
 #include "journal.h"
 #include "lifecycle.h"
 #include "main-command.h"
@@ -172,6 +173,7 @@ static json_t *describe_sandbox(void) {
         "has_secrets", spec->has_secrets);
     /* clang-format on */
     guest_identity_describe(sandbox);
+    guest_volumes_describe(sandbox);
     sleep_describe(sandbox);
     json_object_set_new(sandbox, "traffic", guest_network_describe());
     json_object_set_new(sandbox, "grants", describe_grants());
@@ -291,6 +293,8 @@ static int sandbox_exit_code(const Outcome *outcome) {
     bool is_kept = str_equal(outcome->why.reason, "paused");
     if (is_kept || (!sandbox_is_for_one_command() && is_ordinary_ending(outcome)))
         code = EXIT_SUCCESS;
+    if (code == EXIT_SUCCESS && guest_volumes_flush_failed())
+        return EXIT_SBX_FAILED;
     if (code == EXIT_SUCCESS && results && !json_get_flag(results, "complete"))
         return EXIT_SBX_FAILED;
     return code;

@@ -23,6 +23,7 @@
 #include "run-store.h"
 #include "snapshot-store.h"
 #include "unix-socket.h"
+#include "volume.h"
 
 /* All that the supervisor and its children see of the host, beside the job's own folder in SBX_JOBS_DIR.
  *
@@ -156,6 +157,22 @@ static int start_vmm(Handover *handover, Error *error) {
     return r < 0 ? error_system(error, r, "cannot start a process") : 0;
 }
 
+static int open_volumes(Handover *handover, Error *error) {
+    const Spec *spec = &handover->spec;
+    Machine *machine = &handover->machine;
+
+    for (unsigned i = 0; i < MIN(json_array_size(spec->volumes), VOLUME_MOUNTS_MAX); i++) {
+        JobPath path = job_path(SBX_JAILS_DIR, spec->slot.name, volume_drive_name(i).text);
+        handover->files.volumes[i] = open(path.text, O_RDONLY | O_CLOEXEC);
+        if (handover->files.volumes[i] < 0)
+            return error_system(error, errno, "cannot open %s", path.text);
+        machine->volumes++;
+        if (attachment_drive_is_writable(json_array_get(spec->volumes, i)))
+            machine->writable_volumes |= 1U << i;
+    }
+    return 0;
+}
+
 static int listen_for_clients(Handover *handover, Error *error) {
     const Slot *slot = &handover->spec.slot;
     JobPath path = job_path(SBX_JOBS_DIR, slot->name, JOB_CONTROL);
@@ -206,6 +223,9 @@ int root_set_up(Handover *handover, Error *error) {
             return r;
     }
     r = open_files(handover, error);
+    if (r < 0)
+        return r;
+    r = open_volumes(handover, error);
     if (r < 0)
         return r;
     r = start_vmm(handover, error);

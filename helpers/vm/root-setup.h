@@ -4,6 +4,7 @@
 #include "jail.h"
 #include "memory-opener.h"
 #include "spec.h"
+#include "volume-mount.h"
 
 #define PROXY_PROGRAM SBX_LIBEXEC_DIR "/sbx-proxy"
 /* How much of a refused packet the filter logs: enough for the longest IP header and the ports. */
@@ -23,6 +24,7 @@ typedef struct JobFiles {
     int vmm_dump;
     int rehearsed_memory;            /* The memory file of a template that is being tried out. */
     int punchable[GUEST_DISK_COUNT]; /* Both disks again, for making holes where the guest has no files. */
+    int volumes[VOLUME_MOUNTS_MAX];  /* Read-only. There are as many as the machine has volumes. */
 } JobFiles;
 
 typedef struct JobNetwork {

@@ -25,6 +25,8 @@ void sandbox_spec_done(void) {
         fd_close(&sandbox.files.punchable[disk]);
     fd_close(&sandbox.files.vmm_dump);
     fd_close(&sandbox.files.rehearsed_memory);
+    for (unsigned i = 0; i < sandbox.machine.volumes; i++)
+        fd_close(&sandbox.files.volumes[i]);
 }
 
 const Spec *sandbox_spec(void) {

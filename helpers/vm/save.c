@@ -12,6 +12,7 @@
 #include "expiry.h"
 #include "file.h"
 #include "format.h"
+#include "guest-volumes.h"
 #include "journal.h"
 #include "lifecycle.h"
 #include "message.h"
@@ -152,6 +153,7 @@ static void on_parts_finished(int result, Error *error) {
     save.is_finishing = false;
     if (result < 0) {
         save_parts_remove();
+        guest_volumes_remove_saved();
         note_failure(result, error->message);
     }
     report_result();
@@ -188,6 +190,7 @@ static void begin_resuming(void) {
 
 static void abandon_save(int code, const char *cause) {
     save_parts_remove();
+    guest_volumes_remove_saved();
     note_failure(code, cause);
     begin_resuming();
 }
@@ -221,6 +224,9 @@ static int write_parts(Error *error) {
     int r = save_parts_write(&save.order, save.began, error);
     if (r < 0)
         return r;
+    r = guest_volumes_save(save.order.kind);
+    if (r < 0)
+        return error_system(error, r, "cannot write to " SBX_STATE_DIR);
     /* A paused guest does not run again, so nothing is gained by finishing later. */
     if (save.order.kind == SNAPSHOT_PAUSED && save_parts_are_unfinished())
         return finish_parts(error);
@@ -281,6 +287,7 @@ void save_on_frozen(const Frame *done) {
     const char *failure = frame_field(done, "error", NULL);
     Error cause = {0};
 
+    guest_volumes_on_frozen(done);
     save.phase = SAVE_QUIESCING;
     if (!failure)
         return;
@@ -302,6 +309,7 @@ void save_settle(usec_t current) {
         thaw();
     if (save.phase == SAVE_FINISHED && !save.is_finishing && !save.client) {
         save_parts_remove();
+        guest_volumes_remove_saved();
         save.phase = SAVE_NONE;
     }
 }

@@ -27,6 +27,7 @@
 #include "guest-identity.h"
 #include "guest-network.h"
 #include "guest-ports.h"
+#include "guest-volumes.h"
 #include "image-start.h"
 #include "lifecycle.h"
 #include "lost-executions.h"
@@ -220,6 +221,7 @@ void supervisor_done(void) {
     sandbox_labels_done();
     updates_done();
     guest_identity_done();
+    guest_volumes_done();
     agent_features_done();
     agent_link_done();
     guest_console_done();

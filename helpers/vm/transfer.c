@@ -7,6 +7,7 @@
 #include "agent-features.h"
 #include "channel-table.h"
 #include "control-requests.h"
+#include "guest-volumes.h"
 #include "lifecycle.h"
 #include "main-command.h"
 #include "owning-client.h"
@@ -16,9 +17,9 @@
 
 #define TRANSFER_TIMEOUT HOUR
 
-/* The first reply, after which the stream follows. The client limits what it unpacks by the disk's size. */
+/* The first reply, after which the stream follows. The client limits what it unpacks by the disks' size. */
 static void announce_stream(Client *client, bool salvaged) {
-    json_int_t disk_bytes = (json_int_t)setting_number(KEY_DISK);
+    json_int_t disk_bytes = (json_int_t)(setting_number(KEY_DISK) + guest_volumes_size());
     bool extended = salvaged || agent_has_feature(LINK_FEATURE_EXTENDED_TREE);
 
     control_reply(client,

@@ -46,6 +46,12 @@ static void write_files_back(const JobFiles *files) {
     start_writeback(files->scratch);
     start_writeback(files->workspace);
     start_writeback(files->vmm_dump);
+    for (unsigned i = 0; i < sandbox_machine()->volumes; i++) {
+        auto_close int copy =
+            openat(files->saves, volume_drive_name(i).text, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        start_writeback(files->volumes[i]);
+        start_writeback(copy);
+    }
     PART_EACH (part, PARTS_OF_SUPERVISOR)
         write_saved_file_back(files, part_names[part]);
     write_saved_file_back(files, SNAPSHOT_CHANGES);
@@ -55,11 +61,14 @@ static void write_files_back(const JobFiles *files) {
 static int run_child(void *userdata) {
     int memory_events = *(const int *)userdata;
     const JobFiles *files = sandbox_files();
-    const int kept[] = {memory_events, files->scratch, files->workspace, files->vmm_dump, files->saves};
+    const int own[] = {memory_events, files->scratch, files->workspace, files->vmm_dump, files->saves};
+    int kept[COUNT_OF(own) + VOLUME_MOUNTS_MAX];
 
+    memcpy(kept, own, sizeof own);
+    memcpy(kept + COUNT_OF(own), files->volumes, sizeof files->volumes);
     (void)prctl(PR_SET_NAME, "sbx-writeback");
     /* A connection that the supervisor closes would stay open for as long as the child had a copy of it. */
-    if (process_close_all_except(kept, COUNT_OF(kept)) < 0)
+    if (process_close_all_except(kept, COUNT_OF(own) + sandbox_machine()->volumes) < 0)
         return EXIT_FAILURE;
     for (;;) {
         write_files_back(files);

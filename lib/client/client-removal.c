@@ -89,18 +89,24 @@ static int find_owner_for_root(const char *name, uid_t *ret, Error *error) {
     return 0;
 }
 
-int client_remove_snapshot_by_reference(const char *reference, uid_t *ret_owner, Error *error) {
-    const char *slash = strchr(reference, '/');
-    const char *name = slash ? slash + 1 : reference;
-    uid_t owner = geteuid();
-    int r = 0;
+int client_split_owner(const char **reference, uid_t *ret_owner, Error *error) {
+    const char *slash = strchr(*reference, '/');
+    if (!slash)
+        return 0;
 
-    if (slash) {
-        auto_free char *user = strndup(reference, (size_t)(slash - reference));
-        if (!user)
-            return error_oom(error);
-        r = parse_owner(user, &owner, error);
-    } else if (owner == 0)
+    auto_free char *user = strndup(*reference, (size_t)(slash - *reference));
+    if (!user)
+        return error_oom(error);
+    *reference = slash + 1;
+    return parse_owner(user, ret_owner, error);
+}
+
+int client_remove_snapshot_by_reference(const char *reference, uid_t *ret_owner, Error *error) {
+    const char *name = reference;
+    uid_t owner = geteuid();
+
+    int r = client_split_owner(&name, &owner, error);
+    if (r >= 0 && name == reference && owner == 0)
         r = find_owner_for_root(name, &owner, error);
     if (r < 0)
         return r;

@@ -8,3 +8,5 @@
 int client_remove_snapshot_by_reference(const char *reference, uid_t *ret_owner, Error *error);
 /* Only root may name another owner than itself. */
 int client_remove_snapshot_of(uid_t owner, const char *name, Error *error);
+/* If *reference is OWNER/NAME, gives that owner and moves *reference to the name. */
+int client_split_owner(const char **reference, uid_t *ret_owner, Error *error);

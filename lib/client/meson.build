@@ -44,6 +44,8 @@ layer_sources = files(
     'client-usage.c',
     'client-text.c',
     'client-update.c',
+    'client-volume-access.c',
+    'client-volume.c',
     'client-wake.c',
     'client-watch.c',
     'client-watcher.c',

@@ -19,6 +19,7 @@ static const KeyInfo keys[KEY_COUNT] = {
                                ANY},
     [KEY_GRANT] = {"Grant", "grant", SCOPE_SHAPE | SCOPE_JOB, TYPE_GRANTS, .max = 4 * KIB},
     [KEY_PUBLISH] = {"Publish", "publish", SCOPE_SHAPE | SCOPE_JOB, TYPE_PORTS, .max = KIB},
+    [KEY_VOLUME] = {"Volume", "volume", SCOPE_SHAPE | SCOPE_JOB, TYPE_VOLUMES, .max = 4 * KIB},
     [KEY_FROM] = {"From", "from", SCOPE_SHAPE | SCOPE_JOB, TYPE_SNAPSHOT},
     [KEY_COLD] = {"Cold", "cold", SHAPE, TYPE_BOOLEAN, "no"},
     [KEY_REWRITE] = {"Rewrite", "rewrite", SCOPE_SHAPE | SCOPE_JOB, TYPE_CHOICE, "all",
@@ -135,7 +136,7 @@ Key key_find(const char *name) {
 bool key_accumulates(Key key) {
     ValueType type = keys[key].type;
     return type == TYPE_DESTINATIONS || type == TYPE_RANGES || type == TYPE_GRANTS || type == TYPE_PORTS ||
-           type == TYPE_PORT_BOUNDS || type == TYPE_TEMPLATE_MAP;
+           type == TYPE_PORT_BOUNDS || type == TYPE_TEMPLATE_MAP || type == TYPE_VOLUMES;
 }
 
 bool key_is_list(Key key) {

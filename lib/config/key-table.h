@@ -29,6 +29,7 @@ typedef enum ValueType {
     TYPE_GRANTS,
     TYPE_PORTS,
     TYPE_PORT_BOUNDS,
+    TYPE_VOLUMES,
     TYPE_TEMPLATE_MAP,
     TYPE_COMMAND,
     TYPE_ASSIGNMENTS,

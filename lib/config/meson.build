@@ -17,5 +17,6 @@ layer_sources = files(
     'settings.c',
     'template-map.c',
     'value.c',
+    'volume-mount.c',
 )
 layer_uses = [lib_base, inih]

@@ -15,6 +15,7 @@
 #include "subnet.h"
 #include "template-map.h"
 #include "value.h"
+#include "volume-mount.h"
 
 #define CALENDAR_LENGTH_MAX 256
 #define CALENDAR_ALPHABET "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789 *:,./~+_-"
@@ -216,6 +217,8 @@ static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_num
         return parse_published_ports(text, &(PortMappings){0}, error);
     case TYPE_PORT_BOUNDS:
         return publish_bounds_check(text, error);
+    case TYPE_VOLUMES:
+        return volume_mounts_parse(text, &(VolumeMounts){0}, error);
     case TYPE_TEMPLATE_MAP:
         return template_map_check(text, error);
     case TYPE_CALENDAR:

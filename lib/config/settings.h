@@ -19,6 +19,7 @@ typedef enum Key {
     KEY_NETWORK_BANDWIDTH,
     KEY_GRANT,
     KEY_PUBLISH,
+    KEY_VOLUME,
     KEY_FROM,
     KEY_COLD,
     KEY_REWRITE,

@@ -5,6 +5,7 @@
 #include "client-listen.h"
 #include "image.h"
 #include "paths.h"
+#include "volume.h"
 
 #define IMAGES_MAX 8
 #define NOTE_SIZE_MAX (4 * KIB)
@@ -40,6 +41,20 @@ static void note_image(ToolCall *call, const char *name) {
         tool_note(call, "Its image has: %.200s.", description);
 }
 
+static void note_volumes(ToolCall *call, const json_t *attachments) {
+    const json_t *attachment;
+    size_t i;
+
+    json_array_foreach (attachments, i, attachment) {
+        const char *path = json_get_text(attachment, "path", "");
+
+        if (json_get_flag(attachment, "read_only"))
+            tool_note(call, "%.255s has the user's files, read-only.", path);
+        else if (attachment_writes_volume(attachment))
+            tool_note(call, "%.255s outlives the sandbox, so no checkpoint can be restored.", path);
+    }
+}
+
 static void note_new_sandbox(ToolCall *call) {
     auto_json json_t *machine = NULL;
 
@@ -60,6 +75,7 @@ static void note_new_sandbox(ToolCall *call) {
         tool_note(call, "It can reach only: %.500s.", allowed);
     if (sources[0] != '\0')
         tool_note(call, "Its data sources are: %.500s.", sources);
+    note_volumes(call, json_object_get(machine, MACHINE_VOLUMES));
     if (call->sandbox->about_workspace)
         tool_note(call, "%s", call->sandbox->about_workspace);
     if (call->sandbox->about_results)

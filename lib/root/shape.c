@@ -8,6 +8,7 @@
 #include "network.h"
 #include "paths.h"
 #include "vmm-version.h"
+#include "volume.h"
 
 /* With Network=, Allow= and Deny=, these are the settings that a saved guest keeps. */
 static const Key machine_keys[] = {KEY_IMAGE,          KEY_VCPUS,     KEY_MEMORY,           KEY_DISK,
@@ -65,6 +66,16 @@ json_t *shape_settings(const Settings *settings) {
     return TAKE(json);
 }
 
+static int describe_volume_drives(const Spec *spec, json_t *machine) {
+    char drives[VOLUME_MOUNTS_MAX + 1] = "";
+
+    if (!spec->volumes)
+        return 0;
+    for (size_t i = 0; i < MIN(json_array_size(spec->volumes), VOLUME_MOUNTS_MAX); i++)
+        drives[i] = attachment_drive_is_writable(json_array_get(spec->volumes, i)) ? 'w' : 'r';
+    return json_object_set_new(machine, MACHINE_VOLUME_DRIVES, json_string(drives));
+}
+
 int shape_describe(const Spec *spec, json_t **ret, Error *error) {
     Processor cpu = arch_processor();
     VmmVersion version;
@@ -81,8 +92,10 @@ int shape_describe(const Spec *spec, json_t **ret, Error *error) {
                   "architecture", SBX_ARCHITECTURE, "vmm", spec->vmm->name, "vmm_version", version.text,
                   "emulated", (int)spec->settings.of[KEY_EMULATE].number, "cpu", cpu.model, "cpu_features",
                   features, "link_version", LINK_VERSION, "cpu_masked", !spec->has_unmasked_cpu);
-    if (!machine)
+    if (!machine || describe_volume_drives(spec, machine) < 0) {
+        json_decref(machine);
         return error_oom(error);
+    }
     *ret = machine;
     return 0;
 }

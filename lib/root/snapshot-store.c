@@ -6,6 +6,7 @@
 #include "dangling-links.h"
 #include "file.h"
 #include "paths.h"
+#include "volume-mount.h"
 
 #define DRAFT_NAME_SIZE 17
 
@@ -87,6 +88,15 @@ int parts_take(int saves, int to, PartSet parts) {
     PART_EACH (part, parts) {
         int r = file_take(saves, to, part_names[part]);
         if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int volume_copies_take(int saves, int to) {
+    for (size_t i = 0; i < VOLUME_MOUNTS_MAX; i++) {
+        int r = file_take(saves, to, volume_drive_name(i).text);
+        if (r < 0 && r != -ENOENT)
             return r;
     }
     return 0;

@@ -22,6 +22,8 @@ int paused_name_in_use(const char *name, Error *error);
 int parts_take(int saves, int to, PartSet parts);
 /* The same, for one file. */
 int file_take(int saves, int to, const char *name);
+/* The same for whichever copies of volumes it has saved. */
+int volume_copies_take(int saves, int to);
 
 typedef struct Draft Draft;
 /* Decides whether the owner may keep the draft. It runs under slot_lock(), which is held until the draft has

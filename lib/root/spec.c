@@ -15,16 +15,18 @@ const char *start_kind_name(StartKind kind) {
 void spec_done(Spec *spec) {
     settings_done(&spec->settings);
     image_done(&spec->image);
+    json_decref(TAKE(spec->volumes));
 }
 
 json_t *spec_to_json(const Spec *spec) {
-    return json_pack("{s:o,s:s,s:O?,s:s,s:b,s:b,s:b,s:i,s:s,s:I,s:b,s:b,s:b,s:I}", "settings",
+    return json_pack("{s:o,s:s,s:O?,s:s,s:b,s:b,s:b,s:i,s:s,s:I,s:b,s:b,s:b,s:I,s:O*,s:b}", "settings",
                      settings_to_json(&spec->settings), "image_path", spec->image.path ?: "", "manifest",
                      spec->image.manifest, "vmm", spec->vmm->name, "launched", spec->launched, "has_job_file",
                      spec->has_job_file, "has_secrets", spec->has_secrets, "source", spec->start_kind,
                      "parent", spec->parent, "ordinal", (json_int_t)spec->ordinal, "has_unmasked_cpu",
                      spec->has_unmasked_cpu, "disks_only", spec->disks_only, "boots_built_image",
-                     spec->boots_built_image, "relay_gid", (json_int_t)spec->relay_gid);
+                     spec->boots_built_image, "relay_gid", (json_int_t)spec->relay_gid, "volumes",
+                     spec->volumes, "has_saved_volumes", spec->has_saved_volumes);
 }
 
 int spec_from_json(const json_t *json, Spec *ret) {
@@ -45,6 +47,8 @@ int spec_from_json(const json_t *json, Spec *ret) {
     ret->start_kind = (StartKind)json_get_number(json, "source", START_COLD);
     ret->ordinal = json_get_number(json, "ordinal", 0);
     ret->relay_gid = (gid_t)json_get_number(json, "relay_gid", 0);
+    ret->volumes = json_incref(json_object_get(json, "volumes"));
+    ret->has_saved_volumes = json_get_flag(json, "has_saved_volumes");
     snprintf(ret->parent, sizeof ret->parent, "%s", json_get_text(json, "parent", ""));
     return ret->vmm ? 0 : -EBADMSG;
 }

@@ -29,6 +29,8 @@ typedef struct Spec {
     char parent[NAME_LENGTH_MAX + 1]; /* the snapshot, or the sandbox that was forked */
     uint64_t ordinal;                 /* among the parent's descendants, from 1 */
     gid_t relay_gid;                  /* The group of its published ports' relays, or 0 if it has no port. */
+    json_t *volumes;                  /* its attachments (volume.h), or NULL */
+    bool has_saved_volumes;           /* They are the saved guest's, which also holds the private copies. */
 } Spec;
 
 const char *start_kind_name(StartKind kind);

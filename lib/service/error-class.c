@@ -9,6 +9,7 @@ static const ErrorClass error_classes[] = {
     {"bad_path", 400},
     {"bad_pattern", 400},
     {"bad_request", 400},
+    {"bad_volume", 400},
     {"bad_workspace", 400},
     {"interrupted", 400},
     {"name_too_long", 400},
@@ -31,6 +32,7 @@ static const ErrorClass error_classes[] = {
     {"no_sandbox", 404},
     {"no_snapshot", 404},
     {"no_task", 404},
+    {"no_volume", 404},
     {"no_watcher", 404},
     {"no_worker", 404},
 
@@ -52,6 +54,7 @@ static const ErrorClass error_classes[] = {
     {"sandbox_ended", 409},
     {"sandbox_paused", 409},
     {"spent", 409},
+    {"volume_in_use", 409},
     {"worker_active", 409},
 
     /* The guest's files are not as the request needs them. */

@@ -51,6 +51,9 @@ static const Phrase phrases[] = {
     {{"; sbxctl list shows yours, and sbxctl create makes one", ""}, .only_to_api = true},
     {{"; sbxctl list shows yours", ""}, .only_to_api = true},
     {{"; sbxctl snapshot list shows yours", ""}, .only_to_api = true},
+    {{"; sbxctl volume list shows yours", ""}, .only_to_api = true},
+    {{"; sbxctl volume create --from makes a volume of one", ""}, .only_to_api = true},
+    {{"make the snapshot with --disks-only", "make the snapshot with disks_only"}},
     {{"sbxctl image warm * saves a new one", "Warming the image * saves a new one"}},
 
     /* What only an admin of the host can do */

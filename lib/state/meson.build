@@ -25,6 +25,8 @@ layer_sources = files(
     'storage-count.c',
     'storage.c',
     'usage.c',
+    'volume-use.c',
+    'volume.c',
     'stored-labels.c',
 )
 layer_uses = [lib_wire, lib_config, blkid, ext2fs, systemd]

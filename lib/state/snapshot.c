@@ -4,6 +4,7 @@
 #include "paths.h"
 #include "settings.h"
 #include "stored-labels.h"
+#include "volume.h"
 
 const char *const part_names[PART_COUNT] = {
     [PART_STATE] = "state",           [PART_MEMORY] = "memory",
@@ -17,10 +18,8 @@ const Part export_order[PART_COUNT] = {
 };
 
 static const char *const kind_names[SNAPSHOT_KIND_COUNT] = {
-    [SNAPSHOT_NAMED] = "snapshot",
-    [SNAPSHOT_PAUSED] = "paused",
-    [SNAPSHOT_FORK] = "fork",
-    [SNAPSHOT_IMAGE] = "image",
+    [SNAPSHOT_NAMED] = "snapshot", [SNAPSHOT_PAUSED] = "paused", [SNAPSHOT_FORK] = "fork",
+    [SNAPSHOT_IMAGE] = "image",    [SNAPSHOT_VOLUME] = "volume",
 };
 
 const char *snapshot_kind_name(SnapshotKind kind) {
@@ -90,6 +89,8 @@ bool snapshot_has_changes(int snapshot) {
 int snapshot_format(int snapshot, const json_t *info) {
     const json_t *settings = json_object_get(json_object_get(info, "machine"), "settings");
 
+    if (json_object_get(json_object_get(info, "machine"), MACHINE_VOLUMES))
+        return SNAPSHOT_FORMAT;
     /* Release 0.1.0 would ignore a deny list, and let the guest reach what is on it. */
     if (snapshot_is_disks_only(snapshot) || json_object_get(settings, key_name(KEY_DENY)))
         return SNAPSHOT_FORMAT_DISKS_OR_DENY;
@@ -101,7 +102,7 @@ bool snapshot_has_uses_left(const json_t *info) {
 }
 
 uint64_t snapshot_size(int snapshot) {
-    uint64_t size = 0;
+    uint64_t size = volume_bytes_in(snapshot);
     bool has_changes = snapshot_has_changes(snapshot);
     struct stat st;
 

@@ -59,8 +59,9 @@ typedef unsigned PartSet;
 typedef enum SnapshotKind {
     SNAPSHOT_NAMED,
     SNAPSHOT_PAUSED,
-    SNAPSHOT_FORK,  /* It lasts only while the clones of one fork start. */
-    SNAPSHOT_IMAGE, /* See built-image.h. */
+    SNAPSHOT_FORK,   /* It lasts only while the clones of one fork start. */
+    SNAPSHOT_IMAGE,  /* See built-image.h. */
+    SNAPSHOT_VOLUME, /* See volume.h. */
     SNAPSHOT_KIND_COUNT,
 } SnapshotKind;
 

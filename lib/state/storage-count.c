@@ -91,10 +91,9 @@ static bool was_resumed(int paused) {
 
 static int count_entry(StorageCount *count, int folder, const char *entry, SnapshotKind kind) {
     static const StorageKind counts_as[SNAPSHOT_KIND_COUNT] = {
-        [SNAPSHOT_NAMED] = STORAGE_SNAPSHOTS,
-        [SNAPSHOT_PAUSED] = STORAGE_PAUSED,
-        [SNAPSHOT_FORK] = STORAGE_FORKS,
-        [SNAPSHOT_IMAGE] = STORAGE_IMAGES,
+        [SNAPSHOT_NAMED] = STORAGE_SNAPSHOTS, [SNAPSHOT_PAUSED] = STORAGE_PAUSED,
+        [SNAPSHOT_FORK] = STORAGE_FORKS,      [SNAPSHOT_IMAGE] = STORAGE_IMAGES,
+        [SNAPSHOT_VOLUME] = STORAGE_VOLUMES,
     };
 
     auto_close int snapshot = dir_open(folder, entry);

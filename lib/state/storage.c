@@ -14,6 +14,7 @@
 static const char *const kind_names[STORAGE_KIND_COUNT] = {
     [STORAGE_SNAPSHOTS] = "snapshots", [STORAGE_PAUSED] = "paused", [STORAGE_FORKS] = "forks",
     [STORAGE_RUNNING] = "running",     [STORAGE_TASKS] = "tasks",   [STORAGE_IMAGES] = "images",
+    [STORAGE_VOLUMES] = "volumes",
 };
 
 const char *storage_kind_name(StorageKind kind) {
@@ -49,7 +50,7 @@ int storage_check(const Storage *storage, uint64_t wanted, const char *limit_nam
                      kind_names[kind], format_size(storage->bytes[kind]).text);
     }
     const char *advice =
-        "remove a snapshot, an image, a paused sandbox or a finished task, or have an admin raise";
+        "remove a snapshot, an image, a volume, a paused sandbox or a finished task, or have an admin raise";
     if (wanted > storage->limit)
         advice = "have an admin raise";
     error_set(error, EDQUOT,

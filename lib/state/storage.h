@@ -15,6 +15,7 @@ typedef enum StorageKind {
     STORAGE_RUNNING, /* saved state that exists only because a running sandbox started from it */
     STORAGE_TASKS,
     STORAGE_IMAGES,
+    STORAGE_VOLUMES,
     STORAGE_KIND_COUNT,
 } StorageKind;
 

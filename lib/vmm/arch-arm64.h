@@ -15,6 +15,8 @@
 /* Under KVM, gic-version=max is the host's own interrupt controller, which is a GICv2 on a Raspberry Pi. The
  * ITS serves only PCI devices. */
 #define ARCH_QEMU_MACHINE "virt,gic-version=max,its=off,acpi=off"
+/* That machine has room for 32 devices. */
+#define ARCH_QEMU_MORE_DEVICES ""
 #define ARCH_QEMU_REVERSES_DEVICES true
 #define ARCH_QEMU_LOW_MEMORY 0
 #define ARCH_QEMU_HIGH_MEMORY GIB

@@ -18,6 +18,8 @@
     }
 /* The machine has an RTC, because a kernel that finds none waits two seconds for it. */
 #define ARCH_QEMU_MACHINE "microvm,acpi=on,pic=off,pit=off,rtc=on,ioapic2=off"
+/* That machine has room for 8 devices. A second interrupt controller makes it 24. */
+#define ARCH_QEMU_MORE_DEVICES "-machine ioapic2=on"
 #define ARCH_QEMU_REVERSES_DEVICES false
 #define ARCH_QEMU_LOW_MEMORY (3 * GIB)
 #define ARCH_QEMU_HIGH_MEMORY (4 * GIB)

@@ -9,6 +9,7 @@
  *   ARCH_QEMU, _PACKAGE           QEMU's program, and its Debian package
  *   ARCH_QEMU_FIRMWARE            the bindings that give QEMU its firmware
  *   ARCH_QEMU_MACHINE             the value of -machine
+ *   ARCH_QEMU_MORE_DEVICES        the options that make room for the drives of volumes
  *   ARCH_QEMU_REVERSES_DEVICES    whether a guest finds the last device of the command line first
  *   ARCH_QEMU_CPU, _EMULATED_CPU  the values of -cpu
  *   ARCH_QEMU_CPU_MASK            appended to either, this hides nested virtualization and the counters

@@ -53,6 +53,8 @@ typedef struct Machine {
     uint64_t memory;
     uint64_t disk_bandwidth, disk_iops; /* Each disk's limit for one second, or FOREVER. */
     uint64_t network_bandwidth;         /* Bytes a second in each direction, or FOREVER. */
+    unsigned volumes;                   /* how many drives follow those of VmmDisk */
+    unsigned writable_volumes;          /* a bit for each of them that is writable */
 } Machine;
 
 typedef struct Vmm {

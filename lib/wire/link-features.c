@@ -15,6 +15,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_TRIM] = "trim",
     [LINK_FEATURE_FILES] = "files",
     [LINK_FEATURE_HOME] = "home",
+    [LINK_FEATURE_VOLUMES] = "volumes",
 };
 
 const char *link_feature_name(LinkFeature feature) {

@@ -39,6 +39,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_FILES,
     /* START takes from_home=, KILL with a signal takes ends_wait=, and a link's entry has target_path=. */
     LINK_FEATURE_HOME,
+    /* CLAIM takes volume=, and FREEZE takes last=. */
+    LINK_FEATURE_VOLUMES,
     LINK_FEATURE_COUNT,
 } LinkFeature;
 

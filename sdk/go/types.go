@@ -900,6 +900,8 @@ type Storage struct {
 	PausedBytes    int64 `json:"paused_bytes"`
 	// Built images. Their started guests count as snapshots.
 	ImagesBytes int64 `json:"images_bytes,omitempty"`
+	// Volumes, each at its full size.
+	VolumesBytes int64 `json:"volumes_bytes,omitempty"`
 	// The saved state of forks whose clones are starting.
 	ForksBytes int64 `json:"forks_bytes"`
 	// Saved state that running sandboxes still hold.

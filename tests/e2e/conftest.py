@@ -66,7 +66,7 @@ def nothing_is_left(defaults):
     for box in boxes:
         if box["state"] == "paused":
             output("sbxctl", "stop", box["name"])
-    for kept in SNAPSHOTS.glob("*/*.snapshot"):
+    for kept in [*SNAPSHOTS.glob("*/*.snapshot"), *SNAPSHOTS.glob("*/*.volume")]:
         shutil.rmtree(kept)
     remaining = names_on_host() - inherited - set(SHARED)
     assert {name: leftovers(name) for name in remaining} == {}

@@ -32,6 +32,7 @@ FEATURES = [
     "trim",
     "files",
     "home",
+    "volumes",
 ]
 MISSING_FILE = {"path": "/workspace/missing", "name": ""}
 

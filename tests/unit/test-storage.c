@@ -84,7 +84,8 @@ static void a_refusal_names_the_need_the_use_the_limit_and_the_remedy(void **sta
     assert_refused(
         storage_check(&storage, 125 * MIB, "Limit=", &error), &error,
         "needs 125M of storage, and you already use 900M of your limit of 1G (snapshots 700M, tasks "
-        "200M); remove a snapshot, an image, a paused sandbox or a finished task, or have an admin raise "
+        "200M); remove a snapshot, an image, a volume, a paused sandbox or a finished task, or have an admin "
+        "raise "
         "Limit=");
     assert_string_equal(error.reason, "quota");
     assert_refused(storage_check(&storage, 2 * GIB, "Limit=", &error), &error, "); have an admin raise");

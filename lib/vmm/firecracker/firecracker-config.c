@@ -6,19 +6,32 @@
 #include "file.h"
 #include "firecracker-limits.h"
 #include "network.h"
+#include "volume-mount.h"
 
 #define GUEST_CID 3
+
+/* With the default cache type, Firecracker ignores a guest's flushes. */
+static json_t *drive(const Machine *machine, const char *name, bool read_only, bool is_durable) {
+    json_t *limiter = firecracker_disk_limiter(machine);
+
+    return json_pack("{s:s,s:s,s:b,s:b,s:o,s:s*}", "drive_id", name, "path_on_host", name, "is_root_device",
+                     false, "is_read_only", read_only, "rate_limiter", limiter, "cache_type",
+                     is_durable ? "Writeback" : NULL);
+}
 
 static json_t *drives(const Machine *machine) {
     auto_json json_t *list = json_array();
 
     for (VmmDisk disk = 0; disk < VMM_DISK_COUNT; disk++) {
-        const char *name = vmm_disk_names[disk];
-        json_t *limiter = firecracker_disk_limiter(machine);
-        json_t *drive =
-            json_pack("{s:s,s:s,s:b,s:b,s:o}", "drive_id", name, "path_on_host", name, "is_root_device",
-                      false, "is_read_only", disk == VMM_DISK_BASE, "rate_limiter", limiter);
-        if (json_array_append_new(list, drive) < 0)
+        bool read_only = disk == VMM_DISK_BASE;
+
+        if (json_array_append_new(list, drive(machine, vmm_disk_names[disk], read_only, false)) < 0)
+            return NULL;
+    }
+    for (unsigned i = 0; i < machine->volumes; i++) {
+        bool writable = machine->writable_volumes & (1U << i);
+
+        if (json_array_append_new(list, drive(machine, volume_drive_name(i).text, !writable, writable)) < 0)
             return NULL;
     }
     return TAKE(list);

@@ -1,5 +1,7 @@
 #include "firecracker-limits.h"
 
+#include "volume-mount.h"
+
 /* A token bucket starts full, so its size is also the first burst. A size of 0 means no limit, and lifts the
  * one that a saved guest has. */
 static json_t *token_bucket(uint64_t each_second) {
@@ -37,6 +39,9 @@ json_t *firecracker_limit_calls(const Machine *machine) {
 
     for (VmmDisk disk = 0; disk < VMM_DISK_COUNT; disk++)
         if (add_drive_call(calls, vmm_disk_names[disk], machine) < 0)
+            return NULL;
+    for (unsigned i = 0; i < machine->volumes; i++)
+        if (add_drive_call(calls, volume_drive_name(i).text, machine) < 0)
             return NULL;
     if (machine->has_network && add_network_call(calls, machine) < 0)
         return NULL;

@@ -12,6 +12,7 @@
 #include "syscall-filter.h"
 #include "text.h"
 #include "transport.h"
+#include "volume-mount.h"
 
 /* QEMU's own seccomp filter allows most of these calls, and is installed only once QEMU has started. io_uring
  * would get round the limit on address families, and fallocate would get round the limit on a file's size. */
@@ -62,11 +63,22 @@ static void add_disks(Command *command, const Machine *machine) {
         else
             add(command, "-device virtio-blk-device,drive=%s", name);
     }
+    /* A volume outlives its VM, so a guest's flush must reach the host's disk. */
+    for (unsigned i = 0; i < machine->volumes; i++) {
+        Formatted name = volume_drive_name(i);
+        bool writable = machine->writable_volumes & (1U << i);
+
+        add(command, "-drive if=none,format=raw,id=%s,file=%s,file.locking=off,cache=writeback,%s,%s,%s",
+            name.text, name.text, writable ? "werror=report" : "readonly=on", bytes, operations);
+        add(command, "-device virtio-blk-device,drive=%s", name.text);
+    }
 }
 
 static void add_machine(Command *command, const Machine *machine) {
     add(command, "-nodefaults -no-user-config -no-reboot -display none -machine " ARCH_QEMU_MACHINE
                  ",memory-backend=ram,suppress-vmdesc=on");
+    if (machine->volumes > 0)
+        add(command, ARCH_QEMU_MORE_DEVICES);
     /* A saved state holds only the devices, so it has no configuration section for QEMU to check. */
     add(command, "-global migration.send-configuration=off -qmp unix:" CONTROL_IN_JAIL(
                      CONTROL_SOCKET) ",server=on,wait=off");

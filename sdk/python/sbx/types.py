@@ -864,6 +864,8 @@ class Storage(TypedDict):
     paused_bytes: int
     images_bytes: NotRequired[int]
     """Built images. Their started guests count as snapshots."""
+    volumes_bytes: NotRequired[int]
+    """Volumes, each at its full size."""
     forks_bytes: int
     """The saved state of forks whose clones are starting."""
     running_bytes: int

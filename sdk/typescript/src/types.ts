@@ -819,6 +819,8 @@ export interface Storage {
   paused_bytes: number;
   /** Built images. Their started guests count as snapshots. */
   images_bytes?: number;
+  /** Volumes, each at its full size. */
+  volumes_bytes?: number;
   /** The saved state of forks whose clones are starting. */
   forks_bytes: number;
   /** Saved state that running sandboxes still hold. */
