@@ -5,10 +5,7 @@ from collections import defaultdict
 from host import journal, sbxctl_json
 
 from .job import Violation, require
-from .truth import ending_of, is_as_wanted
-
-STOPPED = ("vanished", "stopped")
-DIED = ("vanished", "vm_died")
+from .truth import DIED, STOPPED, ending_of, is_as_wanted
 
 
 def endings_in_journal():
@@ -59,6 +56,8 @@ def check_executions(ledger, sandbox, record):
 
 
 def check_sandbox(ledger, sandbox, endings, releases):
+    if not sandbox.name:
+        return
     record = sbxctl_json("status", sandbox.name)
     if record["reason"] == "no_sandbox":
         never_began = sandbox.abandoned or ledger.disk_was_full(sandbox.created, sandbox.left)
@@ -72,17 +71,49 @@ def check_sandbox(ledger, sandbox, endings, releases):
     logged = endings.get(record["invocation"]), releases[record["invocation"]]
     require(logged == (ending, 1), f"the journal has {logged}", record)
     check_executions(ledger, sandbox, record)
-    ledger.count("Checked afterwards", "records")
+    ledger.count("Checked", "records")
+
+
+def check_box(ledger, box):
+    """A story stops each of its sandboxes, unless a kill comes first."""
+    record = sbxctl_json("status", box.name)
+    if record["reason"] == "no_sandbox":
+        require(ledger.disk_was_full(box.created), "the record is lost", record)
+        return
+    require(record.get("state") == "ended", "it has not ended", record)
+    if ending_of(record) == DIED:
+        require(ledger.run_was_killed(record["invocation"]), "it died by itself", record)
+    else:
+        require(not box.died, "its user was told that it had died", record)
+        require(ending_of(record) == STOPPED, "no fault accounts for the record", record)
+    require(all(each["status"] != "running" for each in record["executions"]), "running", record)
+    ledger.count("Checked", "records")
+
+
+def check_journal(ledger, endings, releases):
+    """This covers every run, also those of tasks, of builders and of the pool's members."""
+    for event in journal("SBX_EVENT=started"):
+        invocation, name = event["SBX_INVOCATION"], event.get("SBX_JOB")
+        if name and (invocation not in endings or releases[invocation] != 1):
+            logged = endings.get(invocation), releases[invocation]
+            ledger.violation(name, f"the journal has {logged} for the run {invocation}")
+        ledger.count("Checked", "runs in the journal")
+    for invocation, ending in endings.items():
+        if ending == DIED and not ledger.run_was_killed(invocation):
+            ledger.violation(f"the run {invocation}", "it is logged as dead, and was not killed")
 
 
 def check(ledger, jobs):
     endings, releases = endings_in_journal()
+    check_journal(ledger, endings, releases)
     for job in jobs:
         try:
             for sandbox in job.sandboxes:
                 check_sandbox(ledger, sandbox, endings, releases)
+            for box in job.boxes:
+                check_box(ledger, box)
             for path, content in job.results.items():
                 require(path.exists() and path.read_bytes() == content, "a result is lost", path)
-                ledger.count("Checked afterwards", "result files")
+                ledger.count("Checked", "result files")
         except Violation as violation:
             ledger.violation(job.name, violation)

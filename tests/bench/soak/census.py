@@ -13,8 +13,22 @@ PROPERTIES = Path("/run/systemd/system.control")
 FOLDERS = ("/run/sbx", "/var/lib/sbx", "/etc/sbx", "/var/tmp", "/tmp", PROPERTIES)
 # Records are meant to stay, and sbx.run(5) bounds them.
 RECORD = re.compile(r"/var/lib/sbx/runs/([0-9a-f]{32}|names)/|/var/lib/sbx/runs/[0-9a-f]{32}$")
+# Templates are a cache with a limit. One that is half made has a dot in front of its name.
+TEMPLATE = re.compile(r"/var/lib/sbx/templates/[^.]")
+# SQLite has these only while a database is open.
+SIDE_FILE = re.compile(r"/var/lib/sbx/api/.*\.db-(wal|shm)$")
+# sbx.storage(7) keeps one of these for each account that has had a task.
+TASK_BYTES = re.compile(r"/var/lib/sbx/api/storage/[^./][^/]*\.tasks$")
 # These start on demand and leave when idle. While they stay, they must not grow.
-SERVICES = ("sbx-launch", "sbx-broker", "sbx-net")
+SERVICES = (
+    "sbx-launch",
+    "sbx-broker",
+    "sbx-net",
+    "sbx-api",
+    "sbx-e2b",
+    "sbx-preview",
+    "sbx-worker",
+)
 
 
 def processes():
@@ -48,9 +62,16 @@ def is_retired_limit(path):
     return PROPERTIES in path.parents and all(file.stat().st_size == 0 for file in files)
 
 
+def may_stay(path):
+    patterns = (RECORD, TEMPLATE, SIDE_FILE, TASK_BYTES)
+    with suppress(FileNotFoundError):
+        return any(each.match(str(path)) for each in patterns) or is_retired_limit(path)
+    return False
+
+
 def files():
     paths = (path for folder in FOLDERS for path in Path(folder).rglob("*"))
-    kept = (path for path in paths if not RECORD.match(str(path)) and not is_retired_limit(path))
+    kept = (path for path in paths if not may_stay(path))
     # A service's PrivateTmp= has a new name at each of its starts.
     return [re.sub(r"\.service-\w{6}\b", ".service", str(path)) for path in kept]
 

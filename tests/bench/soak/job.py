@@ -1,13 +1,16 @@
 """One job's requests. Each answer is checked, as it comes, against the ledger."""
 
 import json
+import math
 import signal
+import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 
-from .truth import Sandbox, ending_of, exit_code_for, is_as_wanted
+from .truth import DIED, Sandbox, ending_of, exit_code_for, is_as_wanted
 
 # These only turn a hang into a violation.
 REQUEST_SECONDS = 900
@@ -39,51 +42,83 @@ def is_running(name):
     return Path(f"/run/sbx/jobs/{name}.job").exists()
 
 
+def is_listening(port):
+    """A connection would wake a sandbox, so this tries to take the port."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return True
+    return False
+
+
 class Job:
-    def __init__(self, ledger, name, random, folder):
+    def __init__(self, ledger, name, random, folder, *, is_rehearsal=False):
         self.ledger, self.name, self.random, self.folder = ledger, name, random, folder
+        self.is_rehearsal = is_rehearsal
         self.word = random.randbytes(8).hex()
         self.sandboxes = []
-        self.sandbox = self.enter(name)
         # The files that it was told had arrived, with their content.
         self.results = {}
-        self.asked = time.monotonic()
+        # A story's sandboxes, and the paths that it may not write again.
+        self.boxes = []
+        self.frozen_paths = set()
+        self.began = self.asked = time.monotonic()
+
+    @cached_property
+    def sandbox(self):
+        return self.enter(self.name)
 
     def enter(self, name):
-        """From now on a sandbox of that name may be killed."""
-        self.sandboxes.append(Sandbox(name))
+        """With no name, sbx chooses one, and the pool may serve the start."""
+        sandbox = Sandbox(None)
+        self.sandboxes.append(sandbox)
+        self.learn_name(sandbox, name)
+        return sandbox
+
+    def learn_name(self, sandbox, name):
+        if not name or sandbox.name:
+            return
         with self.ledger.lock:
-            self.ledger.sandboxes[name] = self.sandboxes[-1]
-        return self.sandboxes[-1]
+            sandbox.name = name
+            sandbox.killed = min(self.ledger.kills.get(name, [math.inf]))
+            self.ledger.sandboxes[name] = sandbox
 
     def leave(self):
+        for sandbox in self.sandboxes:
+            sandbox.left = time.monotonic()
+
+    @contextmanager
+    def killable(self, process):
+        """Yields a function that tells afterwards whether the process was sent SIGKILL."""
+        chosen = False
         with self.ledger.lock:
-            for sandbox in self.sandboxes:
-                del self.ledger.sandboxes[sandbox.name]
-                sandbox.left = time.monotonic()
+            self.ledger.clients.add(process)
+        try:
+            yield lambda: chosen
+        finally:
+            with self.ledger.lock:
+                chosen = process not in self.ledger.clients
+                self.ledger.clients.discard(process)
 
     def client(self, *command, spared=False):
         """Returns the exit code and both streams, or None if the client was killed."""
         self.asked = time.monotonic()
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
-        with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, **streams) as child:
-            with self.ledger.lock:
-                self.ledger.clients |= set() if spared else {child}
+        with (
+            subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, **streams) as child,
+            nullcontext(lambda: False) if spared else self.killable(child) as was_chosen,
+        ):
             try:
                 printed, complaint = child.communicate(timeout=REQUEST_SECONDS)
             except subprocess.TimeoutExpired:
                 child.kill()
                 raise Violation(f"no answer from {command}") from None
-            finally:
-                with self.ledger.lock:
-                    chosen = not spared and child not in self.ledger.clients
-                    self.ledger.clients.discard(child)
-        if chosen and child.returncode == -signal.SIGKILL:
+        if was_chosen() and child.returncode == -signal.SIGKILL:
             return None
         require(child.returncode >= 0, f"{command} crashed", complaint)
         return child.returncode, printed, complaint
 
-    def sbxctl(self, *arguments, spared=False):
+    def call_sbxctl(self, *arguments, spared=False):
         """The printed object with the exit code as "rc", or None if the client was killed."""
         result = self.client("sbxctl", "--json", *arguments, spared=spared)
         if not result:
@@ -92,16 +127,43 @@ class Job:
         answer = json.loads(result[1])
         return (answer if isinstance(answer, dict) else {"list": answer}) | {"rc": result[0]}
 
+    def sbxctl(self, verb, *arguments):
+        """The same for a user's request, which counts as an operation if it is answered."""
+        if answer := self.call_sbxctl(verb, *arguments):
+            self.ledger.count_operation("sbxctl", verb)
+        return answer
+
+    def ask_host(self, *arguments):
+        """The same for the soak's own look at the host, which is repeated if the launcher dies."""
+        while True:
+            answer = self.call_sbxctl(*arguments, spared=True)
+            if not self.ledger.launcher_explains(answer.get("reason"), self.asked):
+                return answer
+
     def status(self, sandbox):
-        return self.sbxctl("status", sandbox.name, spared=True)
+        asked = self.asked
+        answer = self.ask_host("status", sandbox.name)
+        self.asked = asked
+        return answer
+
+    def discard(self, name, port=None):
+        """Stops the sandbox if there is one, and waits until it is gone."""
+        answer = self.ask_host("stop", name)
+        require(answer["rc"] == 0 or answer["reason"] == "no_sandbox", "a stop failed", answer)
+        await_condition(lambda: not is_running(name), f"the end of {name}")
+        await_condition(lambda: not port or not is_listening(port), f"the closing of {port}")
 
     def give_up(self, sandbox, answer, *, starting=False, since=None):
         ending = ending_of(answer)
-        explained = self.ledger.explains(sandbox, ending, since or self.asked, starting=starting)
+        since = since or self.asked
+        explained = self.ledger.explains(sandbox, ending, since, starting=starting)
         require(explained, "no fault accounts for", answer)
         require(answer["rc"] == 125, "wrong exit code", answer)
         sandbox.unstarted = ending[1] == "no_broker"
-        if ending == ("vanished", "vm_died") or (starting and not sandbox.unstarted):
+        # The launcher's death leaves a start in doubt, as the client's own would.
+        if self.ledger.launcher_explains(ending[1], since):
+            sandbox.abandoned = True
+        elif ending == DIED or (starting and not sandbox.unstarted):
             sandbox.told = ending
         raise CutShort("{} ({})".format(*ending))
 
@@ -154,14 +216,15 @@ class Job:
         await_condition(lambda: not is_running(sandbox.name), f"the end of {sandbox.name}")
 
     def run(self, wanted, *arguments, sandbox=None):
-        sandbox = sandbox or self.sandbox
+        sandbox = sandbox or self.enter(self.name if self.random.random() < 0.4 else None)
         sandbox.purpose = wanted
-        answer = self.sbxctl("run", "--name", sandbox.name, *arguments)
+        answer = self.sbxctl("run", *["--name", sandbox.name] * bool(sandbox.name), *arguments)
         if not answer:
             # Nobody stops it. It has to end by itself, and the audit reads how.
             sandbox.abandoned = True
             self.await_end(sandbox)
             raise CutShort("client killed")
+        self.learn_name(sandbox, answer["name"])
         self.judge(sandbox, answer, wanted, starting=True)
         return answer
 
@@ -172,8 +235,7 @@ class Job:
         finally:
             # A caller who has been told that the sandbox is gone would not stop it.
             if not sandbox.told:
-                while not self.sbxctl("stop", sandbox.name):
-                    pass
+                self.discard(sandbox.name)
             self.await_end(sandbox)
 
     @contextmanager

@@ -1,16 +1,14 @@
-"""The kinds of job. Each knows its own answer, which has a word in it that no other job has."""
+"""The short kinds of job. Each knows its answer, which has a word that no other job has."""
 
-import math
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import sources
 import world
-from host import journal, output, run, show, unit
+from host import run, show, unit
 
-from .job import ATTEMPTS_MAX, CutShort, Violation, await_condition, is_running, require
-from .truth import Wanted, ending_of, exit_code_for
+from .job import CutShort, await_condition, is_running, require
+from .truth import Wanted, exit_code_for
 
 SHELL = ("--", "sh", "-c")
 BASH = ("--", "bash", "-c")
@@ -39,7 +37,7 @@ def makes_a_file(job):
 def results(job):
     script, files = makes_a_file(job)
     answer = job.run(says(job), "--results", job.folder, *SHELL, script)
-    job.check_results(job.sandbox, answer, files)
+    job.check_results(job.sandboxes[-1], answer, files)
 
 
 def workspace(job):
@@ -96,6 +94,7 @@ def job_file(job):
         path.unlink()
         run("systemctl", "reset-failed", unit(job.name))
 
+    job.ledger.count_operation("job files", "start")
     if record.get("reason") == "no_sandbox":
         sandbox.abandoned = not started
         require(not started or job.ledger.disk_was_full(since), "there is no record", started)
@@ -107,7 +106,7 @@ def job_file(job):
         require((result == "success") == succeeded, f"systemd's result is {result}", record)
         require(not started or started[0] == 0 or not succeeded, f"it gave {started}", record)
     if record["executions"]:
-        logged = job.sbxctl("attach", job.name, "1", spared=True)
+        logged = job.ask_host("attach", job.name, "1")
     else:
         # It never ran, or it began on a full disk and has only the sandbox's ending.
         logged = record | {"stdout": "", "truncated": True, "rc": exit_code_for(record)}
@@ -141,107 +140,3 @@ def cancelled(job):
         job.request(box, "cancel", box.name, endless)
         job.attach(box, endless, Wanted("aborted", None, None), since)
         job.exec(box, "exec sleep infinity", TIMED_OUT, "--timeout", "1s")
-
-
-def remember(job, box):
-    job.exec(box, f"echo {job.word} >/dev/shm/word", Wanted())
-
-
-RECALL = "cat /dev/shm/word"
-
-
-def snapshot(job):
-    try:
-        with job.held() as box:
-            remember(job, box)
-            job.request(box, "snapshot", "create", box.name, job.name, done=["name_in_use"])
-        clone = job.enter(f"{job.name}-clone")
-        job.run(says(job), "--from", job.name, *SHELL, RECALL, sandbox=clone)
-    finally:
-        job.sbxctl("snapshot", "remove", job.name, spared=True)
-
-
-def try_to_resume(job, box):
-    """Returns the answer, or None if the client was killed."""
-    # A kill that came too late to stop the pause has not touched what was saved.
-    with job.ledger.lock:
-        box.killed = math.inf
-    if answer := job.sbxctl("resume", box.name):
-        return answer
-    # The launcher sees a resume through, if it has heard of it. Then a second one is refused.
-    answer = job.sbxctl("resume", box.name, spared=True)
-    if answer.get("reason") not in ("name_in_use", "bad_request", "no_sandbox"):
-        return answer
-    await_condition(lambda: show(box.name, "Job") == "", "a resume")
-    return None
-
-
-def resume(job, box):
-    for _ in range(ATTEMPTS_MAX):
-        since = time.monotonic()
-        answer = try_to_resume(job, box)
-        if answer and answer["rc"] == 0:
-            return
-        if job.status(box)["state"] != "paused":
-            if answer:
-                require(answer["status"] == "vanished", "a failed resume lost the sandbox", answer)
-                job.give_up(box, answer, since=since)
-            return
-        if answer:
-            explained = job.ledger.explains(box, ending_of(answer), since, starting=True)
-            require(explained, "no fault accounts for", answer)
-        job.ledger.has_room.wait()
-    raise Violation("it never resumed")
-
-
-def pause(job):
-    with job.held() as box:
-        remember(job, box)
-        try:
-            job.request(box, "pause", box.name)
-        except CutShort:
-            require(job.status(box)["state"] != "paused", "paused after all", box.name)
-            raise
-        state = job.status(box)
-        require(state["state"] == "paused", "not paused, though that was the answer", state)
-        resume(job, box)
-        job.exec(box, RECALL, says(job))
-
-
-def fork(job):
-    with job.held() as box, ExitStack() as stack:
-        remember(job, box)
-        answer = job.sbxctl("fork", "--count", 2, box.name)
-        if not answer:
-            # Clones outlive a client that was to print their names, until they have been idle.
-            for event in journal(f"SBX_PARENT={box.name}"):
-                output("sbxctl", "stop", event["SBX_JOB"])
-            raise CutShort("client killed")
-        if answer["rc"] != 0:
-            job.give_up(box, answer)
-        require(len(answer["list"]) == 2, "not two clones", answer)
-        clones = [job.enter(clone["name"]) for clone in answer["list"]]
-        for clone in clones:
-            stack.enter_context(job.stopping(clone))
-        for clone in clones:
-            job.exec(clone, RECALL, says(job))
-
-
-# How many of each kind there are in a hundred jobs.
-SHARES = {
-    plain: 29,
-    results: 13,
-    workspace: 3,
-    job_file: 12,
-    held: 6,
-    cancelled: 3,
-    timeout: 5,
-    not_found: 3,
-    signalled: 3,
-    refused: 2,
-    network: 7,
-    grant: 8,
-    snapshot: 2,
-    pause: 2,
-    fork: 2,
-}
