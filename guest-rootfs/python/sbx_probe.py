@@ -40,24 +40,26 @@ EXT4_UUID_OFFSET = 1024 + 0x68
 GENERATION = Path("/run/sbx/generation")
 HOOK = Path("/run/sbx/clone.d/audit")
 HOOK_OUTPUT = Path("/run/audit-hook")
+# One is on each of the guest's disks.
+MARK_FILES = (Path("/workspace/audit-marks"), Path("/tmp/audit-marks"))
 # This matches a UUID, a long number in hex, or a name that tempfile has made.
 DRAWN_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{16}|/tmp[a-z0-9_]{8}\b")
 IPYTHON_SEARCH_DEPTH = 3
 
 
-def connection_to_elsewhere() -> socket.socket:
+def connection_to_elsewhere(port: int) -> socket.socket:
     """Makes a connection whose peer is not a loopback address, so that a clone must reset it.
 
     TCP repair mode sends no packet. A real connection would make the kernel draw its secret for
     sequence numbers before the fork, and sequence_secret() must find that secret undrawn.
     """
-    subprocess.run(["ip", "address", "add", "192.0.2.1/32", "dev", "lo"], check=True)
+    subprocess.run(["ip", "address", "replace", "192.0.2.1/32", "dev", "lo"], check=True)
     connection = socket.socket()
     connection.setsockopt(socket.IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_ON)
     connection.setsockopt(socket.IPPROTO_TCP, TCP_REPAIR_QUEUE, TCP_SEND_QUEUE)
     connection.setsockopt(socket.IPPROTO_TCP, TCP_QUEUE_SEQ, 1)
-    connection.bind(("192.0.2.1", 1000))
-    connection.connect(("192.0.2.1", 1001))
+    connection.bind(("192.0.2.1", port))
+    connection.connect(("192.0.2.1", 1000))
     connection.setsockopt(socket.IPPROTO_TCP, TCP_REPAIR, TCP_REPAIR_OFF_NO_WP)
     connection.setblocking(False)
     return connection
@@ -189,6 +191,8 @@ class Probe:
 
     def __init__(self) -> None:
         self.forked = False
+        self.marks = ""
+        self.connections: list[socket.socket] = []
         self.names_in_ipython = find_drawn_names(ipython_shell())
         self.random = random.Random()
         self.numpy_random = import_if_installed("numpy.random")
@@ -197,11 +201,9 @@ class Probe:
         self.witnesses: list[sbx_probe_runtimes.Witness] = []
         self.server = anonymous_context(ssl.PROTOCOL_TLS_SERVER)
 
-    def before_fork(self) -> None:
+    def before_first_fork(self) -> None:
         """Makes every lazy value be drawn before the fork, so that the clones inherit it."""
         self.forked = True
-        self.generation = GENERATION.read_text()
-        self.connection = connection_to_elsewhere()
         HOOK.write_text(f"#!/bin/sh\nod -An -N8 -tx8 /dev/urandom >{HOOK_OUTPUT}\n")
         HOOK.chmod(0o755)
         HOOK_OUTPUT.touch()
@@ -213,6 +215,24 @@ class Probe:
         tempfile.mktemp()
         uuid.uuid1()
         ssl.RAND_bytes(1)
+
+    def before_fork(self, mark: str) -> None:
+        """Runs before each save of a chain, and renews what an earlier restore has changed."""
+        self.generation = GENERATION.read_text()
+        self.connections.append(connection_to_elsewhere(1001 + len(self.connections)))
+        self.marks += mark
+        for path in MARK_FILES:
+            with path.open("a") as file:
+                file.write(mark)
+
+    def read_marks(self) -> list[str]:
+        """The files are read from the disks, and not from the memory that was saved with them."""
+        found = [self.marks]
+        for path in MARK_FILES:
+            with path.open() as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                found.append(file.read())
+        return found
 
     def from_witnesses(self, is_reseeded: bool) -> dict[str, object]:
         items: dict[str, object] = {}
@@ -260,7 +280,7 @@ class Probe:
         if self.forked:
             items["uuid.uuid1's node"] = uuid.uuid1().node
             items["what a hook drew"] = HOOK_OUTPUT.read_text()
-            items["an open connection has failed"] = has_failed(self.connection)
+            items["an open connection has failed"] = has_failed(self.connections[-1])
         return {**items, **self.from_witnesses(is_reseeded=True)}
 
     def from_ipython(self) -> dict[str, object]:
@@ -286,7 +306,7 @@ class Probe:
         }
 
     def report(self) -> None:
-        """Prints the items as JSON, and the pids that the fork must name as not reseeded."""
+        """Prints the items as JSON, with the marks and the pids that were not reseeded."""
         kernel_items = self.from_kernel()
         # The kernel's values may differ even without the rewrite. VMGenID reseeds the kernel. So
         # does its timer, if the guest was saved just before that fired. The audit can avoid the
@@ -300,4 +320,5 @@ class Probe:
             *make_rows(self.unchangeable(), promised=False, control=False),
         ]
         stale = [each.process.pid for each in self.witnesses if not each.runtime.is_reseeded]
-        print(json.dumps({"rows": rows, "not_reseeded": stale}))
+        marks = self.read_marks() if self.forked else []
+        print(json.dumps({"rows": rows, "not_reseeded": stale, "marks": marks}))

@@ -1,14 +1,10 @@
-/* Starts clones for `sbxctl audit-clones`, and collects a report on each one's identity.
+/* Collects a report on one clone's identity, for `sbxctl audit-clones`.
  *
- * The report comes from guest-rootfs/python/sbx_probe.py, which runs in the clone's interpreter. Each clone
- * is stopped as soon as it has reported, so the host needs room for only a few at a time. */
+ * The report comes from guest-rootfs/python/sbx_probe.py, which runs in the clone's interpreter. */
 #include "clone-probe.h"
 
 #include <sys/mman.h>
 
-#include "client-fork.h"
-#include "client-launch.h"
-#include "client-parallel.h"
 #include "execution-printer.h"
 #include "file.h"
 #include "report.h"
@@ -79,12 +75,26 @@ static int draw_in_kept_shell(Connection *connection, char **ret_output, Error *
     return run_to_end(connection, request, "", ret_output, error);
 }
 
-/* Adds a row that sbx promises, and that must fail in the control. This takes the reference to `value`. */
-static void add_row(json_t *rows, size_t index, const char *item, json_t *value) {
-    json_t *row =
-        json_pack("{s:s,s:o,s:b,s:b}", "item", item, "value", value, "promised", true, "control", true);
+/* This takes the reference to `value`. */
+static json_t *promised_row(const char *item, json_t *value, bool fails_in_control) {
+    return json_pack("{s:s,s:o,s:b,s:b}", "item", item, "value", value, "promised", true, "control",
+                     fails_in_control);
+}
 
-    (void)json_array_insert_new(rows, index, row);
+static void add_row(json_t *rows, size_t index, const char *item, json_t *value) {
+    (void)json_array_insert_new(rows, index, promised_row(item, value, /* fails_in_control= */ true));
+}
+
+void probe_add_origin(json_t *report, const char *item, bool holds) {
+    json_t *row = promised_row(item, json_boolean(holds), /* fails_in_control= */ false);
+
+    (void)json_array_insert_new(json_object_get(report, "rows"), 0, row);
+}
+
+bool probe_has_marks(const json_t *report, const char *marks) {
+    auto_json json_t *wanted = json_pack("[s,s,s]", marks, marks, marks);
+
+    return json_equal(json_object_get(report, "marks"), wanted);
 }
 
 /* Both lists are in the order of the pids. */
@@ -141,22 +151,16 @@ static int check_clock(Connection *clone, bool *ret_is_right, Error *error) {
     return 0;
 }
 
-static int start_and_probe(const ForkSource *source, Connection *clone, json_t **ret_rows, Error *error) {
-    auto_json json_t *state = NULL;
+int probe_clone(Connection *clone, const json_t *state, bool has_parent, json_t **ret_report, Error *error) {
     auto_free char *output = NULL;
     bool clock_is_right = false;
 
-    int r = fork_source_start_clone(source, clone, &state, error);
-    if (r < 0)
-        return r;
     /* A guest that booted is no clone, and would pass the audit without proving anything. */
     if (str_equal(json_get_text(state, "source", ""), "cold"))
         return error_set(error, EIO, "a sandbox was booted and not restored; see journalctl -u %s",
                          job_unit(clone->name).text);
 
-    /* A forked clone has inherited its parent's probe. */
-    bool forked = source->saved_state >= 0;
-    r = evaluate(clone, forked ? "probe.report()" : CREATE_PROBE "probe.report()", &output, error);
+    int r = evaluate(clone, has_parent ? "probe.report()" : CREATE_PROBE "probe.report()", &output, error);
     if (r < 0)
         return r;
     auto_json json_t *report = json_loads(output, 0, NULL);
@@ -168,89 +172,28 @@ static int start_and_probe(const ForkSource *source, Connection *clone, json_t *
     if (r < 0)
         return r;
     add_row(rows, 0, "the clock is right within 100 ms", json_boolean(clock_is_right));
-    if (forked) {
+    if (has_parent) {
         r = add_rows_of_a_fork(clone, state, report, error);
         if (r < 0)
             return r;
     }
-    r = client_stop(clone, error);
-    if (r < 0)
-        return r;
-
-    *ret_rows = json_incref(rows);
+    *ret_report = json_incref(report);
     return 0;
 }
 
-/* This runs in a child process of parallel_run(). */
-static json_t *probe_one_clone(uint64_t index, void *userdata) {
-    const ForkSource *source = userdata;
-    auto_connection Connection clone = CONNECTION_NONE;
-    json_t *rows = NULL;
-    Error error = {0};
-
-    int r = start_and_probe(source, &clone, &rows, &error);
-    if (r < 0)
-        return parallel_failure(&clone, r, &error);
-    return json_pack("{s:o}", "rows", rows);
-}
-
-static const char *rewrite_setting(const ProbePlan *plan) {
-    return plan->rewritten ? "all" : "none";
-}
-
-static int set_up_new_sandboxes(const ProbePlan *plan, Settings *settings, Error *error) {
-    int r = settings_set(settings, KEY_IMAGE, plan->image, "--image", error);
-    if (r < 0)
-        return r;
-    r = settings_set(settings, KEY_USER, "root", "--user", error);
-    if (r < 0)
-        return r;
-    r = settings_set(settings, KEY_COLD, "no", "--cold", error);
-    if (r < 0)
-        return r;
-
-    /* For a fork, the new sandbox is the parent. The plan's rewrite applies only to its clones. */
-    if (plan->forked)
-        return 0;
-    return settings_set(settings, KEY_REWRITE, rewrite_setting(plan), "--rewrite", error);
-}
-
-static int start_and_save_parent(const ProbePlan *plan, const ForkSource *new_sandboxes, Connection *parent,
-                                 ForkSource *forks, Error *error) {
-    ForkRequest request = {.count = plan->count, .rewrite = rewrite_setting(plan)};
+int probe_prepare_first_parent(Connection *parent, unsigned delay_seconds, Error *error) {
     char code[256];
 
-    int r = fork_source_start_clone(new_sandboxes, parent, NULL, error);
+    snprintf(code, sizeof code, CREATE_PROBE "time.sleep(%u); probe.before_first_fork()", delay_seconds);
+    int r = evaluate(parent, code, NULL, error);
     if (r < 0)
         return r;
-    snprintf(code, sizeof code, CREATE_PROBE "time.sleep(%u); probe.before_fork()", plan->fork_delay_seconds);
-    r = evaluate(parent, code, NULL, error);
-    if (r < 0)
-        return r;
-    r = draw_in_kept_shell(parent, NULL, error);
-    if (r < 0)
-        return r;
-    return fork_source_save(parent, &request, forks, error);
+    return draw_in_kept_shell(parent, NULL, error);
 }
 
-int probe_clones(const ProbePlan *plan, json_t *reports, Error *error) {
-    auto_connection Connection parent = CONNECTION_NONE;
-    ON_EXIT(fork_source_done) ForkSource new_sandboxes = FORK_SOURCE_NONE, forks = FORK_SOURCE_NONE;
+int probe_prepare_save(Connection *parent, const char *mark, Error *error) {
+    char code[64];
 
-    int r = set_up_new_sandboxes(plan, &new_sandboxes.settings, error);
-    if (r < 0)
-        return r;
-    if (!plan->forked)
-        return parallel_run(plan->count, probe_one_clone, &new_sandboxes, reports, error);
-
-    r = start_and_save_parent(plan, &new_sandboxes, &parent, &forks, error);
-    if (r < 0) {
-        /* This stops the parent, and explains the failure in the same way as for a clone. */
-        auto_json json_t *failure = parallel_failure(&parent, r, error);
-        return message_to_error(failure, error);
-    }
-    r = client_stop(&parent, error);
-    if (r < 0)
-        return r;
-    return parallel_run(plan->count, probe_one_clone, &forks, reports, error);
+    snprintf(code, sizeof code, "probe.before_fork('%s')", mark);
+    return evaluate(parent, code, NULL, error);
 }

@@ -5,12 +5,14 @@
  * the audit could not have detected a rewrite that failed. */
 #include "verbs-audit.h"
 
-#include "clone-probe.h"
+#include "clone-draw.h"
 #include "show-values.h"
 #include "verb-errors.h"
 #include "verb-output.h"
 
 #define COUNT_DEFAULT 50
+/* One repeat is all that a control has to show, so more clones would only take time. */
+#define CONTROL_COUNT_MAX 50U
 /* The guest's kernel reseeds itself on a timer. Clones that were saved just before that moment differ even
  * without the rewrite, so a control that shows no repeat is tried again. Every parent comes from the same
  * template, and would be saved at the same moment again, so each further attempt delays the fork a little
@@ -34,7 +36,8 @@ static const Column columns[] = {
 
 typedef struct Audit {
     const char *image;
-    uint64_t count;
+    uint64_t count, control_count, generations;
+    bool pooled;
     json_t *items;    /* An array with an object for each line of the table. */
     json_t *problems; /* An array of messages. The audit passes if it stays empty. */
 } Audit;
@@ -121,16 +124,19 @@ static int fill_column(Audit *audit, const Column *column, Error *error) {
 
     for (unsigned attempt = 0; attempt < attempts; attempt++) {
         auto_json json_t *reports = json_array();
-        ProbePlan plan = {
+        DrawPlan plan = {
             .image = audit->image,
-            .count = audit->count,
+            .count = column->rewritten ? audit->count : audit->control_count,
             .forked = column->forked,
             .rewritten = column->rewritten,
+            /* A member's kernel runs while it waits, and may reseed itself. So no control is pooled. */
+            .pooled = audit->pooled && column->rewritten,
+            .generations = audit->generations,
             .fork_delay_seconds = attempt * FORK_DELAY_STEP_SECONDS,
         };
 
-        say("%s %" PRIu64 " sandboxes%s", column->progress, audit->count, attempt > 0 ? " again" : "");
-        int r = probe_clones(&plan, reports, error);
+        say("%s %" PRIu64 " sandboxes%s", column->progress, plan.count, attempt > 0 ? " again" : "");
+        int r = draw_clones(&plan, reports, error);
         if (r < 0)
             return r;
         failed = enter_counts(audit, column, reports);
@@ -165,7 +171,10 @@ static void print_audit(const Audit *audit, bool passed) {
     const json_t *problem;
     size_t i;
 
-    printf("Distinct values, or clones in which a check held, of %" PRIu64 ":\n\n", audit->count);
+    printf("Distinct values, or clones in which a check held, of %" PRIu64, audit->count);
+    if (audit->control_count != audit->count)
+        printf(", and of %" PRIu64 " without the rewrite", audit->control_count);
+    puts(":\n");
     printf("%-42s%20s%20s\n", "", "RESTORED", "FORKED");
     printf("%-42s", "ITEM");
     for (i = 0; i < COUNT_OF(columns); i++)
@@ -183,9 +192,10 @@ static void print_audit(const Audit *audit, bool passed) {
 }
 
 static int print_audit_as_json(const Audit *audit, bool passed) {
-    auto_json json_t *object =
-        json_pack("{s:b,s:I,s:O,s:O}", "passed", passed, "count", (json_int_t)audit->count, "items",
-                  audit->items, "problems", audit->problems);
+    auto_json json_t *object = json_pack(
+        "{s:b,s:I,s:I,s:I,s:b,s:O,s:O}", "passed", passed, "count", (json_int_t)audit->count, "control_count",
+        (json_int_t)audit->control_count, "generations", (json_int_t)audit->generations, "pool",
+        audit->pooled, "items", audit->items, "problems", audit->problems);
     return print_json(object);
 }
 
@@ -194,12 +204,15 @@ int verb_audit_clones(const Options *options, Connection *connection, Error *err
     Audit audit = {
         .image = options->settings.of[KEY_IMAGE].text ?: "python",
         .count = options->count ?: COUNT_DEFAULT,
+        .generations = options->generations ?: 1,
+        .pooled = options->pool,
         .items = json_array(),
         .problems = json_array(),
     };
 
     if (audit.count < 2)
         return bad_usage(error, "--count: the audit needs at least two clones to find a repeat");
+    audit.control_count = MIN(audit.count, CONTROL_COUNT_MAX);
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         int r = fill_column(&audit, &columns[i], error);
         if (r < 0)
