@@ -275,6 +275,8 @@ option. sbxctl's own messages go to standard error.
 	clones, or is not repeated in the control. For values that come from the kernel, the control
 	needs to repeat only in forks, and only if the guest has no VMGenID.
 
+	With *--pool* or *--generations*, it also checks where each clone came from.
+
 *broker rotate-key*
 	Gives the broker a new key to sign tokens with. Earlier tokens stay valid until they expire,
 	or with *--revoke* are refused at once. Only root may use this verb; see *sbx-broker*(8).
@@ -440,7 +442,16 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 
 *--count* _N_
 	How many clones to start, up to 4096. The default is 1 for *fork*. For *audit-clones*, which
-	also takes *--image*, it is 50 for each column of the report.
+	also takes *--image*, it is 50 for each column of the report. A control has at most 50.
+
+*--generations* _N_
+	For *audit-clones*: save _N_ sandboxes in turn, each a clone of the one before, and take an
+	equal share of the forks from each save. _N_ may be up to 4096.
+
+*--pool*
+	For *audit-clones*: probe only sandboxes that have waited in the pool, except in the controls.
+	This needs *Pool=auto*. The pool serves no fork, so each parent is saved as a snapshot, named
+	audit-\*. If sbxctl is killed, that snapshot stays.
 
 *--once*
 	For *snapshot create*: only one sandbox may start from it.
@@ -748,8 +759,8 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	*revoked*, a boolean.
 
 *audit-clones*
-	*passed*, *count*, *problems*, and *items*: each has *item*, *promised*, and the counts
-	*restored*, *restored_without*, *forked* and *forked_without*.
+	*passed*, *count*, *control_count*, *generations*, *pool*, *problems*, and *items*: each has
+	*item*, *promised*, and the counts *restored*, *restored_without*, *forked* and *forked_without*.
 
 *stop*
 	The sandbox's record, *state*, and with *--results* the report *results*. With several names,

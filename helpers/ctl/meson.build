@@ -9,6 +9,7 @@ ctl = static_library(
         'build-secrets.c',
         'caller-signals.c',
         'caller-terminal.c',
+        'clone-draw.c',
         'clone-probe.c',
         'detached-process.c',
         'each-operand.c',

@@ -45,11 +45,20 @@ static int set_identical(Options *options, const Option *option, const char *val
     return settings_set(&options->settings, KEY_REWRITE, "names", long_option(option).text, error);
 }
 
-static int set_count(Options *options, const Option *option, const char *value, Error *error) {
-    int r = parse_count(value, &options->count, error);
-    if (r < 0 || options->count < 1 || options->count > FORK_COUNT_MAX)
-        return bad_usage(error, "--count %.64s: write a number from 1 to %d", value, FORK_COUNT_MAX);
+static int parse_clone_count(const Option *option, const char *value, uint64_t *ret, Error *error) {
+    int r = parse_count(value, ret, error);
+    if (r < 0 || *ret < 1 || *ret > FORK_COUNT_MAX)
+        return bad_usage(error, "%s %.64s: write a number from 1 to %d", long_option(option).text, value,
+                         FORK_COUNT_MAX);
     return 0;
+}
+
+static int set_count(Options *options, const Option *option, const char *value, Error *error) {
+    return parse_clone_count(option, value, &options->count, error);
+}
+
+static int set_generations(Options *options, const Option *option, const char *value, Error *error) {
+    return parse_clone_count(option, value, &options->generations, error);
 }
 
 /* `value` is KEY=VALUE, or the name of one of the caller's own variables. */
@@ -140,6 +149,9 @@ static const Option all_options[] = {
     {OPTIONS_SANDBOX, SETTING(KEY_COLD), HELP(NULL, "Boot the guest instead of restoring a template")},
     {OPTIONS_CLONE_COUNT, CUSTOM("count", set_count),
      HELP("N", "The number of clones (default: 1 for fork, 50 for audit-clones)")},
+    {OPTIONS_AUDIT, CUSTOM("generations", set_generations),
+     HELP("N", "Take the forks from a chain of this many saves (default: 1)")},
+    {OPTIONS_AUDIT, FLAG("pool", pool), HELP(NULL, "Take the rewritten clones from the pool")},
     {OPTIONS_SANDBOX | OPTIONS_IDENTICAL, CUSTOM("identical", set_identical),
      HELP(NULL, "Leave a clone's random state as it was saved")},
     {OPTIONS_COPY_SECRETS, FLAG("copy-secrets", copy_secrets),

@@ -54,7 +54,8 @@ struct Options {
     bool stream;
 
     /* For forks and snapshots: */
-    uint64_t count;
+    uint64_t count, generations;
+    bool pool;
     const char *key_file;
     bool copy_secrets;
     bool once;

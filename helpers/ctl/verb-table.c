@@ -590,7 +590,7 @@ const Verb verbs[] = {
         .usage = "[OPTIONS]",
         .summary = "Check that clones share no identity",
         .example = "sbxctl audit-clones --count 10",
-        .options = OPTIONS_CLONE_COUNT | OPTIONS_IMAGE,
+        .options = OPTIONS_CLONE_COUNT | OPTIONS_IMAGE | OPTIONS_AUDIT,
     },
     {0},
 };

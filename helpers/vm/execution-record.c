@@ -134,10 +134,13 @@ static void write_record(const Channel *channel) {
 
     execution->record = channel_outcome_to_json(channel, execution->record);
     /* run_write() uses up the room that was reserved, so it is for the final record alone. */
-    if (channel->outcome.status == STATUS_RUNNING)
+    if (channel->outcome.status == STATUS_RUNNING) {
         (void)json_write_file(folder, name.text, 0644, execution->record);
-    else
-        (void)run_write(folder, name.text, execution->record);
+        return;
+    }
+    /* A record that stayed "running" would later say that the command had vanished with its sandbox. */
+    if (run_write(folder, name.text, execution->record) < 0)
+        (void)unlinkat(folder, name.text, 0);
 }
 
 /* Takes `command`. `names` is a request or a saved record. Its names that are not valid are left out. */
