@@ -90,6 +90,15 @@ def vmm_process(name, vmm):
     return folder
 
 
+def preload_of(jail, folder):
+    """Returns QEMU's environment. Without its library it could write to the template's memory."""
+    for variable in (jail.parent / "environ").read_text().split("\0"):
+        if variable.startswith("LD_PRELOAD="):
+            library = jail / variable.removeprefix("LD_PRELOAD=").lstrip("/")
+            return {"LD_PRELOAD": shutil.copy(library, folder)}
+    return {}
+
+
 class Machine:
     """A bare copy of a sandbox's VM. It boots or restores as that did, but gets no new identity."""
 
@@ -113,7 +122,10 @@ class Machine:
             box.output("sync")
             output("cp", "--sparse=always", jail / "workspace", folder / "blank")
             self.disks = dict.fromkeys(("scratch", "workspace"), folder / "blank")
+        self.environment = None
         if self.vmm == "qemu":
+            self.environment = preload_of(jail, folder)
+            assert self.environment or not self.restored, "QEMU has no preloaded library"
             words = (jail.parent / "cmdline").read_text().split("\0")[:-1]
             self.command = [word.replace("/control/", "") for word in words]
         elif self.restored:
@@ -140,7 +152,8 @@ class Machine:
                 f"fd:{state[0]}" if w.startswith("fd:") else w for w in command or self.command
             ]
             streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "pass_fds": state}
-            self.process = stack.enter_context(subprocess.Popen(words, cwd=self.folder, **streams))
+            process = subprocess.Popen(words, cwd=self.folder, env=self.environment, **streams)
+            self.process = stack.enter_context(process)
             stack.callback(self.process.kill)
             if self.restored and self.vmm == "firecracker":
                 load_snapshot(self.folder / "api")
