@@ -2,6 +2,8 @@
 
 import copy
 
+from host import events
+
 PAGE = 4096
 # Each page repeats its number and its version, or is all zeroes for version 0. The holder is sent
 # lines of "FIRST COUNT STEP VERSION". After an empty message it reports each page's version, as the
@@ -30,6 +32,11 @@ while (1) {
 }
 """
 ASK = "cat >/tmp/pattern.in; cat /tmp/pattern.out"
+
+
+def vmm_saved_memory(box):
+    """Whether a save of this sandbox has fallen back on the VMM's slow way."""
+    return any("The VMM saves all" in record["MESSAGE"] for record in events(box.name, "warning"))
 
 
 class Pattern:

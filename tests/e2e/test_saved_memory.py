@@ -14,6 +14,7 @@ from host import (
     TIMEOUT,
     VMM,
     Box,
+    await_event,
     cgroup,
     output,
     process_status,
@@ -24,7 +25,7 @@ from host import (
     template_of,
     vmm_pid,
 )
-from pattern import PAGE, Pattern
+from pattern import PAGE, Pattern, vmm_saved_memory
 
 # sbx never merges a smaller layer into a new base.
 LAYER_LIMIT = 32 * MIB
@@ -58,9 +59,15 @@ def remove(*snapshots):
         output("sbxctl", "snapshot", "remove", snapshot)
 
 
+@pytest.mark.quick
 @pytest.mark.vmm
-def test_changes_are_laid_over_a_base_through_generations(create):
-    box = create("--memory", "256M", "--disk", "16M", "--network", "public")
+@pytest.mark.parametrize(
+    "options",
+    [(), pytest.param(("--network", "public"), marks=pytest.mark.slow)],
+    ids=["plain", "network"],
+)
+def test_changes_are_laid_over_a_base_through_generations(create, options):
+    box = create(*options)
     base = template_of(box) / "memory"
     pattern = Pattern(box, 2 * MIB)
     pattern.write(range(512))
@@ -86,7 +93,6 @@ def test_changes_are_laid_over_a_base_through_generations(create):
     assert pattern.in_clone(child.box).wrong_pages() != []
 
 
-@pytest.mark.quick
 def test_a_base_outlives_its_template_and_an_export_needs_none(create, folder):
     box = create("--memory", "136M", "--disk", "16M")
     pattern = Pattern(box, MIB)
@@ -106,8 +112,9 @@ def test_a_base_outlives_its_template_and_an_export_needs_none(create, folder):
     assert clone_of(pattern, "moved").wrong_pages() == []
 
 
+@pytest.mark.disks
 def test_large_changes_become_a_base_that_clones_share(create):
-    box = create("--memory", "256M", "--disk", "16M")
+    box = create()
     pattern = Pattern(box, 36 * MIB)
     pattern.write(range(len(pattern.versions)))
     large = box.snapshot()
@@ -124,7 +131,7 @@ def test_large_changes_become_a_base_that_clones_share(create):
 
 
 def test_a_save_is_whole_for_a_launcher_that_cannot_keep_changes(create):
-    box = create("--disk", "16M")
+    box = create()
     pattern = Pattern(box, MIB)
     pattern.write(range(256))
     child = clone_of(pattern, box.snapshot())
@@ -139,7 +146,7 @@ def test_a_save_is_whole_for_a_launcher_that_cannot_keep_changes(create):
 
 
 def test_the_vmm_saves_the_memory_if_sbx_cannot_read_it(create):
-    pattern = Pattern(create("--disk", "16M"), MIB)
+    pattern = Pattern(create(), MIB)
     pattern.write(range(256))
     box = pattern.box
     failing = ("-P", f"/proc/{vmm_pid(box.name)}/pagemap", "-e", "inject=pread64:error=EIO")
@@ -149,13 +156,15 @@ def test_the_vmm_saves_the_memory_if_sbx_cannot_read_it(create):
         whole = box.snapshot()
         strace.terminate()
         strace.wait(TIMEOUT)
-    assert not (stored(whole) / "memory.changes").exists()
+    why = "because sbx cannot tell which pages have changed"
+    await_event(box.name, "warning", f"MESSAGE=The VMM saves all of the guest's memory, {why}.")
+    assert vmm_saved_memory(box) and not (stored(whole) / "memory.changes").exists()
     assert pattern.wrong_pages() == clone_of(pattern, whole).wrong_pages() == []
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut short"])
 def test_a_guest_never_runs_on_its_base_alone(create, damage):
-    snapshot = create("--disk", "16M").snapshot()
+    snapshot = create().snapshot()
     changes = stored(snapshot) / "memory.changes"
     if damage == "missing":
         changes.unlink()
@@ -184,7 +193,7 @@ def test_the_supervisor_can_only_read_its_vmms_memory(box):
 def test_random_writes_survive_every_kind_of_save(create, start):
     """The layer grows by each generation's writes, until it is merged and starts again."""
     chance = random.Random(17)
-    pattern = Pattern(create("--memory", "256M", "--disk", "16M", *start), 48 * MIB)
+    pattern = Pattern(create(*start), 48 * MIB)
     pages = len(pattern.versions)
     bases = set()
     for generation in range(12 if VMM == "qemu" else 6):
@@ -205,8 +214,6 @@ def test_random_writes_survive_every_kind_of_save(create, start):
             output("sbxctl", "rollback", parent.name, snapshot)
             remove(snapshot)
         assert pattern.wrong_pages() == [], generation
+        assert not vmm_saved_memory(parent)
         bases.add(Path(f"/var/lib/sbx/jails/{pattern.box.name}.job/memory").stat().st_ino)
     assert len(bases) > 1
-    assert "saves all of the guest's memory" not in output(
-        "journalctl", "-q", f"SBX_JOB={parent.name}"
-    )
