@@ -6,6 +6,7 @@
 #include "blocking-work.h"
 #include "file.h"
 #include "format.h"
+#include "guest-volumes.h"
 #include "memory-save.h"
 #include "paths.h"
 #include "sandbox-spec.h"
@@ -27,22 +28,22 @@ static int measure_room(uint64_t *ret) {
     return 0;
 }
 
-static int measure_space(uint64_t *ret_disks, uint64_t *ret_room, Error *error) {
+static int measure_space(const SaveOrder *order, uint64_t *ret_disks, uint64_t *ret_room, Error *error) {
     int r = measure_room(ret_room);
 
-    *ret_disks = save_disks_bytes_needed();
+    *ret_disks = save_disks_bytes_needed() + guest_volumes_save_size(order->kind);
     return r < 0 ? error_system(error, r, "cannot look at " SBX_STATE_DIR) : 0;
 }
 
 /* A save that cannot succeed must not fill the disk under other jobs. The memory is checked again once the
  * guest has stopped, and its changes are known. */
-int save_parts_check_space(bool disks_only, Error *error) {
+int save_parts_check_room(const SaveOrder *order, Error *error) {
     uint64_t needed = 0, room = 0;
 
-    int r = measure_space(&needed, &room, error);
+    int r = measure_space(order, &needed, &room, error);
     if (r < 0)
         return r;
-    if (!disks_only)
+    if (!order->disks_only)
         needed += memory_save_worst_case();
     if (needed <= room)
         return 0;
@@ -51,6 +52,10 @@ int save_parts_check_space(bool disks_only, Error *error) {
               "%s above KeepFree=; free some space under " SBX_STATE_DIR,
               format_size(needed).text, format_size(room).text);
     return error_reason(error, ENOSPC, "no_space");
+}
+
+int save_parts_check_space(bool disks_only, Error *error) {
+    return save_parts_check_room(&(SaveOrder){.kind = SNAPSHOT_NAMED, .disks_only = disks_only}, error);
 }
 
 /* Returns a descriptor of a new file that is one hole of that size. */
@@ -78,7 +83,7 @@ static int write_machine(const SaveOrder *order, Error *error) {
         return vmm_process_stop(error);
     }
 
-    int r = measure_space(&disks, &room, error);
+    int r = measure_space(order, &disks, &room, error);
     if (r < 0)
         return r;
     MemorySave save = {sandbox_files()->saves, room - MIN(room, disks), order->keeps_changes};
