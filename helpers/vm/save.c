@@ -265,7 +265,7 @@ int save_begin(Client *client, SaveOrder order, Error *error) {
     usec_t agent_timeout = setting_number(KEY_AGENT_TIMEOUT);
     Fields freeze = {0};
 
-    int r = save_parts_check_space(order.disks_only, error);
+    int r = save_parts_check_room(&order, error);
     if (r < 0)
         return r;
     save = (Save){.phase = SAVE_FREEZING, .order = order, .client = client, .began = now(CLOCK_MONOTONIC)};

@@ -5,6 +5,7 @@ import os
 
 import pytest
 from host import MIB, Box, output, sbxctl_json
+from pattern import vmm_saved_memory
 
 pytestmark = pytest.mark.slow
 
@@ -85,6 +86,9 @@ def test_memory_above_the_hole_is_saved_on_kvm(create, drop_in):
     assert min(addresses) < 3 * GIB
     assert max(addresses) > 4 * GIB
 
-    output("sbxctl", "pause", box.name)
-    output("sbxctl", "resume", box.name)
-    check_stamps(box, addresses)
+    # The first save is a whole image, and the second is changes to that.
+    for _ in range(2):
+        output("sbxctl", "pause", box.name)
+        output("sbxctl", "resume", box.name)
+        check_stamps(box, addresses)
+    assert not vmm_saved_memory(box)
