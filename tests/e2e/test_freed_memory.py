@@ -2,12 +2,13 @@
 
 import mmap
 import time
+from pathlib import Path
 
 import pytest
-from host import SNAPSHOTS, TIMEOUT, process_status, vmm_pid
+from host import SNAPSHOTS, TIMEOUT, output, process_status, vmm_pid
 
 MIB = 1 << 20
-SIZE = 48 * MIB
+SIZE = 32 * MIB
 LINE_SIZE = 1024
 
 
@@ -47,14 +48,18 @@ def await_private_memory_below(box, limit):
 @pytest.mark.parametrize("options", [(), pytest.param(("--cold",), marks=pytest.mark.slow)])
 def test_freed_memory_goes_back_to_the_host_and_can_be_used_again(create, options):
     box = create(*options)
+    shared = Path(f"/var/lib/sbx/jails/{box.name}.job/memory")
+    before = None if options else output("cksum", shared)
     box.output(f"{fill('/dev/shm/kept', 'kept', MIB)}; {fill('/dev/shm/freed', 'freed', SIZE)}")
     checksum = box.output("cksum </dev/shm/kept")
     filled = private_memory(box)
 
     box.output("rm /dev/shm/freed")
     await_private_memory_below(box, filled - SIZE // 2)
-    assert box.output(f"{fill('again', 'kept', 8 * MIB)}; head -c 1M again | cksum") == checksum
+    assert box.output(f"{fill('again', 'kept', 4 * MIB)}; head -c 1M again | cksum") == checksum
     assert box.output("cksum </dev/shm/kept") == checksum
+    if before:
+        assert output("cksum", shared) == before
 
 
 @pytest.mark.quick

@@ -1,0 +1,46 @@
+"""A member of the pool is claimed and warmed up in advance, and its client cannot tell."""
+
+from pathlib import Path
+
+import pytest
+from host import output, sbxctl_json, vmm_pid
+from test_templates import members
+
+
+@pytest.fixture
+def member(configure):
+    """The name of the pool's only member."""
+    path = configure("[Host]\nPool=1\n")
+    output("systemctl", "start", "sbx-pool")
+    (name,) = members()
+    yield name
+    path.unlink()
+    output("systemctl", "stop", "sbx-pool")
+
+
+def page_faults(box):
+    fields = Path(f"/proc/{vmm_pid(box.name)}/stat").read_text().rpartition(")")[2].split()
+    return int(fields[7]) + int(fields[9])
+
+
+def faults_of_first_command(box):
+    before = page_faults(box)
+    answer = sbxctl_json("exec", box.name, "true")
+    assert (answer["id"], answer["rc"]) == (1, 0)
+    return page_faults(box) - before
+
+
+@pytest.mark.quick
+def test_a_member_is_warm_and_shows_no_sign_of_it(member, create, name):
+    warm, plain = create(), create(name)
+    assert warm.name == member
+    assert 2 * faults_of_first_command(warm) < faults_of_first_command(plain)
+
+    state = "stat -c '%U %a' .; find /workspace /tmp /home /run -mindepth 1 | sort; touch new"
+    assert warm.output(state) == plain.output(state)
+
+
+def test_a_member_serves_another_user_than_the_default(member, create):
+    box = create("--user", "nobody")
+    assert box.name == member
+    assert box.output("touch new; stat -c %U . new").split() == ["nobody", "nobody"]
