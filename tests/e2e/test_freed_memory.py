@@ -50,12 +50,14 @@ def test_freed_memory_goes_back_to_the_host_and_can_be_used_again(create, option
     box = create(*options)
     shared = Path(f"/var/lib/sbx/jails/{box.name}.job/memory")
     before = None if options else output("cksum", shared)
-    box.output(f"{fill('/dev/shm/kept', 'kept', MIB)}; {fill('/dev/shm/freed', 'freed', SIZE)}")
+    box.output(f"{fill('/dev/shm/kept', 'kept', MIB)}; fallocate -l 60M /dev/shm/freed")
+    box.output("dd if=/dev/zero of=cached bs=1M count=40")
     checksum = box.output("cksum </dev/shm/kept")
     filled = private_memory(box)
 
-    box.output("rm /dev/shm/freed")
-    await_private_memory_below(box, filled - SIZE // 2)
+    box.output("rm cached /dev/shm/freed")
+    # Some of the 100M lie between pages that are in use, and the guest reports only whole blocks.
+    await_private_memory_below(box, filled - 50 * MIB)
     assert box.output(f"{fill('again', 'kept', 4 * MIB)}; head -c 1M again | cksum") == checksum
     assert box.output("cksum </dev/shm/kept") == checksum
     if before:

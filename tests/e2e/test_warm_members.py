@@ -26,7 +26,7 @@ def page_faults(box):
 def faults_of_first_command(box):
     before = page_faults(box)
     answer = sbxctl_json("exec", box.name, "true")
-    assert (answer["id"], answer["rc"]) == (1, 0)
+    assert (answer["id"], answer["rc"]) == ("1", 0)
     return page_faults(box) - before
 
 
