@@ -81,6 +81,16 @@ seconds while a disk is being written. Writes to that disk wait while its blocks
 takes a fraction of a second at a time. A file counts as deleted once no process has it open. A guest that was saved by
 version 0.1.0 gives nothing back.
 
+## Freed memory
+
+Memory that a guest frees goes back to the host within seconds, in pieces of 2M. That includes the
+cache of a file that was deleted. A save leaves freed memory out too, even if it was freed a moment
+before. The guest then takes some time to clear it.
+
+This saves space, and does not erase secrets: some megabytes of freed memory can remain in a save.
+A guest keeps its freed memory if it was saved by release 0.1.0, or if its image was built by that
+release. Build such an image again with *sbxctl image build*.
+
 ## What a clone inherits
 
 A clone gets the sandbox's files, processes and environment. It also gets the deadlines, user and

@@ -77,7 +77,8 @@ _WORDS_
 
 *Memory=*_SIZE_
 	The guest's RAM, including what its kernel uses; 128M to 4T. The default is 256M, or what
-	the image asks for if that is more: 512M for python.
+	the image asks for if that is more: 512M for python. The host provides it as the guest uses
+	it, and takes back what the guest frees; see *sbx.clone*(7).
 
 *Disk=*_SIZE_
 	The size of each of the two disks, the scratch disk and the workspace; 8M to 4T. The default

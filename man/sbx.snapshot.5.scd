@@ -74,6 +74,10 @@ in use, and one that is not locked is removed by the next sweep.
 		this says, because Firecracker takes the CPU from *state*. See *nested* in
 		*sbx-doctor*(8).
 
+	*balloon*
+		True if the guest has the device with which it gives free memory back to the host.
+		If it is false or absent, the guest is restored without that device.
+
 *uses*
 	Holds no data. Its length is the number of sandboxes that have started from the snapshot.
 

@@ -87,6 +87,8 @@ int boot_load_modules(Error *error) {
     /* With vmgenid, a restored kernel reseeds its random generator by itself. That is only a second line of
      * defence beside IDENTIFY, so a kernel may lack it. */
     (void)load_module(index, "vmgenid", &(Error){0});
+    /* This driver gives free memory back to the host. Older images lack it. */
+    (void)load_module(index, "virtio_balloon", &(Error){0});
 
     (void)remove_tree(AT_FDCWD, MODULES_DIR);
     return 0;

@@ -11,6 +11,7 @@
 #include "cgroup.h"
 #include "disk-space.h"
 #include "file.h"
+#include "freed-memory.h"
 #include "identity-rewrite.h"
 #include "network-device.h"
 #include "python-install.h"
@@ -168,6 +169,7 @@ static int prepare_for_workload(int python_files, Error *error) {
     if (r < 0)
         return error_system(error, r, "cannot mount the workspace");
     space_watch();
+    freed_memory_watch();
 
     /* This comes last, because it gives the workload the memory that is still available. */
     return cgroup_set_up(error);

@@ -11,6 +11,7 @@
 #include "boot.h"
 #include "cell-keeper.h"
 #include "cgroup.h"
+#include "command-warm-up.h"
 #include "discard.h"
 #include "free-space.h"
 #include "host-transport.h"
@@ -62,9 +63,14 @@ static int identify(const Frame *order, Fields *reply, Error *error) {
 }
 
 static int claim(const Frame *order, Error *error) {
+    if (frame_number(order, "undo", 0))
+        return workspace_close(error);
+
     int r = workspace_open(order, error);
     if (r < 0)
         return r;
+    if (frame_number(order, "early", 0))
+        command_warm_up(order);
     return volumes_mount(order, error);
 }
 
@@ -278,5 +284,7 @@ int main(int argc, char **argv) {
         return shell_keeper_run() < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     if (argc == 3 && str_equal(argv[1], CELL_KEEPER_ARGUMENT))
         return cell_keeper_run(argv[2]);
+    if (argc == 2 && str_equal(argv[1], WARM_UP_ARGUMENT))
+        return EXIT_SUCCESS;
     return run_agent();
 }

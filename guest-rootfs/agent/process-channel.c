@@ -104,7 +104,7 @@ static CgroupKind choose_cgroup(const Frame *start) {
     case CHILD_COMMAND:
         break;
     }
-    return CGROUP_WORKLOAD;
+    return frame_number(start, "thawed", 0) ? CGROUP_THAWED : CGROUP_WORKLOAD;
 }
 
 static int start_child(Channel *channel, const Frame *start, const int stdio[static STDIO_COUNT]) {
@@ -385,13 +385,14 @@ static int process_poll_fd(const Channel *channel) {
     return -1;
 }
 
-size_t channels_prepare_poll(struct pollfd *fds) {
-    for (size_t i = 0; i < channel_count; i++) {
-        struct pollfd *own = fds + i * CHANNEL_POLL_COUNT;
+static void prepare_poll(const Channel *channel, struct pollfd own[static CHANNEL_POLL_COUNT]) {
+    relay_prepare_poll(&channel->relay, own);
+    own[POLL_PROCESS] = (struct pollfd){.fd = process_poll_fd(channel), .events = POLLIN};
+}
 
-        relay_prepare_poll(&channels[i].relay, own);
-        own[POLL_PROCESS] = (struct pollfd){.fd = process_poll_fd(&channels[i]), .events = POLLIN};
-    }
+size_t channels_prepare_poll(struct pollfd *fds) {
+    for (size_t i = 0; i < channel_count; i++)
+        prepare_poll(&channels[i], fds + i * CHANNEL_POLL_COUNT);
     return channel_count * CHANNEL_POLL_COUNT;
 }
 
@@ -406,18 +407,42 @@ static void close_channel(Link *link, Channel *channel) {
     *channel = channels[channel_count];
 }
 
+static void dispatch(Link *link, Channel *channel, const struct pollfd own[static CHANNEL_POLL_COUNT]) {
+    relay_dispatch_input(&channel->relay, link, own);
+    if (own[POLL_PROCESS].revents && !channel->exited)
+        report_exit(link, channel);
+    relay_dispatch_output(&channel->relay, link, own);
+
+    if (channel->exited && relay_output_ended(&channel->relay))
+        close_channel(link, channel);
+}
+
 void channels_dispatch(Link *link, const struct pollfd *fds, size_t count) {
     /* Go backwards, because closing a channel moves the last one into its place. */
-    for (size_t left = count / CHANNEL_POLL_COUNT; left > 0; left--) {
-        Channel *channel = &channels[left - 1];
-        const struct pollfd *own = fds + (left - 1) * CHANNEL_POLL_COUNT;
+    for (size_t left = count / CHANNEL_POLL_COUNT; left > 0; left--)
+        dispatch(link, &channels[left - 1], fds + (left - 1) * CHANNEL_POLL_COUNT);
+}
 
-        relay_dispatch_input(&channel->relay, link, own);
-        if (own[POLL_PROCESS].revents && !channel->exited)
-            report_exit(link, channel);
-        relay_dispatch_output(&channel->relay, link, own);
+static void abandon(Link *link, Channel *channel) {
+    kill_channel(channel, &(Frame){0});
+    if (!channel->exited)
+        (void)process_wait(channel->pid);
+    close_channel(link, channel);
+}
 
-        if (channel->exited && relay_output_ended(&channel->relay))
-            close_channel(link, channel);
+void channels_run_alone(Link *link, const Frame *start, usec_t deadline) {
+    size_t others = channel_count;
+
+    start_channel(link, start);
+    while (channel_count > others) {
+        Channel *channel = &channels[others];
+        struct pollfd own[CHANNEL_POLL_COUNT];
+        usec_t current = now(CLOCK_MONOTONIC);
+
+        prepare_poll(channel, own);
+        if (current < deadline && poll(own, COUNT_OF(own), (int)howmany(deadline - current, MSEC)) > 0)
+            dispatch(link, channel, own);
+        else
+            abandon(link, channel);
     }
 }

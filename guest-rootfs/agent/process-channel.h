@@ -17,3 +17,7 @@ void channels_reset_windows(void);
 /* Returns how many entries it filled. channels_dispatch() takes the same entries after the poll. */
 size_t channels_prepare_poll(struct pollfd *fds);
 void channels_dispatch(Link *link, const struct pollfd *fds, size_t count);
+
+/* Runs one command to its end, or kills it at the deadline, and serves no other channel meanwhile. With the
+ * field `thawed`, the command runs although the workload is frozen. */
+void channels_run_alone(Link *link, const Frame *start, usec_t deadline);

@@ -2,6 +2,7 @@
 #include "save-preparation.h"
 
 #include "child.h"
+#include "freed-memory.h"
 #include "identity-rewrite.h"
 #include "interpreter.h"
 #include "process.h"
@@ -50,6 +51,9 @@ int save_freeze(const Frame *order, Error *error) {
     /* This makes the disks complete by themselves, so their files can be read even if the saved memory cannot
      * be resumed. */
     sync();
+
+    if (frame_number(order, "wipe", 0))
+        freed_memory_wipe(now(CLOCK_MONOTONIC) + timeout / 2);
 
     /* A reseed restarts the kernel's timer for the next one. Clones that get no new seed then draw the same
      * numbers for that whole interval. */

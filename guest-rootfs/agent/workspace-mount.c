@@ -51,6 +51,10 @@ static int mount_replaced_disk(void) {
     return mount_for_first_time();
 }
 
+static int change_owner(const Account *owner) {
+    return posix_result(chown(WORKSPACE, owner->uid, owner->gid));
+}
+
 static int make_writable(const Account *owner, bool disk_was_replaced) {
     int r;
 
@@ -60,7 +64,15 @@ static int make_writable(const Account *owner, bool disk_was_replaced) {
         r = mount_workspace(MS_REMOUNT);
     if (r < 0)
         return r;
-    return posix_result(chown(WORKSPACE, owner->uid, owner->gid));
+    return change_owner(owner);
+}
+
+int workspace_close(Error *error) {
+    int r = mount_workspace(MS_REMOUNT | MS_RDONLY);
+    if (r < 0)
+        return error_system(error, r, "cannot make the workspace read-only");
+    is_open = false;
+    return 0;
 }
 
 int workspace_open(const Frame *claim, Error *error) {
@@ -69,10 +81,10 @@ int workspace_open(const Frame *claim, Error *error) {
     int r = account_find(frame_field(claim, "user", NULL) ?: "", &owner, error);
     if (r < 0)
         return r;
-    if (is_open)
-        return 0;
-
-    r = make_writable(&owner, frame_number(claim, "workspace", 0));
+    if (!is_open)
+        r = make_writable(&owner, frame_number(claim, "workspace", 0));
+    else if (frame_number(claim, "new_owner", 0))
+        r = change_owner(&owner);
     if (r < 0)
         return error_system(error, r, "cannot mount the workspace");
     is_open = true;

@@ -67,9 +67,10 @@ static int open_guest(Spec *spec, StartKind start_kind, SavedGuest *saved, Error
     if (r < 0)
         return blame(spec, r, error);
 
-    bool was_masked = json_get_flag(json_object_get(saved->record, "machine"), "cpu_masked");
+    const json_t *machine = json_object_get(saved->record, "machine");
     spec->disks_only = snapshot_is_disks_only(saved->dir);
-    spec->has_unmasked_cpu = !was_masked && !spec->disks_only;
+    spec->has_unmasked_cpu = !json_get_flag(machine, "cpu_masked") && !spec->disks_only;
+    spec->lacks_balloon = !json_get_flag(machine, "balloon") && !spec->disks_only;
     return 0;
 }
 

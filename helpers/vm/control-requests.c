@@ -6,6 +6,7 @@
 #include "agent-features.h"
 #include "channel-table.h"
 #include "context-table.h"
+#include "early-claim.h"
 #include "execution-record.h"
 #include "execution-start.h"
 #include "execution-token.h"
@@ -57,6 +58,12 @@ static int handle_configure(Client *client, const json_t *request, Error *error)
 
     if (sandbox_is_configured() || sandbox_spec()->slot.pooled)
         return request_refuse(error, "bad_request", "the sandbox is being claimed by another client");
+    /* An older client does not say whether it brings a workspace. */
+    if (!json_is_false(json_object_get(request, "has_workspace")))
+        early_claim_undo();
+    if (early_claim_is_being_undone())
+        return REQUEST_NOT_YET;
+
     owning_client_configure(client, request);
     /* Baking a workspace can take long. The sandbox ends if this client goes away meanwhile. */
     lifecycle_set_deadline(FOREVER);

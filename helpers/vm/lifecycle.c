@@ -2,8 +2,9 @@
  *
  *     BOOTING -> IDENTIFYING -> UNCLAIMED -> CLAIMING -> RUNNING -> KILLING -> ENDED
  *
- * A template that boots goes from BOOTING to WARMING instead, and ends once it is saved. Any state before
- * KILLING can be left for KILLING. */
+ * A template that boots goes from BOOTING to WARMING instead, and ends once it is saved. A member of the
+ * pool passes through WARMING before UNCLAIMED, and may then skip CLAIMING. Any state before KILLING can be
+ * left for KILLING. */
 #include "lifecycle.h"
 
 #include <systemd/sd-daemon.h>
@@ -13,6 +14,7 @@
 #include "broker-tunnels.h"
 #include "channel-table.h"
 #include "control-server.h"
+#include "early-claim.h"
 #include "expiry.h"
 #include "format.h"
 #include "guest-console.h"
@@ -156,14 +158,25 @@ static bool end_if_failed(const char *step, const Frame *done) {
     return true;
 }
 
-static void on_identified(const Frame *done) {
+/* Volumes are no part of this, because a member of the pool does not hold its volumes yet. */
+static void add_claim_fields(Fields *claim, bool has_new_workspace) {
+    fields_add(claim, "user", setting_text(KEY_USER));
+    fields_add_number(claim, "workspace", has_new_workspace);
+}
+
+static void begin_early_claim(void) {
+    Fields claim = {0};
+
+    add_claim_fields(&claim, /* has_new_workspace= */ false);
+    early_claim_send(&claim);
+    /* The agent may take its timeout for each of two commands. */
+    enter(STATE_WARMING, usec_add(life.deadline, 2 * setting_number(KEY_AGENT_TIMEOUT)));
+    status_line_invalidate();
+}
+
+static void await_claim(void) {
     const Spec *spec = sandbox_spec();
 
-    agent_features_learn(done);
-    if (end_if_failed("given its identity", done))
-        return;
-    guest_identity_on_done(done);
-    life.at.identified = now(CLOCK_MONOTONIC);
     enter(STATE_UNCLAIMED, spec->slot.pooled ? FOREVER : life.at.identified + CLAIM_TIMEOUT);
     status_line_invalidate();
 
@@ -174,6 +187,28 @@ static void on_identified(const Frame *done) {
     /* No client will claim a sandbox that systemctl started, so the supervisor does it. */
     owning_client_configure_from_job_file();
     lifecycle_begin_claim();
+}
+
+static void on_identified(const Frame *done) {
+    agent_features_learn(done);
+    if (end_if_failed("given its identity", done))
+        return;
+    guest_identity_on_done(done);
+    life.at.identified = now(CLOCK_MONOTONIC);
+    if (early_claim_is_wanted())
+        begin_early_claim();
+    else
+        await_claim();
+}
+
+static void on_claimed_early(const Frame *done) {
+    early_claim_on_done(done);
+    await_claim();
+}
+
+static void on_early_claim_undone(const Frame *done) {
+    if (!end_if_failed("made ready", done))
+        early_claim_on_undone();
 }
 
 /* The time that the sandbox waited in the pool does not count as part of its start or of its life. */
@@ -188,6 +223,8 @@ void lifecycle_on_left_pool(void) {
         life.deadline = current + CLAIM_TIMEOUT;
     status_line_invalidate();
 }
+
+static void begin_running(void);
 
 void lifecycle_begin_claim(void) {
     bool has_new_workspace = workspace_was_replaced();
@@ -205,12 +242,17 @@ void lifecycle_begin_claim(void) {
     bool wants_results_of_workspace = owning_client_wants_results() && !sandbox_spec()->boots_built_image;
     if (!has_new_workspace && !wants_results_of_workspace)
         sandbox_use_image_working_directory();
-    fields_add(&claim, "user", setting_text(KEY_USER));
-    fields_add_number(&claim, "workspace", has_new_workspace);
-    agent_send_fields(FRAME_CLAIM, 0, &claim);
+    add_claim_fields(&claim, has_new_workspace);
 
     /* From here on only the guest writes to the disk. */
     workspace_upload_close();
+    if (early_claim_equals(&claim)) {
+        fields_done(&claim);
+        begin_running();
+        return;
+    }
+    early_claim_amend(&claim);
+    agent_send_fields(FRAME_CLAIM, 0, &claim);
     enter(STATE_CLAIMING, now(CLOCK_MONOTONIC) + setting_number(KEY_BOOT_TIMEOUT));
 }
 
@@ -225,11 +267,9 @@ static void announce_ready(void) {
     (void)sd_notify(0, "READY=1");
 }
 
-static void on_claimed(const Frame *done) {
+static void begin_running(void) {
     const Spec *spec = sandbox_spec();
 
-    if (end_if_failed("made ready", done))
-        return;
     /* The teardown gives back a snapshot's single use unless it finds this mark, so the mark must exist
      * before the workload runs. */
     if (start_is_from_used_guest(spec->start_kind)) {
@@ -256,6 +296,11 @@ static void on_claimed(const Frame *done) {
         announce_ready();
 }
 
+static void on_claimed(const Frame *done) {
+    if (!end_if_failed("made ready", done))
+        begin_running();
+}
+
 static void kill_vmm(void) {
     guest_volumes_end_flush();
     enter(STATE_KILLING, now(CLOCK_MONOTONIC) + GRACE);
@@ -272,6 +317,10 @@ int lifecycle_on_done(const Frame *done) {
 
     if (save_phase() == SAVE_FREEZING)
         save_on_frozen(done);
+    else if (life.state == STATE_WARMING && !sandbox_is_template())
+        on_claimed_early(done);
+    else if (life.state == STATE_UNCLAIMED && early_claim_is_being_undone())
+        on_early_claim_undone(done);
     else if (life.state == STATE_WARMING && save_phase() == SAVE_NONE)
         on_warmed(done);
     else if (life.state == STATE_IDENTIFYING)

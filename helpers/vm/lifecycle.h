@@ -10,7 +10,7 @@
 
 typedef enum State {
     STATE_BOOTING,     /* The agent has not been heard from. */
-    STATE_WARMING,     /* A template starts its interpreter, and is then saved. */
+    STATE_WARMING,     /* A template starts its interpreter, or a member of the pool is claimed early. */
     STATE_IDENTIFYING, /* The agent was sent IDENTIFY. */
     STATE_UNCLAIMED,   /* The guest has its identity, and waits for a client to claim it. */
     STATE_CLAIMING,    /* The agent was sent CLAIM. */

@@ -15,6 +15,7 @@ supervisor = static_library(
         'control-requests.c',
         'control-server.c',
         'disk-trim.c',
+        'early-claim.c',
         'execution-history.c',
         'execution-record.c',
         'execution-start.c',

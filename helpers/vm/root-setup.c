@@ -199,6 +199,7 @@ int root_set_up(Handover *handover, Error *error) {
     handover->machine = vmm_machine(&spec->settings, spec->slot.vmm_uid);
     handover->machine.restored = !spec_boots(spec);
     handover->machine.has_unmasked_cpu = spec->has_unmasked_cpu;
+    handover->machine.lacks_balloon = spec->lacks_balloon;
 
     int r = guest_quota_apply(spec, error);
     if (r < 0)

@@ -277,6 +277,7 @@ int save_begin(Client *client, SaveOrder order, Error *error) {
     /* "patience" is the link's name for a timeout. */
     fields_add_number(&freeze, "patience", agent_timeout);
     fields_add_number(&freeze, "claimed", lifecycle_was_claimed());
+    fields_add_number(&freeze, "wipe", !order.disks_only && !order.for_rollback);
     agent_send_fields(FRAME_FREEZE, 0, &freeze);
     agent_link_quiesce();
     return 0;

@@ -60,6 +60,8 @@ static const char *describe_state(char *buffer, size_t size) {
     case STATE_CLAIMING:
         return sandbox_machine()->restored ? "Restoring the guest." : "Booting the guest.";
     case STATE_WARMING:
+        if (!sandbox_is_template())
+            return "Warming up for the pool.";
         return save_is_in_progress() ? "Saving." : "Booting the guest.";
     case STATE_UNCLAIMED:
         return sandbox_spec()->slot.pooled ? "Ready; waiting in the pool." : "Ready; waiting for its caller.";

@@ -20,6 +20,7 @@
 #include "confine.h"
 #include "context-table.h"
 #include "control-server.h"
+#include "early-claim.h"
 #include "execution-history.h"
 #include "execution-token.h"
 #include "expiry.h"
@@ -215,6 +216,7 @@ void supervisor_done(void) {
     sleep_done();
     main_command_done();
     image_start_done();
+    early_claim_done();
     owning_client_done();
     workspace_upload_close();
     refusals_done();

@@ -7,6 +7,7 @@
 #include <endian.h>
 
 #include "control-requests.h"
+#include "early-claim.h"
 #include "file.h"
 #include "lifecycle.h"
 #include "paths.h"
@@ -44,6 +45,8 @@ static int clear_disk(void) {
 int workspace_upload_begin(Client *client, const json_t *request, Error *error) {
     if (workspace.disk < 0)
         return request_refuse(error, "bad_request", "a snapshot has its workspace already");
+    if (early_claim_holds_workspace())
+        return request_refuse(error, "bad_request", "the sandbox was configured to have no workspace");
     workspace.replaced = true;
     int r = clear_disk();
     if (r < 0)

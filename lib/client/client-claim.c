@@ -118,9 +118,10 @@ int client_claim(Connection *connection, const Claim *claim, json_t **ret_state,
     json_t *environment = json_from_strv(claim->environment);
     auto_json json_t *shape = NULL;
 
-    json_t *arguments = json_pack("{s:o,s:o,s:b,s:b,s:b}", "settings", settings, "environment", environment,
-                                  "for_one_command", claim->for_one_command, "wants_results",
-                                  claim->wants_results, "has_secrets", claim->has_secrets);
+    json_t *arguments =
+        json_pack("{s:o,s:o,s:b,s:b,s:b,s:b}", "settings", settings, "environment", environment,
+                  "for_one_command", claim->for_one_command, "wants_results", claim->wants_results,
+                  "has_secrets", claim->has_secrets, "has_workspace", claim->workspace != NULL);
     if (!arguments)
         return error_oom(error);
     if (claim->labels && json_object_set(arguments, "labels", (json_t *)claim->labels) < 0) {

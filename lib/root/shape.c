@@ -87,11 +87,11 @@ int shape_describe(const Spec *spec, json_t **ret, Error *error) {
     for (size_t i = 0; i < COUNT_OF(cpu.features); i++)
         json_array_append_new(features, json_integer(cpu.features[i]));
 
-    json_t *machine =
-        json_pack("{s:o,s:s,s:s,s:s,s:b,s:s,s:o,s:i,s:b}", "settings", shape_settings(&spec->settings),
-                  "architecture", SBX_ARCHITECTURE, "vmm", spec->vmm->name, "vmm_version", version.text,
-                  "emulated", (int)spec->settings.of[KEY_EMULATE].number, "cpu", cpu.model, "cpu_features",
-                  features, "link_version", LINK_VERSION, "cpu_masked", !spec->has_unmasked_cpu);
+    json_t *machine = json_pack(
+        "{s:o,s:s,s:s,s:s,s:b,s:s,s:o,s:i,s:b,s:b}", "settings", shape_settings(&spec->settings),
+        "architecture", SBX_ARCHITECTURE, "vmm", spec->vmm->name, "vmm_version", version.text, "emulated",
+        (int)spec->settings.of[KEY_EMULATE].number, "cpu", cpu.model, "cpu_features", features,
+        "link_version", LINK_VERSION, "cpu_masked", !spec->has_unmasked_cpu, "balloon", !spec->lacks_balloon);
     if (!machine || describe_volume_drives(spec, machine) < 0) {
         json_decref(machine);
         return error_oom(error);

@@ -19,14 +19,15 @@ void spec_done(Spec *spec) {
 }
 
 json_t *spec_to_json(const Spec *spec) {
-    return json_pack("{s:o,s:s,s:O?,s:s,s:b,s:b,s:b,s:i,s:s,s:I,s:b,s:b,s:b,s:I,s:O*,s:b}", "settings",
+    return json_pack("{s:o,s:s,s:O?,s:s,s:b,s:b,s:b,s:b,s:i,s:s,s:I,s:b,s:b,s:b,s:I,s:O*,s:b}", "settings",
                      settings_to_json(&spec->settings), "image_path", spec->image.path ?: "", "manifest",
-                     spec->image.manifest, "vmm", spec->vmm->name, "launched", spec->launched, "has_job_file",
-                     spec->has_job_file, "has_secrets", spec->has_secrets, "source", spec->start_kind,
-                     "parent", spec->parent, "ordinal", (json_int_t)spec->ordinal, "has_unmasked_cpu",
-                     spec->has_unmasked_cpu, "disks_only", spec->disks_only, "boots_built_image",
-                     spec->boots_built_image, "relay_gid", (json_int_t)spec->relay_gid, "volumes",
-                     spec->volumes, "has_saved_volumes", spec->has_saved_volumes);
+                     spec->image.manifest, "vmm", spec->vmm->name, "launched", spec->launched,
+                     "lacks_balloon", spec->lacks_balloon, "has_job_file", spec->has_job_file, "has_secrets",
+                     spec->has_secrets, "source", spec->start_kind, "parent", spec->parent, "ordinal",
+                     (json_int_t)spec->ordinal, "has_unmasked_cpu", spec->has_unmasked_cpu, "disks_only",
+                     spec->disks_only, "boots_built_image", spec->boots_built_image, "relay_gid",
+                     (json_int_t)spec->relay_gid, "volumes", spec->volumes, "has_saved_volumes",
+                     spec->has_saved_volumes);
 }
 
 int spec_from_json(const json_t *json, Spec *ret) {
@@ -42,6 +43,7 @@ int spec_from_json(const json_t *json, Spec *ret) {
     ret->has_job_file = json_get_flag(json, "has_job_file");
     ret->has_secrets = json_get_flag(json, "has_secrets");
     ret->has_unmasked_cpu = json_get_flag(json, "has_unmasked_cpu");
+    ret->lacks_balloon = json_get_flag(json, "lacks_balloon");
     ret->disks_only = json_get_flag(json, "disks_only");
     ret->boots_built_image = json_get_flag(json, "boots_built_image");
     ret->start_kind = (StartKind)json_get_number(json, "source", START_COLD);

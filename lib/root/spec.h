@@ -23,6 +23,7 @@ typedef struct Spec {
     bool has_job_file;
     bool has_secrets;
     bool has_unmasked_cpu;  /* See Machine. */
+    bool lacks_balloon;     /* See Machine. */
     bool disks_only;        /* Its snapshot holds no memory. `image` then only lends its kernel. */
     bool boots_built_image; /* `image` then only lends its kernel too. */
     StartKind start_kind;

@@ -23,6 +23,7 @@ vmm_unprivileged = ['firecracker_write_config', 'qemu_run_command']
 
 shared_module(
     'private-map',
+    'qemu/discard-memory.c',
     'qemu/private-map.c',
     '../state/memory-changes.c',
     include_directories: include_directories('../state'),

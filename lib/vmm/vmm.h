@@ -49,6 +49,8 @@ typedef struct Machine {
     /* The guest was saved with no CPU feature hidden. QEMU takes the features from its command line and not
      * from the saved state, and a guest that is using one cannot go on without it. */
     bool has_unmasked_cpu;
+    /* The guest was saved without a balloon. QEMU restores a guest only onto the devices that it had. */
+    bool lacks_balloon;
     unsigned vcpus;
     uint64_t memory;
     uint64_t disk_bandwidth, disk_iops; /* Each disk's limit for one second, or FOREVER. */

@@ -3,6 +3,7 @@
 
 static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_ERRNO] = "errno",
+    [LINK_FEATURE_EARLY_CLAIM] = "early_claim",
     [LINK_FEATURE_PROCESS] = "process",
     [LINK_FEATURE_SHELL] = "shell",
     [LINK_FEATURE_CONTEXTS] = "contexts",

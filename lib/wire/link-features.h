@@ -13,6 +13,8 @@
 typedef enum LinkFeature {
     /* A DONE or EXIT frame that has the field error= also has errno=. */
     LINK_FEATURE_ERRNO,
+    /* CLAIM takes early=, which also warms up the way of a command, and after that undo= and new_owner=. */
+    LINK_FEATURE_EARLY_CLAIM,
     /* START takes report_pid= and wait_for_output=, KILL takes signal=, and EXIT has the process's usage. */
     LINK_FEATURE_PROCESS,
     /* START and KILL take shell=, the name of a kept shell. */

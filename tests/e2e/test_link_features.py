@@ -20,6 +20,7 @@ TIMEOUT = 300
 # What the agent of this checkout announces.
 FEATURES = [
     "errno",
+    "early_claim",
     "process",
     "shell",
     "contexts",

@@ -59,9 +59,13 @@ int firecracker_write_config(const Machine *machine, int kvm) {
     json_t *size = json_pack("{s:i,s:I}", "vcpu_count", machine->vcpus, "mem_size_mib",
                              (json_int_t)(machine->memory / MIB));
     json_t *vsock = json_pack("{s:i,s:s}", "guest_cid", GUEST_CID, "uds_path", "link");
+    /* The balloon is never inflated. The guest only uses it to report memory that is free. */
+    json_t *balloon =
+        json_pack("{s:i,s:b,s:b}", "amount_mib", 0, "deflate_on_oom", false, "free_page_reporting", true);
     auto_json json_t *config =
-        json_pack("{s:o,s:o,s:o,s:o,s:o,s:O}", "network-interfaces", interfaces(machine), "boot-source", boot,
-                  "machine-config", size, "vsock", vsock, "drives", drives(machine), "cpu-config", cpu);
+        json_pack("{s:o,s:o,s:o,s:o,s:o,s:O,s:o}", "network-interfaces", interfaces(machine), "boot-source",
+                  boot, "machine-config", size, "vsock", vsock, "drives", drives(machine), "cpu-config", cpu,
+                  "balloon", balloon);
 
     return json_write_file(AT_FDCWD, FIRECRACKER_CONFIG_FILE, 0444, config);
 }

@@ -98,6 +98,9 @@ static void add_machine(Command *command, const Machine *machine) {
     if (machine->has_network)
         add(command, "-netdev tap,id=net,ifname=" NETWORK_TAP
                      ",script=no,downscript=no,vhost=off -device virtio-net-device,netdev=net");
+    /* The balloon is never inflated. The guest only uses it to report memory that is free. */
+    if (!machine->lacks_balloon)
+        add(command, "-device virtio-balloon-device,free-page-reporting=on");
 }
 
 static void add_restored_guest(Command *command, const Machine *machine, int state) {
