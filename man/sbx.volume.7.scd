@@ -55,8 +55,8 @@ With *--json*, a volume has *name*, *owner*, *created_usec*, *size_bytes* and *u
 *--volume* and *Volume=* take _NAME_:_PATH_, or _NAME_:_PATH_:ro for a read-only mount. A sandbox
 can have 8 volumes.
 
-_PATH_ is absolute, has at most 255 bytes, and has no space, colon, . or .. in it. It cannot be /,
-/etc or /workspace, or be in /dev, /proc, /run, /sys or another volume. The folder is made if it is
+_PATH_ is absolute, has at most 255 bytes, and has no space, colon, comma, quote, . or .. in it. It
+cannot be /, /etc or /workspace, or be in /dev, /proc, /run, /sys or another volume. The folder is made if it is
 missing, and what it held is hidden. The start fails if the path leads through a symbolic link.
 
 A volume may be mounted below /workspace, where it must not hide any file. Results leave it out.
@@ -68,7 +68,8 @@ with the user of the sandbox that it was made from.
 Volumes are mounted with nosuid and nodev. *DiskBandwidth=* and *DiskIOPS=* apply to each.
 
 The size of a volume does not change the time of a start. Sandboxes share a template if they have as
-many read-only and as many writable volumes.
+many read-only and as many writable volumes. The pool serves them too, except that a sandbox with a
+writable volume must then be of one of the host's images.
 
 # READERS AND WRITERS
 
@@ -131,7 +132,7 @@ A snapshot that has volumes cannot be exported.
 
 A volume counts against its owner's quota with its full size, and as one snapshot against
 *MaxSnapshotsPerUser=*; see *sbx.storage*(7). On the host's disk it takes only what has been written
-to it. Purging the package removes all volumes.
+to it, and that includes files which have been deleted since. Purging the package removes all volumes.
 
 # SECURITY
 

@@ -58,6 +58,17 @@ static int copy_unrecovered(json_t *attachments, Error *error) {
     return 0;
 }
 
+/* A member of the pool takes its volumes only when it is handed out. Until then it has drives that it must
+ * not write to, so nothing may run in it that a user has made. */
+static int check_member_is_trusted(const Spec *spec, const VolumeMounts *mounts, Error *error) {
+    bool has_writable = !mounts->of[mounts->count - 1].read_only;
+
+    if (!has_writable || (!spec->boots_built_image && !spec->disks_only))
+        return 0;
+    error_set(error, EPERM, "the pool gives a writable volume only to a guest of one of the host's images");
+    return error_reason(error, EPERM, "incompatible");
+}
+
 static int plan_asked_volumes(Spec *spec, const VolumeMounts *mounts, Error *error) {
     spec->volumes = json_array();
     for (size_t i = 0; i < mounts->count; i++) {
@@ -65,9 +76,8 @@ static int plan_asked_volumes(Spec *spec, const VolumeMounts *mounts, Error *err
         if (r < 0)
             return r;
     }
-    /* A member of the pool takes its volumes only when it is handed out. */
     if (spec->slot.pooled)
-        return 0;
+        return check_member_is_trusted(spec, mounts, error);
     int r = wait_until_free(spec, error);
     if (r < 0)
         return r;

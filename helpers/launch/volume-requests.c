@@ -44,7 +44,7 @@ int request_remove_volume(Request *request, Error *error) {
     uid_t owner = request->caller == 0 ? (uid_t)json_get_number(request->body, "owner", 0) : request->caller;
     auto_json json_t *answer = NULL;
 
-    int r = volume_name_check(name, error);
+    int r = snapshot_name_check(name, error);
     if (r < 0)
         return r;
     /* The disk's blocks are freed when this is closed, which is after the lock is. So no start waits for it.

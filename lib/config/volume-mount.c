@@ -1,6 +1,6 @@
 #include "volume-mount.h"
 
-#define SEPARATORS " \t"
+#define SEPARATORS " \t,\"'"
 #define SYNTAX "write NAME:PATH or NAME:PATH:ro, as in data:/data:ro"
 
 /* The agent needs these folders as they are. */

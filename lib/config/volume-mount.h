@@ -21,8 +21,9 @@ typedef struct VolumeMounts {
     size_t count;
 } VolumeMounts;
 
-/* Parses words of the form NAME:PATH[:ro|:rw], which spaces separate. NULL is the empty list. The result has
- * the read-only volumes first and is otherwise sorted by path, so the order of the words does not matter. */
+/* Parses words of the form NAME:PATH[:ro|:rw], which spaces or commas separate. NULL is the empty list. The
+ * result has the read-only volumes first and is otherwise sorted by path, so the order of the words does not
+ * matter. */
 int volume_mounts_parse(const char *text, VolumeMounts *ret, Error *error);
 
 /* The name of the drive with that index, and of its file in a jail and in a snapshot. */

@@ -10,7 +10,6 @@ import pytest
 from host import (
     MIB,
     SNAPSHOTS,
-    Box,
     await_end,
     disk_use,
     ending,
@@ -52,6 +51,10 @@ def is_clean(name):
     """Asks e2fsprogs whether the file system is sound and needs no recovery."""
     needs_recovery = "needs_recovery" in output("dumpe2fs", "-h", disk_of(name))
     return not needs_recovery and run("e2fsck", "-fn", disk_of(name)).returncode == 0
+
+
+def mounted_disks():
+    return [line for line in Path("/proc/1/mounts").read_text().splitlines() if " ext4 " in line]
 
 
 @pytest.fixture
@@ -98,6 +101,8 @@ def test_a_volume_survives_a_pause_and_a_kill_and_is_copied_for_a_clone(volumes,
 
     output("sbxctl", "pause", box.name)
     assert users_of("work") == [("paused", box.name, False)]
+    # The host has placed every block on its disk, which it puts off until a sync.
+    assert "delalloc" not in output("filefrag", "-v", disk_of("work"))
     assert refusal("-v", "work:/work") == "volume_in_use"
     assert volume("remove", "work")["reason"] == "volume_in_use"
     output("sbxctl", "resume", box.name)
@@ -133,7 +138,7 @@ def test_there_are_many_readers_or_one_writer(volumes, create):
 
 
 def test_neither_root_in_the_guest_nor_the_vmm_can_write_to_a_read_only_volume(volumes, create):
-    before = output("sha1sum", disk_of("data"))
+    before, mounted_before = output("sha1sum", disk_of("data")), mounted_disks()
     box = create(*BOTH)
     attack = "blockdev --setrw {0}; echo x | dd of={0} bs=1 conv=fsync,notrunc status=none"
     assert box.exec(attack.format("/dev/vde"), "--user=root")["rc"] == 0
@@ -147,9 +152,7 @@ def test_neither_root_in_the_guest_nor_the_vmm_can_write_to_a_read_only_volume(v
     with pytest.raises(OSError, match="Read-only"):
         os.open(jail / "volume0", os.O_WRONLY)
     assert output("sha1sum", disk_of("data")) == before
-    assert "ext4" not in "".join(
-        line for line in Path("/proc/1/mounts").read_text().splitlines() if "volume" in line
-    )
+    assert mounted_disks() == mounted_before
 
 
 def test_a_guest_that_does_not_flush_cannot_put_off_its_end(volumes, create, configure):
@@ -284,4 +287,4 @@ def test_a_sandbox_can_have_eight_volumes_and_a_network(create, folder):
         options += ["-v", f"v{number}:/v/{number}:{'ro' if number % 3 else 'rw'}"]
     box = create(*options, "--allow", "example.org")
     assert box.output("cat /v/*/number") == "01234567"
-    assert Box(box.fork()[0].name).output("cat /v/*/number") == "01234567"
+    assert box.fork()[0].output("cat /v/*/number") == "01234567"

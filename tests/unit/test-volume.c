@@ -9,7 +9,8 @@
 static void mounts_are_normalised_and_sorted(void **state) {
     VolumeMounts mounts;
 
-    assert_ok(volume_mounts_parse("w:/a\t b://z//y/:ro  c:/workspace/in:ro d:/ab:rw", &mounts, &(Error){0}));
+    assert_ok(
+        volume_mounts_parse("w:/a,\t b://z//y/:ro  'c:/workspace/in:ro' d:/ab:rw", &mounts, &(Error){0}));
     assert_int_equal(mounts.count, 4);
     const VolumeMount expected[] = {
         {.name = "c", .path = "/workspace/in", .read_only = true},
