@@ -122,8 +122,8 @@ _WORDS_
 
 *Volume=*_LIST_
 	Volumes to mount in the guest, each as _NAME_:_PATH_ or _NAME_:_PATH_:ro; see *sbx.volume*(7).
-	The list has up to 8 entries, separated by spaces, and each line adds to the lines before it.
-	The default is none, or with *From=* the snapshot's.
+	The list has up to 8 entries, separated by spaces or commas, and each line adds to the lines
+	before it. The default is none, or with *From=* the snapshot's.
 
 *Publish=*_LIST_
 	Ports of the host that lead into the guest, each as [_ADDRESS_:]_HOST_:_GUEST_; see *sbx.port*(7).

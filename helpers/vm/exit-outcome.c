@@ -41,6 +41,12 @@ static Outcome describe_exit(const Frame *exit, const char *how, const char *rea
                            "%s The host's own disk was full or failing, so its writes may have been lost. "
                            "That is not a fault in the code; an admin must free some space.",
                            how);
+    if (has_flag(exit, "disk_full") && sandbox_machine()->writable_volumes != 0)
+        return outcome_new(
+            STATUS_EXITED, "disk_full",
+            "%s A volume or a disk of the sandbox (%s) ran full meanwhile, so files may be cut "
+            "short. df in the sandbox shows which. Delete some files, or use a larger one.",
+            how, format_size(setting_number(KEY_DISK)).text);
     if (has_flag(exit, "disk_full"))
         return outcome_new(STATUS_EXITED, "disk_full",
                            "%s A disk of the sandbox (%s) ran full meanwhile, so files may be cut short. "

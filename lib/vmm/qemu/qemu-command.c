@@ -47,6 +47,14 @@ static void format_throttle(char *out, size_t size, const char *kind, uint64_t e
              kind, each_second);
 }
 
+/* The guest names its disks in the order in which it finds them. */
+static void add_disk_device(Command *command, const char *drive, unsigned place) {
+    if (ARCH_QEMU_REVERSES_DEVICES)
+        add(command, "-device virtio-blk-device,drive=%s,bus=virtio-mmio-bus.%u", drive, place);
+    else
+        add(command, "-device virtio-blk-device,drive=%s", drive);
+}
+
 static void add_disks(Command *command, const Machine *machine) {
     char bytes[128], operations[128];
 
@@ -57,11 +65,7 @@ static void add_disks(Command *command, const Machine *machine) {
         /* Without werror=report, QEMU pauses the guest for ever when the host's disk is full. */
         add(command, "-drive if=none,format=raw,id=%s,file=%s,file.locking=off,cache=unsafe,%s,%s,%s", name,
             name, disk == VMM_DISK_BASE ? "readonly=on" : "werror=report", bytes, operations);
-        /* The guest names its disks in the order in which it finds them. */
-        if (ARCH_QEMU_REVERSES_DEVICES)
-            add(command, "-device virtio-blk-device,drive=%s,bus=virtio-mmio-bus.%u", name, disk);
-        else
-            add(command, "-device virtio-blk-device,drive=%s", name);
+        add_disk_device(command, name, disk);
     }
     /* A volume outlives its VM, so a guest's flush must reach the host's disk. */
     for (unsigned i = 0; i < machine->volumes; i++) {
@@ -70,7 +74,7 @@ static void add_disks(Command *command, const Machine *machine) {
 
         add(command, "-drive if=none,format=raw,id=%s,file=%s,file.locking=off,cache=writeback,%s,%s,%s",
             name.text, name.text, writable ? "werror=report" : "readonly=on", bytes, operations);
-        add(command, "-device virtio-blk-device,drive=%s", name.text);
+        add_disk_device(command, name.text, VMM_DISK_COUNT + i);
     }
 }
 
@@ -78,7 +82,7 @@ static void add_machine(Command *command, const Machine *machine) {
     add(command, "-nodefaults -no-user-config -no-reboot -display none -machine " ARCH_QEMU_MACHINE
                  ",memory-backend=ram,suppress-vmdesc=on");
     if (machine->volumes > 0)
-        add(command, ARCH_QEMU_MORE_DEVICES);
+        add(command, "%s", ARCH_QEMU_MORE_DEVICES);
     /* A saved state holds only the devices, so it has no configuration section for QEMU to check. */
     add(command, "-global migration.send-configuration=off -qmp unix:" CONTROL_IN_JAIL(
                      CONTROL_SOCKET) ",server=on,wait=off");
