@@ -4,6 +4,8 @@
 
 #define DELETED " (deleted)"
 #define PRIVATE_AND_WRITABLE "rw-p"
+/* The kernel shows a guest's memory and a thread's heap of glibc's as one mapping, if they are neighbours. */
+#define HEAP_SIZE_MAX (64 * MIB)
 /* No address space is larger, so sums of addresses and sizes below this cannot overflow. */
 #define ADDRESS_MAX (UINT64_C(1) << 57)
 
@@ -83,15 +85,18 @@ static int locate_restored(const char *text, MemoryRegion *region) {
 }
 
 /* A booted guest's memory is the one anonymous mapping of its size. Where the VMM has made two, the kernel
- * has put the second just below the first, and shows them as one. */
-static int locate_booted(const char *text, MemoryMap *map) {
+ * has put the second just below the first, and shows them as one. `slack` is how much else that
+ * mapping may have at its end. */
+static int locate_booted(const char *text, uint64_t slack, MemoryMap *map) {
+    uint64_t size = map->low.size + map->high.size;
     unsigned candidates = 0;
     Mapping mapping;
 
     while (next_mapping(&text, &mapping)) {
-        if (mapping.backing != BACKING_ANONYMOUS || mapping.size != map->low.size + map->high.size)
+        if (mapping.backing != BACKING_ANONYMOUS || mapping.size < size || mapping.size - size > slack)
             continue;
         candidates++;
+        map->is_guessed = map->high.size > 0 || mapping.size > size;
         map->high.address = mapping.address;
         map->low.address = mapping.address + map->high.size;
     }
@@ -100,7 +105,7 @@ static int locate_booted(const char *text, MemoryMap *map) {
 
 static int locate(const char *text, bool restored, MemoryMap *map) {
     if (!restored)
-        return locate_booted(text, map);
+        return locate_booted(text, 0, map) >= 0 ? 0 : locate_booted(text, HEAP_SIZE_MAX, map);
     int r = locate_restored(text, &map->low);
     if (r < 0 || map->high.size == 0)
         return r;

@@ -177,7 +177,7 @@ static int write_written_pages(const MemorySave *save, const MemoryMap *map, con
     uint64_t image_size = MIN(size + base_size(), sandbox_machine()->memory);
 
     bool will_be_merged = layer_is_too_large(size / CERTAIN_MERGE_FACTOR) && image_size <= save->room;
-    writer.is_image = will_be_merged || !can_be_layer(save);
+    writer.is_image = (will_be_merged && !save->is_short_lived) || !can_be_layer(save);
     int r = check_room(save, writer.is_image ? image_size : size, error);
     if (r < 0)
         return r;
@@ -330,7 +330,7 @@ static bool merge_pays(const MemorySave *save, const Layer *layer) {
     uint64_t data = memory_ranges_size(&layer->ranges, RANGE_DATA);
     uint64_t still_used = base_size() - MIN(base_size(), layer->hidden_size);
 
-    if (still_used + data > save->room)
+    if (save->is_short_lived || still_used + data > save->room)
         return false;
     /* A guest that has freed most of its base must not keep that on the disk for ever. */
     if (layer->hidden_size > MAX(LAYER_SIZE_ALWAYS_KEPT, 3 * still_used))

@@ -6,8 +6,9 @@
 
 typedef struct MemorySave {
     int folder;
-    uint64_t room;      /* How many bytes the files may take. */
-    bool keeps_changes; /* Whoever stores the save can take changes, and link their base. */
+    uint64_t room;       /* How many bytes the files may take. */
+    bool keeps_changes;  /* Whoever stores the save can take changes, and link their base. */
+    bool is_short_lived; /* It is about to be thrown away, so no merge pays. */
 } MemorySave;
 
 /* Returns the most room that a save of this guest may need, as far as that is known before it stops. */

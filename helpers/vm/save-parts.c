@@ -86,7 +86,8 @@ static int write_machine(const SaveOrder *order, Error *error) {
     int r = measure_space(order, &disks, &room, error);
     if (r < 0)
         return r;
-    MemorySave save = {sandbox_files()->saves, room - MIN(room, disks), order->keeps_changes};
+    MemorySave save = {sandbox_files()->saves, room - MIN(room, disks), order->keeps_changes,
+                       order->for_rollback};
     return memory_save_write(&save, state, error);
 }
 
@@ -124,7 +125,7 @@ bool save_parts_are_unfinished(void) {
 
 int save_parts_finish(const SaveOrder *order, Error *error) {
     const int needed[] = {sandbox_files()->saves, vmm_memory_files()->base, vmm_memory_files()->changes};
-    MemorySave save = {.folder = sandbox_files()->saves, .keeps_changes = order->keeps_changes};
+    MemorySave save = {.folder = sandbox_files()->saves, .is_short_lived = order->for_rollback};
 
     int r = blocking_work_keep_only(needed, COUNT_OF(needed));
     if (r >= 0)

@@ -135,10 +135,11 @@ int vmm_memory_read(const MemoryMap *map, uint64_t start, void *data, size_t siz
     return transfer(map, memory.mem, /* writes= */ false, start, data, size);
 }
 
-/* The list of mappings does not show which of a booted guest's two regions is the low one. */
 static bool has_low_mark(const MemoryMap *map) {
     char found[sizeof layout()->low_mark];
 
+    if (layout()->low_mark[0] == '\0')
+        return false;
     if (vmm_memory_read(map, layout()->low_mark_at, found, sizeof found) < 0)
         return false;
     return memcmp(found, layout()->low_mark, sizeof found) == 0;
@@ -150,7 +151,7 @@ int vmm_memory_locate(MemoryMap *ret) {
     int r = read_map(memory.maps, &map);
     if (r < 0)
         return r;
-    if (!sandbox_machine()->restored && map.high.size > 0 && !has_low_mark(&map))
+    if (map.is_guessed && !has_low_mark(&map))
         return -ENODATA;
     *ret = map;
     map = (MemoryMap){0};

@@ -13,7 +13,7 @@ typedef struct VmmHandle {
 /* How a VMM keeps its guest's memory in its own address space. Offsets are into the plain image. */
 typedef struct VmmMemoryLayout {
     uint64_t low_max; /* The most that is in the first mapping. The rest is in a second one. */
-    /* Bytes that tell the first mapping from the second. */
+    /* Bytes by which the first mapping can be recognised, if the VMM has any. */
     uint64_t low_mark_at;
     char low_mark[8];
     /* The VMM writes a clone's new identity here as it loads the guest, so saved changes must not. */

@@ -141,6 +141,17 @@ static void a_booted_guest_is_the_one_mapping_of_its_size(void **state) {
     assert_ok(memory_map_parse("10000000-10100000" ANONYMOUS "20000000-20400000" ANONYMOUS, 4 * MIB,
                                UINT64_MAX, false, &map));
     assert_int_equal(map.low.address, 0x20000000);
+    assert_false(map.is_guessed);
+    assert_int_equal(memory_ranges_size(&map.anonymous, RANGE_FREED), 4 * MIB);
+}
+
+static void a_booted_guest_that_is_joined_to_a_heap_needs_confirming(void **state) {
+    ON_EXIT(memory_map_done) MemoryMap map = {0};
+
+    assert_ok(memory_map_parse("20000000-20421000" ANONYMOUS, 4 * MIB, 3 * MIB, false, &map));
+    assert_true(map.is_guessed);
+    assert_int_equal(map.high.address, 0x20000000);
+    assert_int_equal(map.low.address, 0x20100000);
     assert_int_equal(memory_ranges_size(&map.anonymous, RANGE_FREED), 4 * MIB);
 }
 
@@ -169,6 +180,7 @@ int main(void) {
         cmocka_unit_test(a_range_outside_the_memory_or_the_file_is_refused),
         cmocka_unit_test(a_restored_guest_is_found_by_any_piece_of_its_base),
         cmocka_unit_test(a_booted_guest_is_the_one_mapping_of_its_size),
+        cmocka_unit_test(a_booted_guest_that_is_joined_to_a_heap_needs_confirming),
         cmocka_unit_test(a_doubtful_map_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
