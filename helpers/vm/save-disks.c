@@ -189,7 +189,10 @@ static bool plan_ahead(GuestDisk disk) {
     uint64_t bytes = (uint64_t)st.st_blocks * S_BLKSIZE;
     if (bytes < LARGE_DISK)
         return false;
-    preparation.ahead[disk] = (Ahead){.is_flushed = fs.f_type != EXT4_SUPER_MAGIC};
+    if (fs.f_type == EXT4_SUPER_MAGIC)
+        preparation.ahead[disk] = (Ahead){.is_copied = true, .written = st.st_mtim, .bytes = bytes};
+    else
+        preparation.ahead[disk] = (Ahead){.is_flushed = true};
     return true;
 }
 

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from host import MIB, SNAPSHOTS, TIMEOUT, disk_use, output, sbxctl_json
+from host import MIB, SNAPSHOTS, TIMEOUT, disk_use, output, process_status, sbxctl_json, vmm_pid
 
 pytestmark = pytest.mark.disks
 
@@ -140,3 +140,28 @@ def test_a_file_system_that_is_mounted_over_the_workspace_is_not_taken_for_it(cr
     box.snapshot()
     call('umount(b"/workspace")')
     assert box.output(CHECKSUMS) == checksums
+
+
+def test_saves_share_one_root_file_system_wherever_the_image_is(create, users):
+    """The container lab on ext4 has its images on a mount of their own."""
+    box = create("--memory", "128M", user="alice")
+    alice = SNAPSHOTS / output("id", "-u", "alice").strip()
+    first, second = (alice / f"{box.snapshot()}.snapshot" for _ in range(2))
+    assert (first / "base.erofs").samefile(second / "base.erofs")
+
+    (account,) = sbxctl_json("storage", user="alice")
+    with_root = disk_use(first, second)
+    assert account["used_bytes"] <= with_root - disk_use(first / "base.erofs")
+
+
+def test_a_forks_only_clone_has_disks_of_its_own(create):
+    box = create("--memory", "128M")
+    box.output("echo parent >note; sync")
+    (clone,) = box.fork()
+    disk = Path(f"/var/lib/sbx/jails/{clone.name}.job/workspace.img").stat()
+    vmm_uid = int(process_status(vmm_pid(clone.name))["Uid"].split()[0])
+    assert (disk.st_uid, disk.st_mode & 0o777, disk.st_nlink) == (vmm_uid, 0o600, 1)
+
+    clone.output("echo clone >note; sync")
+    read = "dd if=note iflag=direct status=none"
+    assert (box.output(read), clone.output(read)) == ("parent\n", "clone\n")
