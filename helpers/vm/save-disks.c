@@ -203,7 +203,7 @@ static void begin_working_ahead(const SaveOrder *order) {
     /* A guest that is being paused has nothing to gain from a short stop. */
     if (order->kind == SNAPSHOT_PAUSED)
         return;
-    if (save_parts_check_space(order->disks_only, &(Error){0}) < 0)
+    if (save_parts_check_room(order, &(Error){0}) < 0)
         return;
     for (GuestDisk disk = 0; disk < GUEST_DISK_COUNT; disk++)
         has_work |= plan_ahead(disk);
