@@ -98,7 +98,7 @@ def test_a_guest_that_writes_and_deletes_during_its_saves_loses_nothing(create):
     box = create()
     execution = box.detach(CHURN)
     box.output("until [[ -e ready ]]; do sleep 0.1; done")
-    clones = [*box.fork(), *box.fork(2)]
+    clones = [*box.fork(), *box.fork()]
     for each in (box, *clones):
         each.output("touch stop")
     for each in (box, *clones):
