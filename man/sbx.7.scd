@@ -684,6 +684,10 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 /var/lib/sbx/images/
 	Images, *sbx.image*(5).
 
+/var/lib/sbx/image-copies/
+	If the images are on another mount than the snapshots, one copy of each image's root file
+	system, which all saves share. A copy that has not been used for a week is removed.
+
 /var/lib/sbx/jails/_NAME_.job/
 	A running sandbox's two disks, which are sparse files, and the files that it was started
 	from.

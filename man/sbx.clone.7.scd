@@ -223,7 +223,8 @@ sbx reseeds these in each Python process, if the process has imported the module
 
 sbx cannot tell whether a generator was seeded on purpose, so it reseeds those too.
 
-A template's interpreter has not run any of your code yet, and reseeds itself at its first call.
+A template's interpreter has not run any of your code yet, and reseeds itself at its first call, also
+in a clone. In identical clones, its generators of random, NumPy and PyTorch then get the same seed.
 Its IPython has no history, and holds no id, key or temporary folder.
 
 Other Python processes are reseeded by a handler for SIGURG. The guest installs it in

@@ -67,8 +67,8 @@ Each host of a fleet counts for itself.
 
 A saved guest counts with the blocks that its files take on disk, so memory and disk space that the
 guest has never used are free. Blocks that the file system shares between files count for each file.
-The root file system is free while it is a hard link to an image of the host. Once it is imported,
-copied, or left over from an image that is gone, it counts, but only once for all of the account's
+The root file system is free while it is a hard link to an image of the host, or to the copy of one in
+/var/lib/sbx/image-copies. Once it is imported, copied for this save alone, or left over from an image that is gone, it counts, but only once for all of the account's
 snapshots that link to it.
 
 Saves share most of their memory with the template or the save that their sandbox started from; see

@@ -13,7 +13,6 @@
 #include "cgroup-processes.h"
 #include "child.h"
 #include "process.h"
-#include "reseed.h"
 #include "runner.h"
 #include "text.h"
 #include "wait-for.h"
@@ -23,11 +22,15 @@
  */
 #define INTERPRETERS_MAX 64
 
+#define SHARED_SEED_LENGTH 40
+
 typedef struct Process {
     pid_t pid;
     int pidfd;
     int control;
     Cgroup cgroup;
+    /* Only the template's Python can have this. See interpreter_share_seed(). */
+    char shared_seed[SHARED_SEED_LENGTH + 1];
 } Process;
 
 #define NO_PROCESS ((Process){.pidfd = -1, .control = -1, .cgroup.fd = -1})
@@ -111,9 +114,15 @@ int interpreter_warm(usec_t timeout, Error *error) {
     return error_set(error, EIO, "it did not get ready in time");
 }
 
-void interpreter_reseed_if_unused(usec_t timeout) {
-    if (is_running(&warm))
-        reseed_one(warm.pid, timeout);
+int interpreter_share_seed(void) {
+    if (warm.pidfd < 0 || warm.shared_seed[0] != '\0')
+        return 0;
+    return text_random(warm.shared_seed, sizeof warm.shared_seed);
+}
+
+pid_t interpreter_unshare_seed(void) {
+    explicit_bzero(warm.shared_seed, sizeof warm.shared_seed);
+    return is_running(&warm) ? warm.pid : 0;
 }
 
 /* One that does not suit the sandbox is stopped, because no later context could use it either. */
@@ -250,6 +259,8 @@ static int send_call(const Process *process, const Frame *call, const Account *a
         fields_add(&fields, "folder", path);
     }
     fields_add_number(&fields, "uid", account->uid);
+    if (process->shared_seed[0] != '\0')
+        fields_add(&fields, "shared_seed", process->shared_seed);
     for (size_t i = 0; i < group_count; i++)
         fields_add_number(&fields, "group", groups[i]);
     account_add_environment(account, &fields);

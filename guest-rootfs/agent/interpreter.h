@@ -8,9 +8,11 @@ typedef struct Interpreter Interpreter;
 /* Starts Python for a template, and waits until it has loaded its libraries. It does nothing in an image that
  * lacks Python or the user "user". */
 int interpreter_warm(usec_t timeout, Error *error);
-/* A template's interpreter reseeds itself at its first call. If it has had none yet, this makes it do so
- * early. */
-void interpreter_reseed_if_unused(usec_t timeout);
+/* A template's interpreter reseeds itself at its first call, so a save and a clone need not wait for that. If
+ * it has had no call yet, this draws the seed that it will then use, so that identical clones agree. */
+int interpreter_share_seed(void);
+/* Undoes that in a clone that must differ. Returns the pid of that interpreter, or 0 if there is none. */
+pid_t interpreter_unshare_seed(void);
 
 /* Begins the call that a START frame describes, and starts an interpreter if its context has none. Returns a
  * descriptor that becomes readable when the call has ended. The error is filled in only for a failure that

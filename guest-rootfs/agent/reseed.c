@@ -14,6 +14,7 @@
 #include "cgroup.h"
 #include "file.h"
 #include "format.h"
+#include "interpreter.h"
 #include "kept-shell.h"
 #include "reseed-bash.h"
 #include "text.h"
@@ -42,7 +43,7 @@ typedef struct Round {
     size_t thawed_count;
     uint64_t stale_count;
     BashSeedPlace bash;
-    Fields *reply; /* If this is NULL, stale processes are not reported. */
+    Fields *reply;
 } Round;
 
 /* It is too large for the stack. */
@@ -62,8 +63,6 @@ static char *read_proc_file(pid_t pid, const char *name) {
 static void report_stale(Round *round, pid_t pid) {
     char line[64];
 
-    if (!round->reply)
-        return;
     auto_free char *name = read_proc_file(pid, "comm");
     if (!name)
         return;
@@ -297,28 +296,46 @@ static int run_round(Round *round, usec_t timeout) {
     return 0;
 }
 
-int reseed_all(usec_t timeout, Fields *reply, Error *error) {
+/* This spares an idle guest a look at each of the kernel's threads. `pid` may be 0. */
+static bool workload_has_only(pid_t pid) {
+    uint64_t tasks = 0, threads = 0;
+    char status[64];
+
+    if (file_read_counter(AT_FDCWD, WORKLOAD_CGROUP "/pids.current", "", &tasks) < 0)
+        return false;
+    snprintf(status, sizeof status, "/proc/%d/status", pid);
+    if (pid > 0 && file_read_counter(AT_FDCWD, status, "Threads:", &threads) < 0)
+        return false;
+    return tasks == threads;
+}
+
+static int add_all_processes(Round *round, pid_t spared) {
+    if (workload_has_only(spared))
+        return 0;
     auto_closedir DIR *proc = dir_stream(AT_FDCWD, "/proc");
     if (!proc)
-        return error_system(error, errno, "cannot list the processes");
+        return -errno;
+
+    DIR_EACH (entry, proc) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && pid != spared)
+            add_process(round, pid);
+    }
+    return 0;
+}
+
+int reseed_all(usec_t timeout, Fields *reply, Error *error) {
+    pid_t unused_interpreter = interpreter_unshare_seed();
 
     shells_reseed();
     the_round = (Round){.reply = reply};
-    DIR_EACH (entry, proc) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0)
-            add_process(&the_round, pid);
-    }
+    int r = add_all_processes(&the_round, unused_interpreter);
+    if (r < 0)
+        return error_system(error, r, "cannot list the processes");
 
-    int r = run_round(&the_round, timeout);
+    r = run_round(&the_round, timeout);
     if (r < 0)
         return error_system(error, r, "cannot listen on " RESEED_SOCKET);
     fields_add_number(reply, "stale_count", the_round.stale_count);
     return 0;
-}
-
-void reseed_one(pid_t pid, usec_t timeout) {
-    the_round = (Round){0};
-    add_process(&the_round, pid);
-    (void)run_round(&the_round, timeout);
 }

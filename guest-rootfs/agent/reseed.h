@@ -6,4 +6,3 @@
 /* Reseeds every process that can be. The others keep random state that they share with other clones. They are
  * added to the reply as "stale" fields, and counted in "stale_count". */
 int reseed_all(usec_t timeout, Fields *reply, Error *error);
-void reseed_one(pid_t pid, usec_t timeout);

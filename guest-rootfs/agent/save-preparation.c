@@ -43,10 +43,10 @@ int save_freeze(const Frame *order, Error *error) {
     if (r < 0)
         return error_system(error, r, "cannot freeze the workload");
 
-    /* Otherwise each clone would reseed the interpreter at its first call, even clones that are meant to be
-     * identical. */
     if (frame_number(order, "claimed", 0))
-        interpreter_reseed_if_unused(timeout);
+        r = interpreter_share_seed();
+    if (r < 0)
+        return error_system(error, r, "cannot draw a seed for the interpreter");
 
     /* This makes the disks complete by themselves, so their files can be read even if the saved memory cannot
      * be resumed. */

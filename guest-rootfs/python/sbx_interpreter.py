@@ -149,7 +149,10 @@ class Interpreter:
         sbx_reseed.run_and_report(self.reseed_if_cloned)
 
     def prepare(self, fields: Fields) -> None:
+        generation = self.generation
         self.reseed_if_cloned()
+        if "shared_seed" in fields and not self.has_had_call and generation != self.generation:
+            sbx_reseed.seed_alike(self.preloaded, fields["shared_seed"][0])
         if self.is_templates and not self.has_had_call:
             become_user(fields)
         self.has_had_call = True

@@ -19,7 +19,7 @@ SSL_CTRL_SET_TLSEXT_TICKET_KEYS = 59
 TICKET_KEYS_SIZE = 80
 OPENSSL_SEED_SIZE = 48
 
-Renewal = Callable[[Any], None]
+Renewal = Callable[..., None]
 
 
 def _loaded_libraries(name: str) -> list[str]:
@@ -53,22 +53,31 @@ def _reset_uuid() -> None:
         vars(uuid).update(_node=None, _generate_time_safe=None, _GETTERS=[])
 
 
-def _reseed_torch() -> None:
+def _reseed_torch(seed: int | None = None) -> None:
     """A search would not find PyTorch's generators, which the garbage collector does not track."""
     generator = getattr(sys.modules.get("torch"), "default_generator", None)
-    if generator is not None:
+    if generator is None:
+        return
+    if seed is None:
         generator.seed()
+    else:
+        generator.manual_seed(seed)
 
 
-def _renew_random(generator: Any) -> None:
+def _if_given(seed: int | None) -> tuple[int, ...]:
+    """A program's own subclass of a generator may take no seed."""
+    return () if seed is None else (seed,)
+
+
+def _renew_random(generator: Any, seed: int | None = None) -> None:
     random = sys.modules["random"]
     if not isinstance(generator, random.SystemRandom):
-        generator.seed()
+        generator.seed(*_if_given(seed))
 
 
-def _renew_bit_generator(generator: Any) -> None:
+def _renew_bit_generator(generator: Any, seed: int | None = None) -> None:
     """A new state would not be enough, because spawned generators come from the seed sequence."""
-    type(generator).__init__(generator)
+    type(generator).__init__(generator, *_if_given(seed))
 
 
 def _drop_spare_gaussian(random_state: Any) -> None:
@@ -146,11 +155,10 @@ def _find_all_stateful_objects() -> list[object]:
     return found
 
 
-def _renew(instance: object, renewals: dict[type, Renewal]) -> None:
+def _renewal_of(instance: object, renewals: dict[type, Renewal]) -> Renewal:
     for cls, renew in renewals.items():
         if issubclass(type(instance), cls):
-            renew(instance)
-            return
+            return renew
     raise TypeError(f"cannot reseed a {type(instance).__name__}")
 
 
@@ -169,11 +177,22 @@ def reseed(objects: Iterable[object] | None = None) -> None:
     failures: list[Exception] = []
     for instance in objects:
         try:
-            _renew(instance, renewals)
+            _renewal_of(instance, renewals)(instance)
         except Exception as failure:
             failures.append(failure)
     if failures:
         raise failures[0]
+
+
+def seed_alike(objects: Iterable[object], seed: str) -> None:
+    """Derives the state of Python's own generators from a seed that identical clones share."""
+    number = int(seed, 36)
+    renewals = _renewals_by_class()
+    for index, instance in enumerate(objects):
+        renew = _renewal_of(instance, renewals)
+        if renew in (_renew_random, _renew_bit_generator):
+            renew(instance, number << 32 | index)
+    _reseed_torch(number % 2**63)
 
 
 def run_and_report(work: Callable[[], None]) -> None:

@@ -87,11 +87,30 @@ static int copy_disk(const Spec *spec, int from, const char *name, uint64_t size
     return r < 0 ? write_failed(r, error) : 0;
 }
 
+/* Nothing else will read the disks of a fork that has one clone, so that clone takes them as they are. */
+static int move_disks(const Spec *spec, const SavedGuest *saved) {
+    PART_EACH (part, PARTS_OF_DISKS) {
+        JobPath path = job_path(SBX_JAILS_DIR, spec->slot.name, part_names[part]);
+        if (renameat(saved->dir, part_names[part], AT_FDCWD, path.text) < 0)
+            return -errno;
+        if (chmod(path.text, 0600) < 0)
+            return -errno;
+        if (chown(path.text, spec->slot.vmm_uid, spec->slot.vmm_uid) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
 /* A restored guest has its disks mounted, so it gets them byte for byte as they were saved. */
 static int make_disks(const Spec *spec, const SavedGuest *saved, const json_t *user, Error *error) {
     uint64_t size = roundup(spec->settings.of[KEY_DISK].number, PAGE);
     auto_close int scratch = -1, workspace = -1;
 
+    if (spec->start_kind == START_FORK && saved_guest_uses_max(spec, saved) == 1) {
+        int moved = move_disks(spec, saved);
+        if (moved != -EXDEV)
+            return moved < 0 ? write_failed(moved, error) : 0;
+    }
     if (spec->start_kind == START_COLD) {
         scratch = make_blank(spec->slot.vmm_uid, size, error);
         if (scratch < 0)

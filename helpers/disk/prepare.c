@@ -65,7 +65,7 @@ static int complete_record(const Plan *plan, int run) {
     /* A pause does not reset the number of clones that a sandbox may have. */
     if (plan->spec.start_kind == START_PAUSED) {
         uint64_t earlier_clones = json_get_number(plan->saved.record, "earlier_clones", 0);
-        if (counter_take(run, RUN_FORKS, earlier_clones, UINT64_MAX) < 0)
+        if (counter_take(run, RUN_FORKS, earlier_clones, UINT64_MAX, /* durable= */ false) < 0)
             return -EIO;
     }
     int r = make_data_folder(run, slot_supervisor_uid(&plan->spec.slot));

@@ -71,8 +71,11 @@ uint64_t saved_guest_uses_max(const Spec *spec, const SavedGuest *saved) {
 
 int saved_guest_take_use(Spec *spec, const SavedGuest *saved, const char *link, Error *error) {
     uint64_t most = saved_guest_uses_max(spec, saved);
+    /* A power cut must not give a second use to a snapshot that has only one. No fork outlasts a power cut.
+     */
+    bool durable = most == 1 && spec->start_kind != START_FORK;
 
-    int64_t earlier = counter_take(saved->dir, SNAPSHOT_USES, 1, most);
+    int64_t earlier = counter_take(saved->dir, SNAPSHOT_USES, 1, most, durable);
     if (earlier == -EMLINK) {
         error_set(error, EMLINK, "another sandbox has just taken the snapshot's last use");
         return error_reason(error, EMLINK, "spent");

@@ -19,6 +19,7 @@ static const struct {
     const char *member, *path;
 } folders[] = {
     {"images_bytes", SBX_IMAGES_DIR},
+    {"images_bytes", SBX_IMAGE_COPIES_DIR},
     {"templates_bytes", SBX_TEMPLATES_DIR},
     {"saved_bytes", SBX_SNAPSHOTS_DIR},
     {"api_bytes", SBX_API_DIR},

@@ -34,8 +34,18 @@ static int sandbox_ended(Error *error) {
     return error_reason(error, ESRCH, "ended");
 }
 
+/* The name changes whenever the file is written or replaced. */
+static JobPath path_of_kept_copy(const struct stat *st) {
+    JobPath path;
+
+    snprintf(path.text, sizeof path.text, SBX_IMAGE_COPIES_DIR "/%jx-%jx-%jd.%ld", (uintmax_t)st->st_dev,
+             (uintmax_t)st->st_ino, (intmax_t)st->st_ctim.tv_sec, st->st_ctim.tv_nsec);
+    return path;
+}
+
 /* Gives the draft a file that the job only reads, so that the snapshot outlives the image or the earlier save
- * that the file came from. That is a hard link, or a copy if the file is on another file system. */
+ * that the file came from. That is a hard link, or a copy if the file is on another file system. An image's
+ * root is copied only once, and later saves link to that copy. */
 static int add_shared_part(const char *job, int draft, Part part, bool follows_link) {
     JobPath path = job_path(SBX_JAILS_DIR, job, part_names[part]);
     struct stat st;
@@ -45,10 +55,22 @@ static int add_shared_part(const char *job, int draft, Part part, bool follows_l
         return -errno;
     if (linkat(AT_FDCWD, path.text, draft, part_names[part], AT_SYMLINK_FOLLOW) == 0)
         return 0;
+
+    bool is_from_image = part == PART_BASE && errno == EXDEV;
+    JobPath kept = path_of_kept_copy(&st);
+    if (is_from_image && linkat(AT_FDCWD, kept.text, draft, part_names[part], 0) == 0)
+        return 0;
     auto_close int to = draft_create_part(draft, part, (uint64_t)st.st_size);
     if (to < 0)
         return to;
-    return file_copy_range(from, 0, (uint64_t)st.st_size, to, 0);
+    int r = file_copy_range(from, 0, (uint64_t)st.st_size, to, 0);
+    if (r < 0 || !is_from_image)
+        return r;
+    /* Later saves will trust the copy, also after a power cut. */
+    if (fsync(to) < 0)
+        return -errno;
+    (void)!linkat(draft, part_names[part], AT_FDCWD, kept.text, 0);
+    return 0;
 }
 
 /* Changes always get the memory that this job was restored from. A supervisor has no way to name another. */
@@ -67,7 +89,7 @@ static int take_memory(const char *job, int saves, int draft) {
 static int reserve_clones(const Request *request, uint64_t max_forks, json_t *info, Error *error) {
     uint64_t count = json_get_number(request->body, "count", 1);
 
-    int64_t earlier = counter_take(request->reply_fd, RUN_FORKS, count, max_forks);
+    int64_t earlier = counter_take(request->reply_fd, RUN_FORKS, count, max_forks, /* durable= */ false);
     if (earlier == -EMLINK) {
         error_set(error, EMLINK,
                   "this host allows a sandbox MaxForks=%" PRIu64

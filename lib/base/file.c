@@ -167,7 +167,11 @@ struct dirent *dir_next(DIR *stream) {
     return NULL;
 }
 
-int dir_sync(int dir) {
+static int start_writing(int fd) {
+    return sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+static int call_for_each_file(int dir, int (*call)(int fd)) {
     auto_closedir DIR *stream = dir_stream(dir, ".");
     if (!stream)
         return -errno;
@@ -180,9 +184,18 @@ int dir_sync(int dir) {
         auto_close int fd = openat(dir, entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0)
             return -errno;
-        if (fsync(fd) < 0)
+        if (call(fd) < 0)
             return -errno;
     }
+    return 0;
+}
+
+int dir_sync(int dir) {
+    /* The files are then written side by side, and one commit of the journal covers them all. */
+    (void)call_for_each_file(dir, start_writing);
+    int r = call_for_each_file(dir, fsync);
+    if (r < 0)
+        return r;
     return posix_result(fsync(dir));
 }
 

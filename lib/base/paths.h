@@ -13,6 +13,7 @@
 #define SBX_API_DIR SBX_STATE_DIR "/api"
 #define SBX_BROKER_DIR SBX_STATE_DIR "/broker"
 #define SBX_IMAGES_DIR SBX_STATE_DIR "/images"
+#define SBX_IMAGE_COPIES_DIR SBX_STATE_DIR "/image-copies"
 #define SBX_JAILS_DIR SBX_STATE_DIR "/jails"
 #define SBX_RUNS_DIR SBX_STATE_DIR "/runs"
 #define SBX_SNAPSHOTS_DIR SBX_STATE_DIR "/snapshots"

@@ -26,7 +26,9 @@ static int run_assignment(void *userdata) {
     const Assignment *assignment = userdata;
     json_t *result = assignment->work(assignment->index, assignment->userdata);
 
-    if (json_dumpfd(result, assignment->result_fd, JSON_COMPACT) < 0)
+    /* json_dumpfd() would make a system call for each token. */
+    auto_free char *text = json_dumps(result, JSON_COMPACT);
+    if (!text || write_all(assignment->result_fd, text, strlen(text)) < 0)
         return EXIT_FAILURE;
     return EXIT_SUCCESS;
 }
@@ -74,12 +76,13 @@ static int finish_child(Child child, json_t *results, Error *error) {
     return 0;
 }
 
+/* The work on a sandbox also waits for systemd and for the disk, so one child would not keep a core busy. */
 static uint64_t children_at_once(void) {
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
 
     if (cores < 1)
         return 1;
-    return MIN((uint64_t)cores, CHILDREN_MAX);
+    return MIN(2 * (uint64_t)cores, CHILDREN_MAX);
 }
 
 static bool was_interrupted(void) {

@@ -4,7 +4,7 @@
 
 #include "file.h"
 
-int64_t counter_take(int dir, const char *name, uint64_t count, uint64_t most) {
+int64_t counter_take(int dir, const char *name, uint64_t count, uint64_t most, bool durable) {
     struct stat st;
 
     auto_close int fd = openat(dir, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -18,8 +18,7 @@ int64_t counter_take(int dir, const char *name, uint64_t count, uint64_t most) {
         return -EMLINK;
     if (ftruncate(fd, st.st_size + (off_t)count) < 0)
         return -errno;
-    /* A power cut must not give a second use to a snapshot that has only one. */
-    if (most == 1 && fsync(fd) < 0)
+    if (durable && fsync(fd) < 0)
         return -errno;
     return st.st_size;
 }

@@ -139,7 +139,7 @@ bool runs_count_growth(const char *runs_path, uint64_t cost, uint64_t step) {
     auto_close int runs = open_folder(runs_path);
 
     /* Of the teardowns that end together, only one passes a multiple of the step. */
-    int64_t earlier = counter_take(runs, GROWTH, cost, UINT64_MAX);
+    int64_t earlier = counter_take(runs, GROWTH, cost, UINT64_MAX, /* durable= */ false);
     if (earlier < 0 || step == 0 || (uint64_t)earlier % step + cost < step)
         return false;
     (void)counter_reset(runs, GROWTH, false);

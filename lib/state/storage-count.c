@@ -2,6 +2,7 @@
 
 #include "file.h"
 #include "image.h"
+#include "paths.h"
 
 #define LISTED_MEMORY_MAX 256
 
@@ -65,6 +66,13 @@ static void note_images(StorageCount *count, int dir, const char *path) {
     }
 }
 
+static void note_image_copies(StorageCount *count) {
+    auto_closedir DIR *stream = dir_stream(AT_FDCWD, SBX_IMAGE_COPIES_DIR);
+
+    DIR_EACH (entry, stream)
+        (void)storage_measure_base(count, dirfd(stream), entry->d_name);
+}
+
 int storage_count_begin(StorageCount *count, const char *images) {
     auto_close int folder = open(images, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
@@ -73,6 +81,7 @@ int storage_count_begin(StorageCount *count, const char *images) {
         return -ENOMEM;
     note_images(count, folder, ".");
     note_images(count, folder, IMAGE_STORE);
+    note_image_copies(count);
     return 0;
 }
 

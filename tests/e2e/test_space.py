@@ -42,7 +42,7 @@ def test_df_says_whose_the_space_is(create, users):
 
     # Like du, df counts a file with several links once.
     kinds = sbxctl_json("df")["kinds"]
-    folders = ("images", "templates", "snapshots", "jails", "runs", "api")
+    folders = ("images", "image-copies", "templates", "snapshots", "jails", "runs", "api")
     assert abs(sum(kinds.values()) - disk_use(*(STATE / folder for folder in folders))) < MIB
     assert list(accounts(user="alice")) == ["user:alice"]
     assert "kinds" not in sbxctl_json("df", user="alice")

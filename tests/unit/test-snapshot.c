@@ -123,11 +123,11 @@ static void a_host_resumes_only_what_it_can(void **state) {
 }
 
 static void a_counter_never_passes_its_limit(void **state) {
-    assert_int_equal(counter_take(AT_FDCWD, "uses", 2, 3), 0);
-    assert_int_equal(counter_take(AT_FDCWD, "uses", 2, 3), -EMLINK);
-    assert_int_equal(counter_take(AT_FDCWD, "uses", UINT64_MAX, 3), -EMLINK);
-    assert_int_equal(counter_take(AT_FDCWD, "uses", 1, 3), 2);
-    assert_int_equal(counter_take(AT_FDCWD, "uses", 1, 3), -EMLINK);
+    assert_int_equal(counter_take(AT_FDCWD, "uses", 2, 3, false), 0);
+    assert_int_equal(counter_take(AT_FDCWD, "uses", 2, 3, false), -EMLINK);
+    assert_int_equal(counter_take(AT_FDCWD, "uses", UINT64_MAX, 3, false), -EMLINK);
+    assert_int_equal(counter_take(AT_FDCWD, "uses", 1, 3, false), 2);
+    assert_int_equal(counter_take(AT_FDCWD, "uses", 1, 3, false), -EMLINK);
 }
 
 static void a_newer_snapshot_is_refused(void **state) {
