@@ -2,7 +2,8 @@
 # The sanitizers' run-time libraries cannot be linked that way.
 guest_options = ['b_sanitize=none', 'b_pie=false']
 
-# The tests link this file as well.
+# The tests link these files as well.
+agent_pipe_ring = declare_dependency(sources: files('agent/pipe-ring.c'), include_directories: include_directories('agent'))
 agent_shell_script = declare_dependency(sources: files('agent/shell-script.c'), include_directories: include_directories('agent'))
 
 guest_agent = executable(
@@ -48,6 +49,7 @@ guest_agent = executable(
         'agent/main.c',
         'agent/network-device.c',
         'agent/node-preload.c',
+        'agent/pipe-ring.c',
         'agent/port-connector.c',
         'agent/port-steering.c',
         'agent/process-channel.c',

@@ -46,6 +46,10 @@ dropped.
 A caller that stops a sandbox may name the run that it means. If a later sandbox has the name by
 then, that one is neither stopped nor, if it is paused, removed.
 
+The API and the MCP servers are told of a sandbox's end before the host has freed its disks. Its
+name, its share of the host and its quota are free by then, and its record is complete. A start that
+needs the disk space waits for it. *sbxctl stop* returns only when the space is free.
+
 The service starts on demand, and exits after a minute with nothing to do. It keeps no state, so
 stopping or upgrading it does not affect running sandboxes. While the socket is stopped, sbxctl
 cannot start or stop a sandbox or read a record, but systemctl still works.

@@ -25,11 +25,12 @@ a change to any of them leads to a new template:
 
 - the image's version, the guest's programs and the VMM's program;
 - the host's kernel and CPU;
-- the machine's CPUs, memory, disks and disk limits;
-- whether the machine has a network device, and its bandwidth.
+- the machine's CPUs, memory and disks;
+- whether the machine has a network device.
 
 What a network may reach is not part of the key, because a template's device has no address and is
-connected to nothing.
+connected to nothing. Nor are *DiskBandwidth=*, *DiskIOPS=* and *NetworkBandwidth=*: a template is
+built with the host's defaults, and each sandbox gets its own limits before its guest runs.
 
 The unit boots the guest in the same kind of jail as a sandbox. If the image has Python, the guest
 starts the interpreter and imports IPython, numpy, pandas and matplotlib, which may take up to 5 minutes. A

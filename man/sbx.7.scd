@@ -703,7 +703,8 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 	its network settings. systemd removes the folder when the unit stops.
 
 /run/sbx/launch.sock, /run/sbx/launch-config.sock, /run/sbx/requests/
-	The sockets of *sbx-launch*(8), and the requests for the sandboxes that it is starting.
+	The sockets of *sbx-launch*(8), the requests for the sandboxes that it is starting, and
+	the locks and the cache with which sandboxes are admitted.
 
 /run/sbx/launch-keeps-changes/
 	An empty folder. It tells clients that the running *sbx-launch*(8) can store a save as

@@ -15,10 +15,19 @@ void relay_init(Relay *relay, uint32_t channel, RelayKind kind) {
     *relay = (Relay){.channel = channel, .kind = kind, .fds = {-1, -1, -1, -1}};
 }
 
+static size_t queued_input(const Relay *relay) {
+    return buffer_size(&relay->input) + pipe_ring_size(&relay->bulk_input);
+}
+
+static void drop_input(Relay *relay) {
+    buffer_done(&relay->input);
+    pipe_ring_done(&relay->bulk_input);
+}
+
 void relay_done(Relay *relay) {
     for (Stream stream = 0; stream < STREAM_COUNT; stream++)
         fd_close(&relay->fds[stream]);
-    buffer_done(&relay->input);
+    drop_input(relay);
 }
 
 static int resize_terminal(const Relay *relay, const Frame *frame) {
@@ -77,6 +86,7 @@ static int open_pipe(Relay *relay, Stream stream, int *ret_theirs) {
 }
 
 int relay_open(Relay *relay, const Frame *start, int theirs[static STREAM_COUNT]) {
+    relay->has_wide_window = frame_number(start, "wide_window", 0) != 0;
     if (relay->kind == RELAY_TERMINAL)
         return open_terminal(relay, start, theirs);
 
@@ -92,7 +102,8 @@ int relay_open(Relay *relay, const Frame *start, int theirs[static STREAM_COUNT]
 
 void relay_reset_windows(Relay *relay) {
     memset(relay->in_flight, 0, sizeof relay->in_flight);
-    relay->uncredited_input = buffer_size(&relay->input);
+    relay->has_wide_window = false;
+    relay->uncredited_input = queued_input(relay);
 }
 
 static void credit_input(Relay *relay, Link *link, size_t bytes) {
@@ -106,7 +117,8 @@ static void write_queued_input(Relay *relay, Link *link) {
 
     if (*fd < 0)
         return;
-    ssize_t written = buffer_write(&relay->input, *fd);
+    ssize_t written = relay->kind == RELAY_LARGE_PIPES ? pipe_ring_write(&relay->bulk_input, *fd)
+                                                       : buffer_write(&relay->input, *fd);
     if (written < 0) {
         fd_close(fd);
         return;
@@ -116,7 +128,7 @@ static void write_queued_input(Relay *relay, Link *link) {
     relay->uncredited_input -= uncredited;
     credit_input(relay, link, (size_t)written - uncredited);
 
-    if (relay->input_ended && buffer_size(&relay->input) == 0)
+    if (relay->input_ended && queued_input(relay) == 0)
         fd_close(fd);
 }
 
@@ -127,13 +139,16 @@ static int take_input(Relay *relay, Link *link, const Frame *frame) {
     if (r < 0)
         return r;
 
-    /* Queue only what the process cannot take at once, which saves a copy. */
-    if (buffer_size(&relay->input) == 0) {
+    /* Queue only what the process cannot take at once, which saves a copy. Once a copy has filled its pipe,
+     * the way through the ring is the cheaper one. */
+    if (queued_input(relay) == 0 && !relay->bulk_input.memory) {
         ssize_t n = write(relay->fds[STREAM_IN], frame->payload, frame->size);
         if (n > 0)
             written = (size_t)n;
     }
     credit_input(relay, link, written);
+    if (relay->kind == RELAY_LARGE_PIPES)
+        return pipe_ring_append(&relay->bulk_input, frame->payload + written, frame->size - written);
     return buffer_append(&relay->input, frame->payload + written, frame->size - written);
 }
 
@@ -172,8 +187,14 @@ void relay_on_exit(Relay *relay) {
         relay->unsent[outputs[i]] = output_backlog(relay, outputs[i]);
 }
 
+static uint32_t room_in_window(const Relay *relay, Stream stream) {
+    uint32_t window = relay->has_wide_window && stream == STREAM_OUT ? LINK_WIDE_WINDOW : LINK_WINDOW;
+
+    return window - relay->in_flight[stream];
+}
+
 static bool can_send(const Relay *relay, Stream stream) {
-    return relay->fds[stream] >= 0 && relay->in_flight[stream] < LINK_WINDOW;
+    return relay->fds[stream] >= 0 && room_in_window(relay, stream) > 0;
 }
 
 /* Whether the result of a read() means that the stream has no writer left. */
@@ -203,7 +224,7 @@ static bool send_output(Relay *relay, Link *link, Stream stream) {
         return false;
     }
 
-    size_t size = MIN(LINK_CHUNK, LINK_WINDOW - relay->in_flight[stream]);
+    size_t size = MIN(LINK_CHUNK, room_in_window(relay, stream));
     if (relay->process_exited)
         size = MIN(size, relay->unsent[stream]);
 
@@ -226,7 +247,7 @@ static bool send_output(Relay *relay, Link *link, Stream stream) {
 }
 
 void relay_prepare_poll(const Relay *relay, struct pollfd fds[static STREAM_COUNT]) {
-    bool has_input = buffer_size(&relay->input) > 0;
+    bool has_input = queued_input(relay) > 0;
 
     fds[STREAM_IN] = (struct pollfd){.fd = has_input ? relay->fds[STREAM_IN] : -1, .events = POLLOUT};
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
@@ -248,7 +269,7 @@ void relay_dispatch_input(Relay *relay, Link *link, const struct pollfd fds[stat
         write_queued_input(relay, link);
 
     if (relay->fds[STREAM_IN] < 0)
-        buffer_done(&relay->input);
+        drop_input(relay);
 }
 
 void relay_dispatch_output(Relay *relay, Link *link, const struct pollfd fds[static STREAM_COUNT]) {

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "link.h"
+#include "pipe-ring.h"
 
 typedef enum RelayKind {
     RELAY_PIPES,
@@ -18,8 +19,10 @@ typedef struct Relay {
     RelayKind kind;
     int fds[STREAM_COUNT]; /* The agent's ends. Each becomes -1 when its stream has ended. */
     uint32_t in_flight[STREAM_COUNT];
+    bool has_wide_window; /* For STREAM_OUT. */
 
     Buffer input;            /* What the process has not taken yet. */
+    PipeRing bulk_input;     /* It takes the place of `input` for RELAY_LARGE_PIPES. */
     size_t uncredited_input; /* How much of that came from an earlier supervisor, and so earns no credit. */
     bool input_ended;
 

@@ -176,7 +176,7 @@ static int handle_frame(Link *link, const Frame *frame) {
 }
 
 static int receive_frames(Link *link) {
-    int r = link_fill(link);
+    int r = link_fill_by_pages(link);
     if (r < 0)
         return r;
 

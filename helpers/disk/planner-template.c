@@ -13,6 +13,9 @@
 
 #define WORKING_SET_SIZE_MAX (4 * MIB)
 
+/* A VMM is given these when it restores a guest, so jobs that differ only in them share a template. */
+static const Key rate_keys[] = {KEY_DISK_BANDWIDTH, KEY_DISK_IOPS, KEY_NETWORK_BANDWIDTH};
+
 /* The host enforces a fraction of a core, and what a network may reach. The guest is the same whatever they
  * are, so jobs that differ only in those share a template. */
 static json_t *template_settings(const Spec *spec) {
@@ -30,11 +33,14 @@ static json_t *template_settings(const Spec *spec) {
 static int make_key(const Spec *spec, const json_t *machine, char ret[static SHAPE_KEY_SIZE]) {
     auto_free char *program = NULL;
     json_t *facts = json_copy((json_t *)machine);
+    json_t *settings = template_settings(spec);
     struct utsname host = {0};
 
+    for (size_t i = 0; i < COUNT_OF(rate_keys); i++)
+        json_object_del(settings, key_name(rate_keys[i]));
     (void)uname(&host);
-    json_object_update_new(facts, json_pack("{s:o,s:s,s:s}", "settings", template_settings(spec), "image",
-                                            spec->image.path, "kernel", host.release));
+    json_object_update_new(facts, json_pack("{s:o,s:s,s:s}", "settings", settings, "image", spec->image.path,
+                                            "kernel", host.release));
     (void)program_find(spec->vmm->program, &program);
     return shape_key(facts, (const char *[]){SBX_GUEST_PROGRAMS, program, NULL}, ret);
 }
@@ -68,6 +74,25 @@ int plan_start_from_template(const Spec *spec, const json_t *machine, json_t *an
     return 0;
 }
 
+static void swap_rates(Settings *a, Settings *b) {
+    for (size_t i = 0; i < COUNT_OF(rate_keys); i++) {
+        Setting of_a = a->of[rate_keys[i]];
+        a->of[rate_keys[i]] = b->of[rate_keys[i]];
+        b->of[rate_keys[i]] = of_a;
+    }
+}
+
+/* The template keeps the host's default rates. With those of the job that asked first, one user could slow
+ * down the build for which others wait. */
+static int adopt_machine(Settings *settings, const json_t *request, Error *error) {
+    ON_EXIT(settings_done) Settings aside = {0};
+
+    swap_rates(settings, &aside);
+    int r = shape_adopt(settings, request, error);
+    swap_rates(settings, &aside);
+    return r;
+}
+
 int plan_template_job(Spec *spec, Error *error) {
     auto_json json_t *request = NULL;
 
@@ -78,7 +103,7 @@ int plan_template_job(Spec *spec, Error *error) {
     r = plan_placeholder_volumes(spec, json_get_text(request, MACHINE_VOLUME_DRIVES, ""), error);
     if (r < 0)
         return r;
-    return shape_adopt(&spec->settings, request, error);
+    return adopt_machine(&spec->settings, request, error);
 }
 
 int plan_template_workload(Spec *spec, Error *error) {

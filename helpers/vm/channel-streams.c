@@ -5,6 +5,7 @@
  * once. For a lossless execution, it is credited as attached clients say that they have passed it on. */
 #include "channel-streams.h"
 
+#include "agent-features.h"
 #include "agent-link.h"
 #include "channel-table.h"
 #include "execution-record.h"
@@ -12,6 +13,10 @@
 
 /* Without a foreground client, credit is returned in pieces of at least this size. */
 #define CREDIT_BATCH (LINK_WINDOW / 4)
+/* Each credit costs the guest an interrupt, so that of a wide window is returned in pieces of this size. */
+#define WIDE_CREDIT_BATCH (LINK_WIDE_WINDOW / 4)
+/* Further copies get the usual window, which bounds what stalled readers can make this process hold. */
+#define WIDE_WINDOWS_MAX 4
 /* This is well above what a command can have left in its pipes. An agent that sends more is stalling. */
 #define BYTES_AFTER_EXIT_MAX (8 * MIB)
 /* EOF and RESIZE frames have no window, so their size and what a save may hold back of them are limited. */
@@ -46,6 +51,22 @@ void streams_restore(Channel *channel, const json_t *saved) {
 }
 
 /* Output */
+
+bool streams_may_widen(void) {
+    unsigned count = 0;
+
+    CHANNEL_EACH (channel)
+        count += channel->streams.has_wide_window;
+    return count < WIDE_WINDOWS_MAX && agent_has_feature(LINK_FEATURE_WIDE_WINDOW);
+}
+
+void streams_widen(Channel *channel) {
+    channel->streams.has_wide_window = true;
+}
+
+uint32_t streams_window(const Channel *channel, Stream stream) {
+    return channel->streams.has_wide_window && stream == STREAM_OUT ? LINK_WIDE_WINDOW : LINK_WINDOW;
+}
 
 static void return_credit(Channel *channel, Stream stream, uint32_t bytes) {
     channel->streams.in_flight[stream] -= bytes;
@@ -124,8 +145,10 @@ bool streams_wait_for_reader(const Channel *channel) {
         return false;
     if (streams->bytes_after_exit >= BYTES_AFTER_EXIT_MAX)
         return false;
-    return streams->in_flight[STREAM_OUT] == LINK_WINDOW || streams->in_flight[STREAM_ERR] == LINK_WINDOW ||
-           streams->in_flight[STREAM_REPORT] == LINK_WINDOW;
+    for (Stream stream = STREAM_OUT; stream < STREAM_COUNT; stream++)
+        if (streams->in_flight[stream] == streams_window(channel, stream))
+            return true;
+    return false;
 }
 
 /* A client is sent only the streams that its request has. It would hoard any other or never credit it, and a
@@ -164,7 +187,8 @@ int streams_on_guest_data(Channel *channel, const Frame *frame) {
 
     if (frame->stream == STREAM_IN)
         return -EPROTO;
-    int r = window_data(&streams->in_flight[frame->stream], frame);
+    int r =
+        window_data_within(streams_window(channel, frame->stream), &streams->in_flight[frame->stream], frame);
     if (r < 0)
         return r;
     if (channel->exited)
@@ -320,7 +344,15 @@ static int on_client_credit(Channel *channel, Client *client, const Frame *frame
     int bytes = control_accept_credit(client, frame);
     if (bytes < 0)
         return bytes;
-    return_credit(channel, frame->stream, (uint32_t)bytes);
+    if (streams_window(channel, frame->stream) == LINK_WINDOW) {
+        return_credit(channel, frame->stream, (uint32_t)bytes);
+        return 0;
+    }
+    channel->streams.held_credit += (uint32_t)bytes;
+    if (channel->streams.held_credit >= WIDE_CREDIT_BATCH) {
+        return_credit(channel, frame->stream, channel->streams.held_credit);
+        channel->streams.held_credit = 0;
+    }
     return 0;
 }
 

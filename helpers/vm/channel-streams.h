@@ -8,6 +8,8 @@ typedef struct Streams {
     Client *foreground;   /* It gets every byte of output. */
     Client *input_client; /* Its frames are the input. */
     uint32_t in_flight[STREAM_COUNT];
+    bool has_wide_window; /* For STREAM_OUT. */
+    uint32_t held_credit; /* What the foreground client has returned of that window, and the guest not got. */
     uint64_t bytes_after_exit;
     /* FOREVER until the input has ended. What is sent after a save has begun is not part of that save. */
     usec_t input_ended_at;
@@ -29,6 +31,11 @@ typedef struct DetachOptions {
 /* Call one of these two when a channel has started. */
 void streams_run_in_foreground(Channel *channel, Client *client);
 void streams_run_detached(Channel *channel, DetachOptions options);
+/* Whether a copy that starts now may ask for a wide window. If its START did, call streams_widen(). */
+bool streams_may_widen(void);
+void streams_widen(Channel *channel);
+/* How much output the guest may have in flight on that stream. */
+uint32_t streams_window(const Channel *channel, Stream stream);
 void streams_restore(Channel *channel, const json_t *saved);
 
 /* Whether the channel has a terminal whose input a client could take over. */

@@ -34,11 +34,16 @@ static int start_transfer(Client *client, ChannelKind kind, Fields *start, Error
         /* A default TTL waits for the main command, and fetching its results is part of that. */
         .outlasts_default_ttl = client == owning_client(),
     };
+    bool is_wide = kind == CHANNEL_COPY_OUT && streams_may_widen();
     Channel *channel;
 
+    if (is_wide)
+        fields_add_number(start, "wide_window", 1);
     int r = channel_start(&options, start, &channel, error);
     if (r < 0)
         return r;
+    if (is_wide)
+        streams_widen(channel);
     announce_stream(client, false);
     streams_run_in_foreground(channel, client);
     return 0;

@@ -15,6 +15,7 @@ static const char *const feature_names[LINK_FEATURE_COUNT] = {
     [LINK_FEATURE_USAGE] = "usage",
     [LINK_FEATURE_TRIM] = "trim",
     [LINK_FEATURE_FILES] = "files",
+    [LINK_FEATURE_WIDE_WINDOW] = "wide_window",
     [LINK_FEATURE_HOME] = "home",
     [LINK_FEATURE_VOLUMES] = "volumes",
 };

@@ -39,6 +39,8 @@ typedef enum LinkFeature {
     LINK_FEATURE_TRIM,
     /* The agent answers the questions about files (file-questions.h). */
     LINK_FEATURE_FILES,
+    /* START takes wide_window=, which gives the channel's output LINK_WIDE_WINDOW. */
+    LINK_FEATURE_WIDE_WINDOW,
     /* START takes from_home=, KILL with a signal takes ends_wait=, and a link's entry has target_path=. */
     LINK_FEATURE_HOME,
     /* CLAIM takes volume=, and FREEZE takes last=. */

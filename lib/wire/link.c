@@ -2,8 +2,12 @@
 #include "link.h"
 
 #include <endian.h>
+#include <sys/uio.h>
 
 #define READ_SIZE (2 * (size_t)LINK_CHUNK)
+#define PAGE (4 * KIB)
+/* A whole window, and a page for the headers of its frames. */
+#define READ_PAGES (LINK_WINDOW / PAGE + 1)
 
 /* What precedes each payload on the wire. The numbers are little-endian. */
 typedef struct Header {
@@ -100,12 +104,8 @@ int link_flush(Link *link) {
     return n < 0 ? (int)n : 0;
 }
 
-int link_fill(Link *link) {
-    int r = buffer_reserve(&link->in, READ_SIZE);
-    if (r < 0)
-        return r;
-
-    ssize_t n = read(link->fd, link->in.memory + link->in.end, READ_SIZE);
+/* `n` is the result of a read into the end of link->in. */
+static int account_for_read(Link *link, ssize_t n) {
     if (n < 0 && (errno == EAGAIN || errno == EINTR))
         return 0;
     if (n < 0)
@@ -114,6 +114,28 @@ int link_fill(Link *link) {
         return -ECONNRESET;
     link->in.end += (size_t)n;
     return (int)n;
+}
+
+int link_fill(Link *link) {
+    int r = buffer_reserve(&link->in, READ_SIZE);
+    if (r < 0)
+        return r;
+
+    ssize_t n = read(link->fd, link->in.memory + link->in.end, READ_SIZE);
+    return account_for_read(link, n);
+}
+
+int link_fill_by_pages(Link *link) {
+    struct iovec pages[READ_PAGES];
+
+    int r = buffer_reserve(&link->in, READ_PAGES * PAGE);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < READ_PAGES; i++)
+        pages[i] = (struct iovec){link->in.memory + link->in.end + i * PAGE, PAGE};
+
+    ssize_t n = readv(link->fd, pages, READ_PAGES);
+    return account_for_read(link, n);
 }
 
 static bool header_is_valid(const Header *header, uint32_t payload_max) {
@@ -181,7 +203,11 @@ void link_resume(Link *link, int fd) {
 }
 
 int window_data(uint32_t *in_flight, const Frame *frame) {
-    if (frame->size == 0 || frame->size > LINK_WINDOW - *in_flight)
+    return window_data_within(LINK_WINDOW, in_flight, frame);
+}
+
+int window_data_within(uint32_t window, uint32_t *in_flight, const Frame *frame) {
+    if (frame->size == 0 || frame->size > window - *in_flight)
         return -EPROTO;
     *in_flight += frame->size;
     return 0;

@@ -15,6 +15,9 @@
 
 #define LINK_VERSION 1
 #define LINK_WINDOW ((uint32_t)(256 * KIB))
+/* The window of the output of a copy, if START asks for it. It keeps the guest sending while the credit makes
+ * its way through the VMM, the supervisor and the client. */
+#define LINK_WIDE_WINDOW ((uint32_t)MIB)
 /* The largest payload that a guest may send. */
 #define LINK_CHUNK ((uint32_t)(64 * KIB))
 /* The largest payload that anyone else may send. It has to hold a command line and an environment. */
@@ -102,6 +105,9 @@ static inline bool link_pending(const Link *link) {
 
 /* Reads once. Returns the count of bytes, 0 if there were none, and -ECONNRESET at the end of the stream. */
 int link_fill(Link *link);
+/* The same for a descriptor that gives at most a page for each buffer, as a virtio serial port does. It takes
+ * up to a window with one system call. */
+int link_fill_by_pages(Link *link);
 /* Returns 1 with a frame, 0 if no complete frame has arrived, and -EPROTO for a malformed header. */
 int link_next(Link *link, Frame *ret);
 
@@ -113,6 +119,7 @@ void link_resume(Link *link, int fd);
 /* These update a stream's count of bytes in flight for a frame that has arrived. They return -EPROTO if the
  * peer has overrun its window, or has credited more than it was sent. window_credit() returns the amount. */
 int window_data(uint32_t *in_flight, const Frame *frame);
+int window_data_within(uint32_t window, uint32_t *in_flight, const Frame *frame);
 int window_credit(uint32_t *in_flight, const Frame *frame);
 
 /* The payload of every frame but DATA, CREDIT and MESSAGE is a list of fields (fields.h). A reader ignores

@@ -67,6 +67,7 @@ from hostile import (
     wait_for,
     write,
 )
+from test_copy_window import begin_copy, take_data
 
 PROGRAMS = Path("/usr/libexec/sbx/guest.cpio")
 DIED = ("vanished", "vm_died", 125)
@@ -191,6 +192,17 @@ def test_output_past_the_window_ends_that_job(create):
     # On Firecracker this is the file's only test, and a boot costs less than building a template.
     box = create("--cold")
     with spawned("sbxctl", *command(box, [bulk(4 * WINDOW), SUCCEED])):
+        assert "broke the protocol" in cause_of_end(box)
+
+
+def test_a_copy_past_its_wide_window_ends_that_job(create):
+    box = create()
+    with ExitStack() as stack:
+        # The control: a whole window is accepted.
+        arm(box, [SUCCEED, wait_for(Frame.START), bulk(MIB)])
+        take_data(begin_copy(box, stack, "any"), MIB)
+        arm(box, [SUCCEED, wait_for(Frame.START), bulk(MIB), write(data(b"x"))])
+        begin_copy(box, stack, "any")
         assert "broke the protocol" in cause_of_end(box)
 
 

@@ -32,6 +32,7 @@ FEATURES = [
     "usage",
     "trim",
     "files",
+    "wide_window",
     "home",
     "volumes",
 ]

@@ -257,7 +257,8 @@ static void check_state(void) {
         REQUIRE(!streams->foreground || streams->foreground->channel == channel);
         REQUIRE(!streams->input_client || streams->input_client->channel == channel);
         for (Stream stream = 0; stream < STREAM_COUNT; stream++)
-            REQUIRE(streams->in_flight[stream] <= LINK_WINDOW);
+            REQUIRE(streams->in_flight[stream] <= streams_window(channel, stream));
+        REQUIRE(!streams->has_wide_window || channel->kind == CHANNEL_COPY_OUT);
     }
     REQUIRE(fstat(sandbox_files()->workspace, &workspace) == 0);
     REQUIRE(workspace.st_size == DISK_SIZE);
