@@ -6,6 +6,7 @@
 #include "snapshot-store.h"
 #include "storage.h"
 #include "vmm-choice.h"
+#include "volume-use.h"
 
 static int open_snapshot(uid_t caller, const char *name, Error *error) {
     Loan loan;
@@ -77,17 +78,50 @@ static int answer_snapshot(const Settings *host, int snapshot, json_t *answer, E
     const json_t *machine = json_object_get(record, "machine");
     /* No sandbox inherits the grants that another host's snapshot claims. */
     const char *grants = json_get_flag(record, "imported") ? NULL : json_get_text(machine, "grants", NULL);
-    json_t *members = json_pack("{s:s,s:b,s:O*,s:s*,s:o*}", "proof", identity.text, "once",
-                                json_object_get(record, "uses_max") != NULL, "settings",
-                                json_object_get(machine, "settings"), "grants", grants, "problem",
-                                describe_problem(&problem));
+    json_t *members = json_pack(
+        "{s:s,s:b,s:b,s:O*,s:s*,s:o*}", "proof", identity.text, "disks_only",
+        snapshot_is_disks_only(snapshot), "once", json_object_get(record, "uses_max") != NULL, "settings",
+        json_object_get(machine, "settings"), "grants", grants, "problem", describe_problem(&problem));
     if (json_object_update_new(answer, members) < 0)
+        return error_oom(error);
+    return 0;
+}
+
+static int answer_volume(uid_t caller, const char *text, bool read_only, json_t *answer, Error *error) {
+    auto_json json_t *record = NULL;
+    Error problem = {0};
+    Loan loan;
+
+    bool is_lent = uid_is_api(caller) && loan_parse(text, &loan);
+    const char *name = is_lent ? loan.name : text;
+    uid_t owner = is_lent ? loan.owner : caller;
+    int r = volume_name_check(name, error);
+    if (r < 0)
+        return r;
+    r = volume_read_of_user(owner, name, &record, error);
+    if (r < 0)
+        return r;
+    const char *id = json_get_text(record, "id", "");
+    if (is_lent && !loan_has_proof(&loan, id))
+        return volume_missing(name, error);
+
+    r = volume_check_free(owner, name, read_only, "", &problem);
+    if (r < 0 && !str_equal(problem.reason, "volume_in_use")) {
+        *error = problem;
+        return r;
+    }
+    if (json_object_update_new(
+            answer, json_pack("{s:s,s:o*}", "proof", id, "problem", describe_problem(&problem))) < 0)
         return error_oom(error);
     return 0;
 }
 
 int answer_asset(Settings *host, const json_t *request, json_t *answer, Error *error) {
     uid_t caller = (uid_t)json_get_number(request, "caller", UINT32_MAX);
+
+    const char *volume = json_get_text(request, "volume", NULL);
+    if (volume)
+        return answer_volume(caller, volume, json_get_flag(request, "read_only"), answer, error);
 
     int r = settings_load_host(host, KEYS_SANDBOXES, error);
     if (r < 0)

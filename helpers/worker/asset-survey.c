@@ -103,22 +103,31 @@ static int conflicts_with_running(Worker *worker, const json_t *assets, Error *e
     return 0;
 }
 
-int survey_allows_lease(Worker *worker, const Offer *offer, const json_t *head, bool *ret_is_news,
+static bool is_awaited(const LeasePass *pass, const json_t *assets) {
+    for (size_t i = 0; i < json_array_size(pass->awaited); i++)
+        if (assets_conflict(assets, json_array_get(pass->awaited, i)))
+            return true;
+    return false;
+}
+
+int survey_allows_lease(Worker *worker, const Offer *offer, const json_t *head, LeasePass *pass,
                         Error *error) {
     const json_t *assets = assets_of(head);
     Error problem = {0};
 
     if (!assets)
         return 1;
-    if (assets_examine(assets, &problem, &(Error){0}) < 0)
+    if (is_awaited(pass, assets))
         return 0;
-    if (store_finding(offer, head, &problem))
-        *ret_is_news = true;
-    if (problem.reason[0])
-        return 0;
-
     int conflicts = conflicts_with_running(worker, assets, error);
     if (conflicts < 0)
         return conflicts;
-    return conflicts ? 0 : 1;
+    if (conflicts)
+        return json_array_append(pass->awaited, (json_t *)assets) < 0 ? error_oom(error) : 0;
+
+    if (assets_examine(assets, &problem, &(Error){0}) < 0)
+        return 0;
+    if (store_finding(offer, head, &problem))
+        *pass->has_news = true;
+    return problem.reason[0] ? 0 : 1;
 }

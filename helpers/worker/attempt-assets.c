@@ -2,6 +2,7 @@
 
 #include "client-files.h"
 #include "client-results.h"
+#include "client-volume.h"
 #include "order.h"
 #include "refusal.h"
 #include "task-assets.h"
@@ -38,13 +39,34 @@ static int add_snapshot(const json_t *assets, const json_t *snapshot, json_t *or
     return 0;
 }
 
+static int add_volumes(const json_t *assets, json_t *order, Error *error) {
+    auto_json json_t *words = json_array();
+    const json_t *volume;
+    LoanText name;
+    size_t i;
+
+    json_array_foreach (json_object_get(assets, "volumes"), i, volume) {
+        int r = asset_name_here(assets, volume, &name, error);
+        if (r < 0)
+            return r;
+        json_t *word = json_sprintf("%s:%s:%s", name.text, json_get_text(volume, "path", ""),
+                                    json_get_flag(volume, "exclusive") ? "rw" : "ro");
+        if (json_array_append_new(words, word) < 0)
+            return error_oom(error);
+    }
+    if (json_object_set(order, order_member(KEY_VOLUME), words) < 0)
+        return error_oom(error);
+    return 0;
+}
+
 int assets_add_to_order(const json_t *row, json_t *order, Error *error) {
     auto_json json_t *assets = read_assets(row);
     const json_t *snapshot = json_object_get(assets, "snapshot");
 
-    if (snapshot)
-        return add_snapshot(assets, snapshot, order, error);
-    return 0;
+    int r = snapshot ? add_snapshot(assets, snapshot, order, error) : 0;
+    if (r < 0)
+        return r;
+    return add_volumes(assets, order, error);
 }
 
 /* The snapshot or the files are at fault for what fails in the guest, so another attempt would not help. */
@@ -72,4 +94,25 @@ int assets_prepare_clone(Connection *sandbox, const char *folder, const Settings
         return 0;
     }
     return blame_workspace(r, "the snapshot's files cannot be told from the task's results", error);
+}
+
+static bool writes_to_a_volume(const json_t *row) {
+    auto_json json_t *assets = read_assets(row);
+    const json_t *volume;
+    size_t i;
+
+    json_array_foreach (json_object_get(assets, "volumes"), i, volume)
+        if (json_get_flag(volume, "exclusive"))
+            return true;
+    return false;
+}
+
+void assets_release_volumes(const json_t *row, Connection *sandbox, Outcome *outcome) {
+    Error error = {0};
+
+    if (!writes_to_a_volume(row))
+        return;
+    if (client_close_volume(sandbox, &error) >= 0 || outcome->status != STATUS_EXITED)
+        return;
+    *outcome = outcome_new(STATUS_FAILED, "volume_not_flushed", "The command exited, but %s.", error.message);
 }

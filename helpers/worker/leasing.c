@@ -106,12 +106,12 @@ static Decision decide(Leasing *leasing, const Room *room, const char *tenant, c
 }
 
 /* Returns 1 if a task was leased, and 0 if another worker was faster or the task's assets are not free. */
-static int lease_from_lane(Leasing *leasing, const json_t *head, QueueState *queue, Error *error) {
+static int lease_from_lane(Leasing *leasing, const json_t *head, LeasePass *pass, Error *error) {
     const char *lane = json_get_text(head, "lane", "");
     Worker *worker = leasing->worker;
     auto_json json_t *row = NULL;
 
-    int r = survey_allows_lease(worker, leasing->offer, head, &queue->awaits_fresh_offer, error);
+    int r = survey_allows_lease(worker, leasing->offer, head, pass, error);
     /* Nothing tells the worker when a volume becomes free. */
     if (r == 0)
         leasing->next_run = now(CLOCK_MONOTONIC) + FULL_HOST_DELAY;
@@ -128,6 +128,8 @@ static int lease_from_lane(Leasing *leasing, const json_t *head, QueueState *que
 
 /* Returns 1 if a task was leased. `heads` is from lanes_list(), which keeps each tenant's lanes together. */
 static int lease_one(Leasing *leasing, const json_t *heads, QueueState *queue, Error *error) {
+    auto_json json_t *awaited = json_array();
+    LeasePass pass = {awaited, &queue->awaits_fresh_offer};
     Room room = estimate_room(leasing);
     const char *skipped_tenant = "";
     const json_t *head;
@@ -143,7 +145,7 @@ static int lease_one(Leasing *leasing, const json_t *heads, QueueState *queue, E
 
         Decision decision = decide(leasing, &room, tenant, needs);
         if (decision == DECISION_LEASE) {
-            int r = lease_from_lane(leasing, head, queue, error);
+            int r = lease_from_lane(leasing, head, &pass, error);
             if (r != 0)
                 return r;
             continue;

@@ -27,12 +27,24 @@ int client_ask_about_snapshot(const char *name, json_t **ret, Error *error) {
     return ask(json_pack("{s:s}", "snapshot", name), ret, error);
 }
 
-int client_lend_snapshot(const char *name, LoanText *ret, Error *error) {
+int client_ask_about_volume(const char *name, bool read_only, json_t **ret, Error *error) {
+    return ask(json_pack("{s:s,s:b}", "volume", name, "read_only", read_only), ret, error);
+}
+
+static int lend(const char *kind, const char *name, LoanText *ret, Error *error) {
     auto_json json_t *answer = NULL;
 
-    int r = client_ask_about_snapshot(name, &answer, error);
+    int r = ask(json_pack("{s:s}", kind, name), &answer, error);
     if (r < 0)
         return r;
     *ret = loan_format(name, geteuid(), json_get_text(answer, "proof", ""));
     return 0;
+}
+
+int client_lend_snapshot(const char *name, LoanText *ret, Error *error) {
+    return lend("snapshot", name, ret, error);
+}
+
+int client_lend_volume(const char *name, LoanText *ret, Error *error) {
+    return lend("volume", name, ret, error);
 }

@@ -8,9 +8,12 @@
 #include "client.h"
 #include "loan.h"
 
-/* The answer also has `once`, and the `settings` and `grants` of the machine that sbx.snapshot(5) describes.
+/* The answer also has `once` and `disks_only`, and the `settings` and `grants` of the machine that
+ * sbx.snapshot(5) describes.
  */
 int client_ask_about_snapshot(const char *name, json_t **ret, Error *error);
+int client_ask_about_volume(const char *name, bool read_only, json_t **ret, Error *error);
 
-/* Gives the text with which the caller lends its own snapshot to a task. */
+/* These give the text with which the caller lends one of its own to a task. */
 int client_lend_snapshot(const char *name, LoanText *ret, Error *error);
+int client_lend_volume(const char *name, LoanText *ret, Error *error);

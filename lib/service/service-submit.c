@@ -19,6 +19,7 @@
 #include "task-snapshot.h"
 #include "task-store.h"
 #include "task-workers.h"
+#include "volume-order.h"
 
 #define ATTEMPTS_DEFAULT 3
 #define LANES_FOR_EACH_TENANT_MAX 256
@@ -220,13 +221,13 @@ static json_t *make_summary(const json_t *order) {
     if (!metadata)
         metadata = json_object();
     (void)json_to_strv(json_object_get(order, "command"), &argv);
-    return json_pack("{s:o,s:O,s:O,s:I,s:I,s:O,s:o,s:O*,s:O*}", "command", output_show_command(argv), "image",
-                     json_object_get(order, "image"), "vcpus", json_object_get(order, "vcpus"), "memory_mib",
-                     (json_int_t)(order_get(order, KEY_MEMORY, 0) / MIB), "disk_mib",
+    return json_pack("{s:o,s:O,s:O,s:I,s:I,s:O,s:o,s:O*,s:O*,s:o*}", "command", output_show_command(argv),
+                     "image", json_object_get(order, "image"), "vcpus", json_object_get(order, "vcpus"),
+                     "memory_mib", (json_int_t)(order_get(order, KEY_MEMORY, 0) / MIB), "disk_mib",
                      (json_int_t)(order_get(order, KEY_DISK, 0) / MIB), "timeout_seconds",
                      json_object_get(order, "timeout_seconds"), "metadata", metadata, "snapshot",
                      json_object_get(order, "snapshot"), "architecture",
-                     json_object_get(order, "architecture"));
+                     json_object_get(order, "architecture"), "volumes", volume_order_describe(order));
 }
 
 static int check_lane_quota(Sql *store, const NewTask *task, Error *error) {
@@ -327,9 +328,15 @@ static int64_t integer_member(const json_t *order, const char *name, int64_t fal
 }
 
 static int admit(Request *request, json_t *order, json_t *assets, Error *error) {
+    int r;
+
     if (json_object_get(order, "snapshot"))
-        return task_snapshot_admit(request, order, assets, error);
-    return rights_apply_to_task(request, order, error);
+        r = task_snapshot_admit(request, order, assets, error);
+    else
+        r = rights_apply_to_task(request, order, error);
+    if (r < 0)
+        return r;
+    return volume_order_add_assets(request, order, assets, error);
 }
 
 static int enqueue(Request *request, Sql *store, json_t *order, Error *error) {

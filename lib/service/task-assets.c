@@ -26,45 +26,69 @@ int asset_name_here(const json_t *assets, const json_t *asset, LoanText *ret, Er
     return 0;
 }
 
-static bool is_missing(const Error *error) {
-    return has_reason(error, "no_snapshot") || has_reason(error, "no_account");
+typedef struct AssetKind {
+    const char *noun, *missing_reason, *damaged_reason;
+    const char *verb; /* What a task does with it. */
+} AssetKind;
+
+static const AssetKind snapshot_kind = {"snapshot", "no_snapshot", "bad_snapshot", "start from"};
+static const AssetKind volume_kind = {"volume", "no_volume", "bad_volume", "mount"};
+
+static int ask_host(const AssetKind *kind, const json_t *assets, const json_t *asset, json_t **ret,
+                    Error *error) {
+    LoanText name;
+
+    int r = asset_name_here(assets, asset, &name, error);
+    if (r < 0)
+        return r;
+    if (kind == &snapshot_kind)
+        return client_ask_about_snapshot(name.text, ret, error);
+    return client_ask_about_volume(name.text, !json_get_flag(asset, "exclusive"), ret, error);
 }
 
-/* A problem's message continues a sentence about the host. */
-static int examine_snapshot(const json_t *assets, const json_t *snapshot, Error *problem, Error *error) {
-    const char *name = json_get_text(snapshot, "name", "");
+/* Sets the problem only if there is one. Its message continues a sentence about the host. */
+static int examine(const AssetKind *kind, const json_t *assets, const json_t *asset, Error *problem,
+                   Error *error) {
+    const char *name = json_get_text(asset, "name", "");
     auto_json json_t *answer = NULL;
-    Error failure = {0};
-    LoanText here;
+    Error cause = {0};
 
-    int r = asset_name_here(assets, snapshot, &here, &failure);
+    int r = ask_host(kind, assets, asset, &answer, &cause);
+    bool is_missing = has_reason(&cause, kind->missing_reason) || has_reason(&cause, "no_account");
     if (r >= 0)
-        r = client_ask_about_snapshot(here.text, &answer, &failure);
-    if (has_reason(&failure, "bad_snapshot") || has_reason(&failure, "incompatible")) {
-        refuse(problem, failure.reason, "cannot start from the snapshot %s: %s", name, failure.message);
+        is_missing = !json_equal(json_object_get(answer, "proof"), json_object_get(asset, "proof"));
+    if (is_missing) {
+        refuse(problem, kind->missing_reason, "no longer has the task's %s %s, or never had it", kind->noun,
+               name);
         return 0;
     }
-    if (r < 0 && !is_missing(&failure)) {
-        *error = failure;
+    if (r < 0 && !has_reason(&cause, kind->damaged_reason) && !has_reason(&cause, "incompatible")) {
+        *error = cause;
         return r;
     }
 
     const json_t *found = json_object_get(answer, "problem");
-    if (r < 0 || !json_equal(json_object_get(answer, "proof"), json_object_get(snapshot, "proof")))
-        refuse(problem, "no_snapshot", "does not have the snapshot %s as it was when the task was submitted",
-               name);
-    else if (found)
-        refuse(problem, json_get_text(found, "reason", "bad_snapshot"),
-               "cannot start from the snapshot %s: %s", name, json_get_text(found, "message", ""));
+    if (found)
+        refuse(&cause, json_get_text(found, "reason", kind->damaged_reason), "%s",
+               json_get_text(found, "message", ""));
+    if (cause.reason[0])
+        refuse(problem, cause.reason, "cannot %s the %s %s: %s", kind->verb, kind->noun, name, cause.message);
     return 0;
 }
 
 int assets_examine(const json_t *assets, Error *ret_problem, Error *error) {
-    const json_t *snapshot = json_object_get(assets, "snapshot");
+    const json_t *snapshot = json_object_get(assets, "snapshot"), *volume;
     Error problem = {0};
+    size_t i;
 
-    if (snapshot) {
-        int r = examine_snapshot(assets, snapshot, &problem, error);
+    int r = snapshot ? examine(&snapshot_kind, assets, snapshot, &problem, error) : 0;
+    if (r < 0)
+        return r;
+    json_array_foreach (json_object_get(assets, "volumes"), i, volume) {
+        /* A lasting problem is the one to report, because it ends the wait. */
+        if (problem.reason[0] && !asset_problem_is_temporary(problem.reason))
+            break;
+        r = examine(&volume_kind, assets, volume, &problem, error);
         if (r < 0)
             return r;
     }

@@ -3,7 +3,8 @@
  *
  * They are the member `assets` of the task's needs. It has `origin`, the worker of the host that took the
  * task; `user`, the tenant, if that is a local user; a `snapshot`; and `volumes`. Each asset has its `name`
- * on the host and the `proof` of loan.h. It is `exclusive` if only one sandbox at a time can use it. */
+ * on the host and the `proof` of loan.h. It is `exclusive` if only one sandbox at a time can use it. A volume
+ * also has its `path`. */
 #pragma once
 
 #include "json.h"

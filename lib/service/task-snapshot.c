@@ -110,10 +110,16 @@ static int adopt_network(const Settings *machine, const json_t *answer, json_t *
 
 static int adopt_machine(Request *request, const Settings *machine, const json_t *answer, json_t *order,
                          Error *error) {
-    const char *image = machine->of[KEY_IMAGE].text, *grants = json_get_text(answer, "grants", NULL);
+    const char *image = machine->of[KEY_IMAGE].text ?: "";
+    const char *grants = json_get_text(answer, "grants", NULL);
 
     if (!str_equal(json_get_text(order, "image", image), image))
         return refuse_other_machine(request, KEY_IMAGE, error);
+    if (has_items(order, "volumes") && !json_get_flag(answer, "disks_only")) {
+        refuse(error, "incompatible",
+               "a snapshot with memory has the volumes that it was made with; leave this out");
+        return blame_member(&request->blame, "volumes", -EINVAL);
+    }
     int r = adopt_sizes(request, machine, order, error);
     if (r < 0)
         return r;
