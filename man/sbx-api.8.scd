@@ -13,7 +13,7 @@ sbx-api.service++
 
 # DESCRIPTION
 
-sbx-api lets programs use sandboxes, executions, files, snapshots and tasks over HTTP. This makes a
+sbx-api lets programs use sandboxes, executions, files, snapshots, volumes and tasks over HTTP. This makes a
 key, starts a sandbox, runs a command in it, and stops it:
 
 ```
@@ -76,7 +76,7 @@ for the tasks to end. It leaves snapshots, and whatever the tenant's other keys 
 also for a key that is revoked already. Version 0.1.0 did not record which key started a sandbox or a task.
 Such work is ended if only one key can have started it. Otherwise it is left, and sbxctl says so.
 
-A key belongs to a *tenant*, and sees only that tenant's sandboxes, snapshots and tasks. By default
+A key belongs to a *tenant*, and sees only that tenant's sandboxes, snapshots, volumes and tasks. By default
 each key has a tenant of its own, which is named after the key's id. All keys of one tenant can use
 and clone what the tenant owns, whatever size, network and grants it has. To replace a key, create
 the new one with the old one's *--tenant*, and then revoke the old one.
@@ -100,10 +100,10 @@ A key's rights are set by these options of *sbxctl key create*, and cannot be ch
 :  a sandbox's lifetime since its start, resume or wake; a running command may finish
 |  --max-sandboxes, --max-snapshots
 :  32, 32
-:  how many the tenant has; paused sandboxes count
+:  how many the tenant has; paused sandboxes count, and it may have as many volumes as snapshots
 |  --max-storage
 :  MaxStoragePerTenant=
-:  the bytes in the tenant's saved sandboxes and tasks; see *sbx.storage*(7)
+:  the bytes in the tenant's saved sandboxes, volumes and tasks; see *sbx.storage*(7)
 |  --max-tasks
 :  10000
 :  the tenant's queued and running tasks
@@ -209,6 +209,17 @@ A sandbox that exists is not changed, woken or resumed, and is not compared with
 again once it has ended. Clones have no alias, and each tenant has aliases of its own. An alias has up to 128
 letters, digits and characters of \_.:@-, and starts with a letter, a digit or \_.
 
+## Volumes
+
+A tenant's volume has an id and a name, and either will do in a path or in the member *volumes* of a
+sandbox or a task. *sbx.volume*(7) says who can use a volume at the same time. A new volume is empty.
+To fill it, send a tar to its archive route, as the SDKs do when they are given a folder or a tar.
+
+The host never reads a volume, so each request for its files starts a sandbox that has it mounted.
+That sandbox counts against *--max-sandboxes* while the request lasts, and has the metadata
+sbx.volume. A write is answered once it is on the host's disk. Such requests wait up to 2 minutes for
+each other, but are refused with *volume_in_use* if any other sandbox's use is in their way.
+
 ## Pauses
 
 A request that arrives while its sandbox is being saved waits for the save. After a snapshot or a
@@ -257,11 +268,11 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 |  403
 :  not_allowed, over_limit; needs_tls
 |  404
-:  no_route, no_sandbox, no_execution, no_context, no_snapshot, no_image, no_preview, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
+:  no_route, no_sandbox, no_execution, no_context, no_snapshot, no_volume, no_image, no_preview, no_task, no_file, no_key, no_worker. An id that belongs to another tenant is also not found.
 |  405
 :  bad_method
 |  409
-:  sandbox_ended and sandbox_paused, with the sandbox's *outcome*; has_secrets, spent, incompatible, old_agent, bad_snapshot, copy_failed; input_in_use, while sbxctl attach has the terminal; not_finished, for a task; worker_active; port_closed, port_in_use; previews_off. Retryable: not_ready, in_progress, name_in_use.
+:  sandbox_ended and sandbox_paused, with the sandbox's *outcome*; has_secrets, spent, incompatible, old_agent, bad_snapshot, copy_failed; input_in_use, while sbxctl attach has the terminal; not_finished, for a task; volume_exists, volume_in_use; worker_active; port_closed, port_in_use; previews_off. Retryable: not_ready, in_progress, name_in_use.
 |  413
 :  too_large
 |  422

@@ -127,7 +127,9 @@ that has none cannot be given one.
 
 sbx cannot do what the following members ask, so it refuses a request that has one: *rules*,
 *egressProxy*, *dnsServers*, *maskRequestHost*, *httpsPorts*, *exposeLocalhostPorts: false*, *iam*
-and *volumeMounts*. It has no routes for volumes, secrets, teams or a sandbox's logs.
+and *volumeMounts*. It has no routes for volumes, secrets, teams or a sandbox's logs. E2B's volumes can
+have many writers at once, so those of *sbx.volume*(7) cannot stand in for them, and are reached only
+through *sbx-api*(8).
 
 # PORTS
 

@@ -156,7 +156,8 @@ claude mcp add --transport http sbx 'https://sbx.example.org/mcp?allow=@pypi' \\
 The URL takes the place of the options. These parameters mean what they do when the API starts a
 sandbox: *image*, *snapshot*, *vcpus*, *memory_mib*, *disk_mib*, *network*, *allow*, *deny*,
 *grants*, *timeout_seconds*, *ttl_seconds*, *idle_seconds*, *user* and *cwd*. A list has commas
-between its items. Two more choose the sandbox:
+between its items. *volumes* lists the tenant's volumes to mount, each as _NAME_:_PATH_[:ro]. With a writable
+one, a checkpoint cannot be restored; see *sbx.volume*(7). Two more parameters choose the sandbox:
 
 *name*=_ALIAS_
 	Use the tenant's sandbox of that alias, or start it, and keep it after the client has gone.

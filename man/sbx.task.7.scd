@@ -69,6 +69,24 @@ name and as the user of the same name; see *sbx.snapshot*(5). Queued tasks find 
 *TaskLease=*. For a tenant's snapshot, an admin does that with *sudo -u sbx-api -g sbx sbxctl*,
 and the snapshot's id is its name. Such a copy counts against no tenant, and stays until the admin removes it.
 
+# VOLUMES
+
+```
+sbxctl task submit --volume corpus:/data:ro --volume scores:/out -- ./score
+```
+
+A task can mount its submitter's volumes; see *sbx.volume*(7). It runs on the host that has them. It waits
+while another sandbox's use of one is in its way, and that costs it no attempt. So tasks that write to one
+volume run one after the other, and later tasks that only read it wait for them. If a volume is removed, the
+tasks that wait for it fail as *no_volume*, even if a new one gets its name.
+
+When a task has finished, all that it wrote is in the volume, and the volume is free. If its guest could not
+finish writing, a task that exited fails as *volume_not_flushed*. A second attempt finds whatever the first
+one had synced.
+
+A task from a snapshot has the volumes of that snapshot, with a private copy of each writable one. It can
+name others only if the snapshot is of the disks alone.
+
 # ORDER
 
 A worker with a free slot first chooses a tenant. It takes the one with the fewest tasks running,

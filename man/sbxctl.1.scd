@@ -481,7 +481,7 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 
 ## For task, key and worker
 
-*task submit* takes *--image*, *--from*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--deny*,
+*task submit* takes *--image*, *--from*, *--volume*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--deny*,
 *--grant*, *--label*, *--workspace*,
 *--timeout*, *--user*, *--cwd*, *--env*, *--env-file* and *--secret*, as *run* does.
 It also takes *--results-from* and *--results-deletions* report. Their values must be UTF-8.

@@ -19,6 +19,7 @@ tags:
   - {name: previews, description: "A preview is a URL at which a browser reaches a port of a sandbox. sbx-preview(8) has the rules."}
   - {name: agents, description: "An agent reaches a sandbox through the Model Context Protocol. sbx.mcp(7) has the tools and the rules."}
   - {name: snapshots, description: "A snapshot is a sandbox's saved state, from which other sandboxes can start."}
+  - {name: volumes, description: "A volume is a disk that outlives sandboxes. A path in one starts at its top. sbx.volume(7) has the rules."}
   - {name: tasks, description: "A task is one command in a fresh sandbox. It queues until some host has room."}
   - {name: images, description: "An image is one of the host's, or one that your tenant has built from a Dockerfile. sbx.image(5) has the rules."}
   - {name: host, description: "This host's storage, health and metrics."}
@@ -224,12 +225,12 @@ paths:
     parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding", $ref: "#/components/parameters/User"]
     get:
       {operationId: readFile, tags: [files], x-access: key, summary: "Read a file, or a range of it",
-       parameters: [{name: offset, in: query, description: Where to start. A negative offset counts back from the end., schema: {type: integer, minimum: -9007199254740991, maximum: 9007199254740991}},
+       parameters: &range [{name: offset, in: query, description: Where to start. A negative offset counts back from the end., schema: {type: integer, minimum: -9007199254740991, maximum: 9007199254740991}},
                     {name: length, in: query, description: The most bytes to read., schema: {$ref: "#/components/schemas/Offset"}}],
        responses: {"200": {$ref: "#/components/responses/File"}, default: {$ref: "#/components/responses/Error"}}}
     put:
       {operationId: writeFile, tags: [files], x-access: key, summary: "Write a file, and make the folders above it",
-       parameters: [{name: mode, in: query, description: "In octal. Without it, a file that exists keeps its mode, and a new one gets 644.", schema: {type: string, pattern: "^0?[0-7]{3}$"}},
+       parameters: [&mode {name: mode, in: query, description: "In octal. Without it, a file that exists keeps its mode, and a new one gets 644.", schema: {type: string, pattern: "^0?[0-7]{3}$"}},
                     {name: owner, in: query, description: "With the user root, the user who gets the file and the new folders.", schema: {$ref: "#/components/schemas/Name"}}],
        requestBody: {content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}},
        responses: {"200": {$ref: "#/components/responses/FileReport"}, default: {$ref: "#/components/responses/Error"}}}
@@ -248,7 +249,7 @@ paths:
     parameters: [$ref: "#/components/parameters/Sandbox", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding", $ref: "#/components/parameters/User"]
     get:
       {operationId: listFiles, tags: [files], x-access: key, summary: "List a folder's entries by name, each folder followed by its own",
-       parameters: [{name: depth, in: query, description: "How many levels to list; 1 by default. Links are not followed.", schema: {type: integer, minimum: 1, maximum: 64}},
+       parameters: &listing [{name: depth, in: query, description: "How many levels to list; 1 by default. Links are not followed.", schema: {type: integer, minimum: 1, maximum: 64}},
                     {name: limit, in: query, description: "The most entries on a page; 1000 by default.", schema: {type: integer, minimum: 1, maximum: 1000}},
                     {name: cursor, in: query, description: The cursor of the previous page., schema: {type: string, pattern: "^[A-Za-z0-9+/=]+$", maxLength: 22000}}],
        responses: {"200": {$ref: "#/components/responses/FileList"}, default: {$ref: "#/components/responses/Error"}}}
@@ -364,6 +365,8 @@ paths:
       - {name: allow, in: query, explode: false, description: &listed "As in a SandboxRequest, with commas between the items.", schema: {$ref: "#/components/schemas/Destinations"}}
       - {name: deny, in: query, explode: false, description: *listed, schema: {$ref: "#/components/schemas/Destinations"}}
       - {name: grants, in: query, explode: false, description: *listed, schema: {$ref: "#/components/schemas/Grants"}}
+      - {name: volumes, in: query, explode: false, description: "The volumes to mount, each as NAME:PATH or NAME:PATH:ro, with commas between them.",
+         schema: {type: array, maxItems: 8, items: {type: string, maxLength: 330}}}
       - {name: timeout_seconds, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Seconds"}}
       - {name: ttl_seconds, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Seconds"}}
       - {name: idle_seconds, in: query, description: *ordered, schema: {$ref: "#/components/schemas/Seconds"}}
@@ -407,6 +410,61 @@ paths:
     delete:
       {operationId: deleteSnapshot, tags: [snapshots], x-access: key, summary: Remove a snapshot; its clones keep running,
        responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+
+  /v1/volumes:
+    post:
+      {operationId: createVolume, tags: [volumes], x-access: key, summary: "Make an empty volume; writeVolumeArchive fills it from a tar",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/VolumeRequest"}}}},
+       responses: {"201": {$ref: "#/components/responses/Volume"}, default: {$ref: "#/components/responses/Error"}}}
+    get:
+      {operationId: listVolumes, tags: [volumes], x-access: key, summary: "List volumes, newest first",
+       parameters: [$ref: "#/components/parameters/Limit", $ref: "#/components/parameters/StartingAfter"],
+       responses: {"200": {$ref: "#/components/responses/VolumeList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/volumes/{volume}:
+    parameters: [$ref: "#/components/parameters/Volume"]
+    get:
+      {operationId: getVolume, tags: [volumes], x-access: key, summary: "Show a volume, and what uses it",
+       responses: {"200": {$ref: "#/components/responses/Volume"}, default: {$ref: "#/components/responses/Error"}}}
+    delete:
+      {operationId: deleteVolume, tags: [volumes], x-access: key, summary: "Remove a volume with its files, unless it is in use",
+       responses: {"200": {$ref: "#/components/responses/Deleted"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/volumes/{volume}/files:
+    parameters: [$ref: "#/components/parameters/Volume", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding"]
+    get:
+      {operationId: readVolumeFile, tags: [volumes], x-access: key, summary: "Read a file of a volume, or a range of it", parameters: *range,
+       responses: {"200": {$ref: "#/components/responses/File"}, default: {$ref: "#/components/responses/Error"}}}
+    put:
+      {operationId: writeVolumeFile, tags: [volumes], x-access: key, summary: "Write a file of a volume, and make the folders above it", parameters: [*mode],
+       requestBody: {content: {application/octet-stream: {schema: {$ref: "#/components/schemas/Bytes"}}}},
+       responses: {"200": {$ref: "#/components/responses/FileReport"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/volumes/{volume}/files/stat:
+    parameters: [$ref: "#/components/parameters/Volume", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding"]
+    get:
+      {operationId: statVolumeFile, tags: [volumes], x-access: key, summary: "Describe a file, a folder or a link of a volume",
+       responses: {"200": {$ref: "#/components/responses/FileEntry"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/volumes/{volume}/files/list:
+    parameters: [$ref: "#/components/parameters/Volume", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding"]
+    get:
+      {operationId: listVolumeFiles, tags: [volumes], x-access: key, summary: List a folder of a volume, parameters: *listing,
+       responses: {"200": {$ref: "#/components/responses/FileList"}, default: {$ref: "#/components/responses/Error"}}}
+  /v1/volumes/{volume}/files/remove:
+    parameters: [$ref: "#/components/parameters/Volume"]
+    post:
+      {operationId: removeVolumeFile, tags: [volumes], x-access: key, summary: "Remove a file, a link or a folder of a volume",
+       parameters: [$ref: "#/components/parameters/IdempotencyKey"],
+       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RemoveRequest"}}}},
+       responses: {"200": {description: "It is gone.", content: {application/json: {schema: {$ref: "#/components/schemas/RemoveReport"}}}},
+                   default: {$ref: "#/components/responses/Error"}}}
+  /v1/volumes/{volume}/archive:
+    parameters: [$ref: "#/components/parameters/Volume", $ref: "#/components/parameters/Path", $ref: "#/components/parameters/Encoding"]
+    get:
+      {operationId: readVolumeArchive, tags: [volumes], x-access: key, summary: Read the contents of a volume's folder as a tar,
+       responses: {"200": {$ref: "#/components/responses/Archive"}, default: {$ref: "#/components/responses/Error"}}}
+    put:
+      {operationId: writeVolumeArchive, tags: [volumes], x-access: key, summary: "Unpack a tar, plain or gzipped, into a folder of a volume",
+       requestBody: {content: {application/x-tar: {schema: {$ref: "#/components/schemas/Bytes"}}}},
+       responses: {"200": {$ref: "#/components/responses/FileReport"}, default: {$ref: "#/components/responses/Error"}}}
 
   /v1/tasks:
     post:
@@ -553,6 +611,7 @@ components:
     Context: {name: context, in: path, required: true, description: The name of a context., schema: {$ref: "#/components/schemas/Name"}}
     Shell: {name: shell, in: path, required: true, description: A name of your own for the shell., schema: {$ref: "#/components/schemas/Name"}}
     Image: {name: image, in: path, required: true, description: The name or the id of one of your own images., schema: {$ref: "#/components/schemas/ImageName"}}
+    Volume: {name: volume, in: path, required: true, description: The name or the id of one of your volumes., schema: {$ref: "#/components/schemas/Name"}}
     Task: {name: task, in: path, required: true, schema: {type: string, pattern: "^task_[a-z0-9]+$", maxLength: 40}}
     Path: {name: path, in: query, required: true, description: The path in the guest., schema: {$ref: "#/components/schemas/Path"}}
     Encoding: {name: encoding, in: query, description: "The path is in base64, so it need not be UTF-8.", schema: {type: string, enum: [base64]}}
@@ -583,6 +642,8 @@ components:
     PreviewList: {description: Previews., content: {application/json: {schema: {$ref: "#/components/schemas/PreviewList"}}}}
     Snapshot: {description: The snapshot., content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}}
     SnapshotList: {description: Snapshots., content: {application/json: {schema: {$ref: "#/components/schemas/SnapshotList"}}}}
+    Volume: {description: The volume., content: {application/json: {schema: {$ref: "#/components/schemas/Volume"}}}}
+    VolumeList: {description: Volumes., content: {application/json: {schema: {$ref: "#/components/schemas/VolumeList"}}}}
     Task: {description: The task., content: {application/json: {schema: {$ref: "#/components/schemas/Task"}}}}
     TaskList: {description: Tasks., content: {application/json: {schema: {$ref: "#/components/schemas/TaskList"}}}}
     Image: {description: The image., content: {application/json: {schema: {$ref: "#/components/schemas/Image"}}}}
@@ -633,6 +694,8 @@ components:
         allow: &allow {$ref: "#/components/schemas/Destinations", description: "Reach only these names, ranges and presets, such as @pypi."}
         deny: &deny {$ref: "#/components/schemas/Destinations", description: "Never reach these, whatever is allowed."}
         grants: &grants {$ref: "#/components/schemas/Grants", description: The data sources that it may use through the broker.}
+        volumes: &volumes {type: array, maxItems: 8, items: {$ref: "#/components/schemas/VolumeMount"},
+                           description: "Your volumes to mount. Each can have any number of read-only users, or one that writes."}
         publish: {type: array, maxItems: 16, items: {$ref: "#/components/schemas/PortText"},
                   description: "Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the right max_publish."}
         timeout_seconds: {$ref: "#/components/schemas/Seconds", description: The default timeout for the sandbox's commands.}
@@ -692,6 +755,22 @@ components:
         disks_only: *disks_only
         copy_secrets: *copy_secrets
         metadata: *metadata
+    VolumeRequest:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {type: string, pattern: "^[A-Za-z0-9_][A-Za-z0-9_.-]*$", maxLength: 64, description: "No other volume of your tenant may have it, and it may not start with vol_."}
+        size_mib: {type: integer, minimum: 16, maximum: 4194304, description: "1024 by default. All of it counts against your limit on storage."}
+        metadata: *metadata
+    VolumeMount:
+      type: object
+      additionalProperties: false
+      required: [volume, path]
+      properties:
+        volume: {$ref: "#/components/schemas/AssetName", description: Its name or its id.}
+        path: {type: string, minLength: 1, maxLength: 255, description: "An absolute path in the guest, with no space or colon."}
+        read_only: {type: boolean}
     Terminal:
       type: object
       additionalProperties: false
@@ -773,6 +852,7 @@ components:
         allow: *allow
         deny: *deny
         grants: *grants
+        volumes: *volumes
         timeout_seconds: *timeout
         user: *user
         cwd: *cwd
@@ -830,7 +910,7 @@ components:
         max_timeout_seconds: {$ref: "#/components/schemas/Seconds"}
         max_ttl_seconds: {$ref: "#/components/schemas/Seconds"}
         max_sandboxes: {$ref: "#/components/schemas/Count", description: Running and paused together.}
-        max_snapshots: {$ref: "#/components/schemas/Count", description: The tenant may have as many images besides.}
+        max_snapshots: {$ref: "#/components/schemas/Count", description: "The tenant may have as many images besides, and as many volumes."}
         max_storage_mib: {type: integer, minimum: 0, maximum: 17592186044415, description: "What the tenant may store, as in sbx.storage(7). Without it, the host's limit applies."}
         max_tasks: {$ref: "#/components/schemas/Count", description: Queued and running together.}
         max_rate: {type: integer, minimum: 1, maximum: 1000000, description: Requests a second.}
@@ -907,6 +987,7 @@ components:
         allow: {type: array, items: {type: string}, description: What a listed network reaches. It is absent if there is no list.}
         deny: {type: array, items: {type: string}, description: It is absent if there is no deny list.}
         grants: {$ref: "#/components/schemas/Grants"}
+        volumes: {type: array, items: {$ref: "#/components/schemas/MountedVolume"}, description: It is absent if there are none.}
         publish: {type: array, items: {$ref: "#/components/schemas/PublishedPort"}}
         emulated: {type: boolean, description: "Whether the CPU is emulated, in which case the VM is no security boundary."}
         has_secrets: {type: boolean}
@@ -1230,6 +1311,32 @@ components:
         uses: {type: integer, description: How many sandboxes have started from it.}
         once: {type: boolean}
         disks_only: {type: boolean, description: Whether it holds the files and not the processes.}
+    Volume:
+      type: object
+      required: [id, object, name, created, metadata, size_mib, users]
+      properties:
+        id: {type: string}
+        object: {type: string, enum: [volume]}
+        name: {type: string}
+        created: *created
+        metadata: {$ref: "#/components/schemas/Metadata"}
+        size_mib: {type: integer}
+        users: {type: array, items: {$ref: "#/components/schemas/VolumeUser"}, description: "What keeps it from being written to by others, or removed."}
+    VolumeUser:
+      type: object
+      required: [kind, read_only]
+      properties:
+        kind: {type: string, enum: [sandbox, paused, task, snapshot, fork]}
+        id: {type: string, description: Of the sandbox or the snapshot.}
+        read_only: {type: boolean}
+    MountedVolume:
+      type: object
+      required: [volume, path, read_only]
+      properties:
+        volume: {type: string, description: Its id.}
+        path: {type: string}
+        read_only: {type: boolean}
+        private: {type: boolean, description: "The sandbox has a copy of its own, as a clone has of a writable volume."}
     Waiting:
       type: object
       description: What a queued task waits for.
@@ -1250,6 +1357,7 @@ components:
         command: {type: string, description: "For display: escaped, and cut to 200 bytes."}
         image: {type: string}
         snapshot: {type: string, description: The snapshot that it starts from.}
+        volumes: {type: array, items: {$ref: "#/components/schemas/MountedVolume"}, description: Those that it asked for.}
         architecture: {type: string, description: As in the request.}
         vcpus: {type: number}
         memory_mib: {type: integer}
@@ -1410,6 +1518,9 @@ components:
     SnapshotList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}, has_more: {type: boolean}}}
+    VolumeList:
+      {type: object, required: [object, data, has_more],
+       properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Volume"}}, has_more: {type: boolean}}}
     TaskList:
       {type: object, required: [object, data, has_more],
        properties: {object: {type: string, enum: [list]}, data: {type: array, items: {$ref: "#/components/schemas/Task"}}, has_more: {type: boolean}}}

@@ -47,10 +47,24 @@ static void guest_path_done(GuestPath *path) {
 }
 #define auto_path ON_EXIT(guest_path_done)
 
+/* For a route below a volume, this replaces the path by the one in the sandbox that has the volume. */
+static int choose_volume(Call *call, char **path, Error *error) {
+    const char *volume = route_text(&call->route, "volume");
+
+    if (!volume)
+        return 0;
+    auto_free char *in_volume = TAKE(*path);
+    bool writes = !str_equal(call->route.operation->method, "GET");
+    return volume_access_choose(&call->request, volume, writes, in_volume, path, error);
+}
+
 static int take_path(Call *call, GuestPath *ret, Error *error) {
     char *path = NULL;
 
     int r = decode_path(call, call->body.json ?: call->route.arguments, "path", &path, error);
+    if (r < 0)
+        return r;
+    r = choose_volume(call, &path, error);
     if (r < 0)
         return r;
     *ret = (GuestPath){
@@ -73,6 +87,8 @@ static int take_path_and_connect(Call *call, GuestPath *ret, Error *error) {
 static int use_released_code(Call *call, int result, bool is_read, Error *error) {
     int guest_errno = connection_of(call)->guest_errno;
 
+    if (volume_access_is_chosen(&call->request))
+        return result;
     if (result >= 0 || (is_read && (guest_errno == ENOENT || has_reason(error, "too_large"))))
         return result;
     if (guest_errno != 0 || has_reason(error, "query_failed") || has_reason(error, "unknown_user"))

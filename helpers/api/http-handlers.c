@@ -7,6 +7,7 @@
 #include "http-files.h"
 #include "http-images.h"
 #include "http-mcp.h"
+#include "http-volumes.h"
 #include "order.h"
 #include "port-websocket.h"
 #include "prometheus.h"
@@ -50,7 +51,7 @@ static usec_t wait_of(const Call *call) {
     return (usec_t)(seconds * SECOND);
 }
 
-static Page page_of(const Call *call) {
+Page page_of(const Call *call) {
     return (Page){
         .after = argument(call, "starting_after"),
         .limit = count_in(call->route.arguments, "limit", PAGE_LIMIT_DEFAULT),
@@ -525,6 +526,17 @@ static const Handler handlers[] = {
     {"listSnapshots", list_snapshots},
     {"getSnapshot", get_snapshot},
     {"deleteSnapshot", delete_snapshot},
+    {"createVolume", handle_create_volume},
+    {"listVolumes", handle_list_volumes},
+    {"getVolume", handle_get_volume},
+    {"deleteVolume", handle_delete_volume},
+    {"readVolumeFile", handle_read_file},
+    {"writeVolumeFile", handle_volume_upload, .begin_upload = begin_write_file},
+    {"statVolumeFile", handle_stat_volume_file},
+    {"listVolumeFiles", handle_list_volume_files},
+    {"removeVolumeFile", handle_remove_volume_file},
+    {"readVolumeArchive", handle_read_archive},
+    {"writeVolumeArchive", handle_volume_upload, .begin_upload = begin_write_archive},
     {"createTask", create_task, .takes_task_files = true},
     {"listTaskImages", list_task_images},
     {"listTasks", list_tasks},

@@ -1,6 +1,7 @@
 /* The handler for each operation of sdk/openapi.yaml. */
 #pragma once
 
+#include "description.h"
 #include "http-call.h"
 
 typedef struct Handler {
@@ -17,3 +18,6 @@ typedef struct Handler {
  * fail. */
 bool handlers_match_contract(void);
 const Handler *handler_find(const Operation *operation);
+
+/* The part of a list that the call's parameters ask for. */
+Page page_of(const Call *call);

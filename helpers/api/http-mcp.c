@@ -13,8 +13,8 @@
 
 /* The parameters of the URL that are members of a SandboxRequest. */
 static const char *const order_members[] = {
-    "image", "snapshot", "vcpus",           "memory_mib",  "disk_mib",     "network", "allow",
-    "deny",  "grants",   "timeout_seconds", "ttl_seconds", "idle_seconds", "user",    "cwd",
+    "image",  "snapshot",        "vcpus",       "memory_mib",   "disk_mib", "network", "allow",   "deny",
+    "grants", "timeout_seconds", "ttl_seconds", "idle_seconds", "user",     "cwd",     "volumes",
 };
 
 typedef struct Client {

@@ -26,6 +26,7 @@ executable(
         'http-mcp.c',
         'http-reply.c',
         'http-session.c',
+        'http-volumes.c',
         'main.c',
         'mcp-cancel.c',
         'mcp-exchange.c',

@@ -246,7 +246,7 @@ static const Option all_options[] = {
      HELP("TIME", "Remove the sandbox once such a pause has lasted this long (default: 7d)")},
     {SANDBOX_OR_TASK, TEXT("workspace", workspace),
      HELP("DIR", "Give the guest a copy of DIR as /workspace")},
-    {OPTIONS_SANDBOX, SETTING(KEY_VOLUME), .letter = 'v',
+    {SANDBOX_OR_TASK, SETTING(KEY_VOLUME), .letter = 'v',
      HELP("NAME:PATH[:ro]", "Mount one of your volumes in the guest")},
     {OPTIONS_NEW_VOLUME, TEXT("from", volume_folder), HELP("DIR", "Start with a copy of what is in DIR")},
     {OPTIONS_NEW_VOLUME, TEXT("size", volume_size),

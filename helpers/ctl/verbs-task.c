@@ -13,6 +13,7 @@
 #include "tar.h"
 #include "verb-errors.h"
 #include "verb-output.h"
+#include "volume-mount.h"
 #include "wording.h"
 
 #define TASKS "/v1/tasks"
@@ -114,7 +115,7 @@ static int name_own_image(const Options *options, json_t *body, Error *error) {
     return json_object_set_new(body, "image", json_string(id.text)) < 0 ? error_oom(error) : 0;
 }
 
-/* Nor can the API see a user's snapshots. */
+/* Nor can the API see a user's snapshots and volumes. */
 static int lend_snapshot(const Options *options, json_t *body, Error *error) {
     const char *name = options->settings.of[KEY_FROM].text;
     LoanText loan;
@@ -125,6 +126,28 @@ static int lend_snapshot(const Options *options, json_t *body, Error *error) {
     if (r < 0)
         return r;
     return json_object_set_new(body, "snapshot", json_string(loan.text)) < 0 ? error_oom(error) : 0;
+}
+
+static int lend_volumes(const Options *options, json_t *body, Error *error) {
+    auto_json json_t *volumes = json_array();
+    VolumeMounts mounts;
+    LoanText loan;
+
+    int r = volume_mounts_parse(options->settings.of[KEY_VOLUME].text, &mounts, error);
+    if (r < 0)
+        return r;
+    for (const VolumeMount *mount = mounts.of; mount < mounts.of + mounts.count; mount++) {
+        r = client_lend_volume(mount->name, &loan, error);
+        if (r < 0)
+            return r;
+        json_t *item = json_pack("{s:s,s:s,s:b}", "volume", loan.text, "path", mount->path, "read_only",
+                                 mount->read_only);
+        if (json_array_append_new(volumes, item) < 0)
+            return error_oom(error);
+    }
+    if (mounts.count > 0 && json_object_set(body, "volumes", volumes) < 0)
+        return error_oom(error);
+    return 0;
 }
 
 static int describe_task(const Options *options, json_t *body, Error *error) {
@@ -144,6 +167,9 @@ static int describe_task(const Options *options, json_t *body, Error *error) {
     if (r < 0)
         return r;
     r = lend_snapshot(options, body, error);
+    if (r < 0)
+        return r;
+    r = lend_volumes(options, body, error);
     if (r < 0)
         return r;
     r = add_variables(options, body, error);

@@ -456,7 +456,9 @@ static int run_command(Work *work, Error *error) {
 }
 
 static bool host_was_full(const Work *work) {
-    return !work->command_began && has_reason(&work->outcome.why, "capacity");
+    const Error *why = &work->outcome.why;
+
+    return !work->command_began && (has_reason(why, "capacity") || has_reason(why, "volume_in_use"));
 }
 
 /* Whether another attempt, here or on another host, could end differently. What the code itself did is
@@ -550,6 +552,7 @@ static int run_and_record(Work *work, const char *store, Error *error) {
     r = run_command(work, error);
     if (r < 0)
         return r;
+    assets_release_volumes(work->row, &work->sandbox, &work->outcome);
     int end = run_step(work, record_outcome, error);
     if (end < 0)
         return end;

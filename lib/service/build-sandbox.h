@@ -1,4 +1,5 @@
-/* Starting the sandboxes that a build needs: its builder, and the guest that is saved with the image. */
+/* Starting the sandboxes that a build needs: its builder, and the guest that is saved with the image. A
+ * request about a volume's files starts its sandbox in the same way. */
 #pragma once
 
 #include "client-claim.h"

@@ -54,6 +54,7 @@ static const ErrorClass error_classes[] = {
     {"sandbox_ended", 409},
     {"sandbox_paused", 409},
     {"spent", 409},
+    {"volume_exists", 409},
     {"volume_in_use", 409},
     {"worker_active", 409},
 

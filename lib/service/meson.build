@@ -26,6 +26,8 @@ layer_sources = files(
     'service.c',
     'storage-quota.c',
     'usage-store.c',
+    'volume-access.c',
+    'volume-order.c',
     'tar-relay.c',
     'whole-upload.c',
     'stored-order.c',
@@ -46,6 +48,7 @@ layer_sources = files(
     'service-submit.c',
     'service-tasks.c',
     'service-usage.c',
+    'service-volumes.c',
     'service-workers.c',
 
     # Accepting connections

@@ -20,8 +20,8 @@ static off_t first_offset(const char *kind, const char *name) {
     return (off_t)(strtoull(hash.text, NULL, 16) << COUNT_BITS);
 }
 
-static int lock_byte(int fd, int command, off_t offset) {
-    struct flock byte = {.l_type = F_WRLCK, .l_start = offset, .l_len = 1};
+static int lock_byte(int fd, int command, short type, off_t offset) {
+    struct flock byte = {.l_type = type, .l_start = offset, .l_len = 1};
 
     return posix_result(fcntl(fd, command, &byte));
 }
@@ -30,7 +30,8 @@ static int lock_byte(int fd, int command, off_t offset) {
 static void on_alarm(int signal) {
 }
 
-int lock_take_one_of(const char *folder, const char *kind, const char *name, unsigned count, usec_t timeout) {
+static int take(const char *folder, const char *kind, const char *name, short type, unsigned count,
+                usec_t timeout) {
     assert(count <= 1U << COUNT_BITS);
 
     auto_free char *path = text_format("%s/locks", folder);
@@ -42,7 +43,7 @@ int lock_take_one_of(const char *folder, const char *kind, const char *name, uns
 
     off_t first = first_offset(kind, name);
     for (unsigned i = 0; i < count; i++)
-        if (lock_byte(fd, F_OFD_SETLK, first + i) >= 0)
+        if (lock_byte(fd, F_OFD_SETLK, type, first + i) >= 0)
             return take_fd(&fd);
     if (timeout == 0)
         return -EBUSY;
@@ -50,7 +51,7 @@ int lock_take_one_of(const char *folder, const char *kind, const char *name, uns
     /* A process can wait for only one byte. A random choice spreads the waiters over all of them. */
     (void)sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
     alarm((unsigned)(timeout / SECOND));
-    int r = lock_byte(fd, F_OFD_SETLKW, first + randombytes_uniform(count));
+    int r = lock_byte(fd, F_OFD_SETLKW, type, first + randombytes_uniform(count));
     alarm(0);
     if (r < 0)
         return -EBUSY;
@@ -58,5 +59,13 @@ int lock_take_one_of(const char *folder, const char *kind, const char *name, uns
 }
 
 int lock_take(const char *folder, const char *kind, const char *name, usec_t timeout) {
-    return lock_take_one_of(folder, kind, name, 1, timeout);
+    return take(folder, kind, name, F_WRLCK, 1, timeout);
+}
+
+int lock_share(const char *folder, const char *kind, const char *name, usec_t timeout) {
+    return take(folder, kind, name, F_RDLCK, 1, timeout);
+}
+
+int lock_take_one_of(const char *folder, const char *kind, const char *name, unsigned count, usec_t timeout) {
+    return take(folder, kind, name, F_WRLCK, count, timeout);
 }

@@ -8,5 +8,7 @@
 #include "base.h"
 
 int lock_take(const char *folder, const char *kind, const char *name, usec_t timeout);
+/* Keeps lock_take() out, but not others who share it. */
+int lock_share(const char *folder, const char *kind, const char *name, usec_t timeout);
 /* Takes any one of `count` locks, which lets that many processes in at a time. `count` is at most 1024. */
 int lock_take_one_of(const char *folder, const char *kind, const char *name, unsigned count, usec_t timeout);

@@ -20,6 +20,7 @@ static const struct {
     [KEY_ALLOW] = {"allow"},
     [KEY_DENY] = {"deny"},
     [KEY_GRANT] = {"grants"},
+    [KEY_VOLUME] = {"volumes"},
     [KEY_PUBLISH] = {"publish"},
     [KEY_MAX_PUBLISH] = {"max_publish"},
     [KEY_FROM] = {"snapshot"},

@@ -31,7 +31,10 @@ int target_find(Request *request, const char *id, Error *error) {
     if (r < 0)
         return r;
     if (json_get_number(request->target.row, "closed", 0))
-        return refuse(error, "not_allowed", "the sandbox %s belongs to a build, and can only be stopped", id);
+        return refuse(
+            error, "not_allowed",
+            "the sandbox %s belongs to a build or to a copy of a volume's files, and can only be stopped",
+            id);
     return 0;
 }
 

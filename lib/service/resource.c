@@ -6,6 +6,7 @@
 #include "client-image.h"
 #include "client-launch.h"
 #include "client-snapshot.h"
+#include "client-volume.h"
 #include "format.h"
 #include "named-lock.h"
 #include "registry.h"
@@ -31,6 +32,8 @@ static const KindInfo kinds[] = {
     [RESOURCE_SANDBOX] = {"sandbox", "sandboxes", "sb_", "no_sandbox", "max_sandboxes", SNAPSHOT_PAUSED},
     [RESOURCE_SNAPSHOT] = {"snapshot", "snapshots", "snap_", "no_snapshot", "max_snapshots", SNAPSHOT_NAMED},
     [RESOURCE_IMAGE] = {"image", "images", IMAGE_ID_PREFIX, "no_image", "max_snapshots", SNAPSHOT_IMAGE},
+    [RESOURCE_VOLUME] = {"volume", "volumes", VOLUME_ID_PREFIX, "no_volume", "max_snapshots",
+                         SNAPSHOT_VOLUME},
 };
 
 ResourceId resource_id(const Request *request, ResourceKind kind, uint64_t index) {
@@ -102,7 +105,7 @@ static bool may_be_saved(ResourceKind kind, const char *name) {
     auto_close int saved = client_open_snapshot(name, kinds[kind].saved_as, &error);
     if (saved >= 0)
         return true;
-    return !has_reason(&error, kind == RESOURCE_SANDBOX ? "no_sandbox" : "no_snapshot");
+    return !has_reason(&error, kinds[kind].missing_reason) && !has_reason(&error, "no_snapshot");
 }
 
 bool resource_may_exist(ResourceKind kind, const char *name) {
@@ -118,6 +121,14 @@ bool resource_may_exist(ResourceKind kind, const char *name) {
     return may_be_running(name);
 }
 
+static int remove_stored(ResourceKind kind, const char *name, Error *error) {
+    if (kind == RESOURCE_IMAGE)
+        return client_image_remove(name, error);
+    if (kind == RESOURCE_VOLUME)
+        return client_remove_volume(geteuid(), name, error);
+    return client_remove_snapshot(name, error);
+}
+
 /* A sandbox that cannot be stopped ends by itself. A snapshot would stay for ever, and belong to no tenant.
  */
 static int remove_from_host(ResourceKind kind, const char *name, Error *error) {
@@ -129,8 +140,7 @@ static int remove_from_host(ResourceKind kind, const char *name, Error *error) {
             (void)client_stop(&connection, &failure);
         return 0;
     }
-    int r =
-        kind == RESOURCE_IMAGE ? client_image_remove(name, &failure) : client_remove_snapshot(name, &failure);
+    int r = remove_stored(kind, name, &failure);
     if (r >= 0 || has_reason(&failure, kinds[kind].missing_reason))
         return 0;
     *error = failure;
@@ -245,10 +255,10 @@ int resource_find_alias(Request *request, const char *alias, json_t **ret_row, E
     int r = registry_open(request->service, &sql, error);
     if (r < 0)
         return r;
-    r = sql_rows(
-        sql, &rows, error,
-        "SELECT * FROM resources WHERE tenant = $1 AND alias = $2 AND ended IS NULL ORDER BY seq DESC",
-        SQL_TEXT(request->caller.tenant), SQL_TEXT(alias));
+    r = sql_rows(sql, &rows, error,
+                 "SELECT * FROM resources WHERE tenant = $1 AND alias = $2 AND kind = 'sandbox' AND ended IS "
+                 "NULL ORDER BY seq DESC",
+                 SQL_TEXT(request->caller.tenant), SQL_TEXT(alias));
     if (r < 0)
         return r;
     json_array_foreach (rows, i, row) {
@@ -267,7 +277,8 @@ int resource_recall_alias(Request *request, const char *alias, json_t **ret_row,
     if (r < 0)
         return r;
     return sql_row(sql, ret_row, error,
-                   "SELECT * FROM resources WHERE tenant = $1 AND alias = $2 AND ready AND ended IS NULL "
+                   "SELECT * FROM resources WHERE tenant = $1 AND alias = $2 AND kind = 'sandbox' AND ready "
+                   "AND ended IS NULL "
                    "ORDER BY seq DESC LIMIT 1",
                    SQL_TEXT(request->caller.tenant), SQL_TEXT(alias));
 }

@@ -1,4 +1,4 @@
-/* Which tenant owns each sandbox and snapshot, and the quotas on their number.
+/* Which tenant owns each sandbox, snapshot, image and volume, and the quotas on their number.
  *
  * systemd remains the authority on what is running. A row in the registry only gives a tenant the right to a
  * name. Nothing updates it when its sandbox ends by itself: that is noticed by the next list or sweep. */
@@ -7,10 +7,13 @@
 #include "description.h"
 #include "service-request.h"
 
+#define VOLUME_ID_PREFIX "vol_"
+
 typedef enum ResourceKind {
     RESOURCE_SANDBOX,
     RESOURCE_SNAPSHOT,
     RESOURCE_IMAGE,
+    RESOURCE_VOLUME,
 } ResourceKind;
 
 /* Gives the row of one of the caller's resources, which may have ended. Any other id gives no_sandbox or
@@ -52,7 +55,7 @@ typedef struct Creation {
     Request *request;
     ResourceKind kind;
     uint64_t count;
-    const char *alias; /* It may be set for a single sandbox, before creation_begin(). */
+    const char *alias; /* It may be set for a single resource, before creation_begin(). */
     bool is_closed;    /* It may be set likewise. See target_find(). */
     Sql *registry;
     int lock;

@@ -10,6 +10,7 @@
 #include "paths.h"
 #include "port-mapping.h"
 #include "tenant-images.h"
+#include "volume-order.h"
 
 /* A number in an order that has a ceiling. The caller's right is the member's name after "max_". */
 typedef struct Amount {
@@ -273,6 +274,9 @@ static int apply(Request *request, json_t *order, bool is_task, Error *error) {
     ON_EXIT(settings_done) Settings of_image = {0};
 
     int r = tenant_image_resolve_order(request, order, &of_image, error);
+    if (r < 0)
+        return r;
+    r = volume_order_resolve(request, order, error);
     if (r < 0)
         return r;
     for (size_t i = 0; i < COUNT_OF(amounts); i++) {

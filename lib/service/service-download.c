@@ -6,6 +6,7 @@
 #define HEAD_SIZE MIB
 
 struct Download {
+    Request *request;
     char *path;
     FileRead read;
     TarStream *tar; /* It is NULL for a single file. */
@@ -51,7 +52,8 @@ static int fill_beyond(Download *download, size_t size, Error *error) {
         if (r < 0)
             return r;
     }
-    return 0;
+    /* A volume must be free by the time that the caller has the last byte. */
+    return download->has_ended ? volume_access_close(download->request, error) : 0;
 }
 
 static int begin_reading(Request *request, const GuestPath *from, bool is_archive, const FileRange *range,
@@ -77,6 +79,7 @@ static int download_new(Request *request, const GuestPath *from, bool is_archive
     ON_EXIT(download_free) Download *download = calloc(1, sizeof *download);
     if (!download)
         return error_oom(error);
+    download->request = request;
     download->size = TREE_SIZE_UNKNOWN;
     download->path = strdup(from->file.path);
     if (!download->path)

@@ -3,7 +3,12 @@
 #include "client-watcher.h"
 
 int files_connect(Request *request, const char *sandbox, Error *error) {
-    int r = target_find_and_connect(request, sandbox, error);
+    int r;
+
+    if (volume_access_is_chosen(request))
+        r = volume_access_open(request, error);
+    else
+        r = target_find_and_connect(request, sandbox, error);
     if (r < 0)
         return r;
     request_follow_hangup(request);

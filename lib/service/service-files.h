@@ -10,7 +10,8 @@ typedef struct GuestPath {
     FileTarget file;
 } GuestPath;
 
-/* Connects request->target.connection to one of the caller's sandboxes, and wakes that if it sleeps. */
+/* Connects request->target.connection to one of the caller's sandboxes, and wakes that if it sleeps. After
+ * volume_access_choose(), it connects to the volume, and `sandbox` is NULL. */
 int files_connect(Request *request, const char *sandbox, Error *error);
 
 /* As client_read_watcher(), for one of the caller's sandboxes. */

@@ -16,6 +16,7 @@ int request_init(Request *request, Service *service) {
         .began = now(CLOCK_MONOTONIC),
         .transfer_lock = -1,
         .target = TARGET_NONE,
+        .volume = VOLUME_ACCESS_NONE,
     };
 
     int r = idempotency_init(&request->idempotency);
@@ -26,6 +27,7 @@ int request_init(Request *request, Service *service) {
 
 void request_done(Request *request) {
     client_set_interrupt(-1);
+    (void)volume_access_close(request, &(Error){0});
     target_done(request);
     idempotency_end(request, NULL);
     caller_done(&request->caller);
@@ -62,6 +64,10 @@ void request_conclude(Request *request, int result, Error *error) {
         explain_failure(request, result, error);
     else
         *error = (Error){0};
+
+    /* The caller's next request must find the volume free. */
+    if (result < 0)
+        (void)volume_access_close(request, &(Error){0});
 
     if (sql_is_unavailable(error))
         task_connection_close(tasks);

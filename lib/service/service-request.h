@@ -24,6 +24,7 @@
 #include "refusal.h"
 #include "request-target.h"
 #include "service.h"
+#include "volume-access.h"
 
 typedef struct Request {
     Service *service;
@@ -34,6 +35,7 @@ typedef struct Request {
     Caller caller;           /* caller.c */
     Idempotency idempotency; /* idempotency.c */
     Target target;           /* request-target.c */
+    VolumeAccess volume;     /* volume-access.c */
     char task[48];           /* service-submit.c: the id of the task that was submitted */
 
     /* After a failure, the member of the request that is at fault, if there is one. */

@@ -16,6 +16,7 @@
 #include "rights.h"
 #include "storage-quota.h"
 #include "usage-store.h"
+#include "volume-order.h"
 
 #define EXTENSION_TIMEOUT MINUTE
 
@@ -71,6 +72,9 @@ static int describe(const json_t *row, const json_t *facts, const Outcome *outco
         if (value)
             json_object_set(sandbox, copied[i], value);
     }
+    json_t *volumes = volume_attachments_describe(facts);
+    if (volumes)
+        json_object_set_new(sandbox, "volumes", volumes);
     describe_sleep(facts, sandbox);
     describe_updatable_members(row, facts, sandbox);
     client_add_published_ports(sandbox);

@@ -82,7 +82,7 @@ int whole_upload_archive(Request *request, const GuestPath *to, int tar, json_t 
     TreeReport contents;
 
     /* Checking a tar is costly, so it is not done for a sandbox that the caller does not have. */
-    int r = target_find(request, to->sandbox, error);
+    int r = to->sandbox ? target_find(request, to->sandbox, error) : 0;
     if (r < 0)
         return r;
 

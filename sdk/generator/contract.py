@@ -18,6 +18,7 @@ RENAMED = {
     "Execution": "ExecutionInfo",
     "Shell": "ShellInfo",
     "Task": "TaskInfo",
+    "Volume": "VolumeInfo",
 }
 # A method's options are a request, less the members that the method sets by itself.
 OPTIONS = {
@@ -39,12 +40,13 @@ OPTIONS = {
     "EditOptions": ("EditRequest", ("path", "encoding", "old_text", "new_text")),
     "WatchOptions": ("WatchRequest", ("path", "encoding")),
     "TaskOptions": ("TaskRequest", ("command",)),
+    "VolumeOptions": ("VolumeRequest", ("name",)),
     "BuildOptions": ("BuildRequest", ("name",)),
     "WarmOptions": ("WarmRequest", ()),
 }
 REPLIES = (
     *("Sandbox", "Execution", "StreamEvent", "InputState", "FileReport", "Snapshot", "Task"),
-    *("Context", "FileEntry", "SearchResult", "FileEventList"),
+    *("Context", "FileEntry", "SearchResult", "FileEventList", "Volume"),
     *("Shell", "Image", "BuildEvent", "Preview", "Storage", "Usage", "Health", "ErrorDetail"),
 )
 

@@ -43,6 +43,15 @@ const (
 	FileTypeOther     FileType = "other"
 )
 
+// VolumeMount is sent to the API.
+type VolumeMount struct {
+	// Its name or its id.
+	Volume string `json:"volume"`
+	// An absolute path in the guest, with no space or colon.
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
 // SandboxOptions is sent to the API. A member that is left out gets the host's default, but there is no network unless one is asked for.
 type SandboxOptions struct {
 	// One of your own images, by name or id, or else one of the host's; python by default.
@@ -65,6 +74,8 @@ type SandboxOptions struct {
 	Deny []string `json:"deny,omitempty"`
 	// The data sources that it may use through the broker.
 	Grants []string `json:"grants,omitempty"`
+	// Your volumes to mount. Each can have any number of read-only users, or one that writes.
+	Volumes []VolumeMount `json:"volumes,omitempty"`
 	// Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the right max_publish.
 	Publish []string `json:"publish,omitempty"`
 	// The default timeout for the sandbox's commands.
@@ -356,6 +367,8 @@ type TaskOptions struct {
 	Deny []string `json:"deny,omitempty"`
 	// The data sources that it may use through the broker.
 	Grants []string `json:"grants,omitempty"`
+	// Your volumes to mount. Each can have any number of read-only users, or one that writes.
+	Volumes []VolumeMount `json:"volumes,omitempty"`
 	// Kill the command after this long.
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// The user in the guest.
@@ -376,6 +389,14 @@ type TaskOptions struct {
 	Priority int `json:"priority,omitempty"`
 	// How many times the task is started at most if its VM or host is lost; 3 by default.
 	MaxAttempts int `json:"max_attempts,omitempty"`
+	// Your own labels.
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+// VolumeOptions is sent to the API.
+type VolumeOptions struct {
+	// 1024 by default. All of it counts against your limit on storage.
+	SizeMiB int `json:"size_mib,omitempty"`
 	// Your own labels.
 	Metadata map[string]string `json:"metadata,omitempty"`
 }
@@ -448,6 +469,16 @@ type Outcome struct {
 	Signal   *int `json:"signal"`
 }
 
+// MountedVolume is received from the API.
+type MountedVolume struct {
+	// Its id.
+	Volume   string `json:"volume"`
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"read_only"`
+	// The sandbox has a copy of its own, as a clone has of a writable volume.
+	Private bool `json:"private,omitempty"`
+}
+
 // PublishedPort is received from the API.
 type PublishedPort struct {
 	Address   string `json:"address"`
@@ -492,8 +523,10 @@ type SandboxInfo struct {
 	// What a listed network reaches. It is absent if there is no list.
 	Allow []string `json:"allow,omitempty"`
 	// It is absent if there is no deny list.
-	Deny    []string        `json:"deny,omitempty"`
-	Grants  []string        `json:"grants,omitempty"`
+	Deny   []string `json:"deny,omitempty"`
+	Grants []string `json:"grants,omitempty"`
+	// It is absent if there are none.
+	Volumes []MountedVolume `json:"volumes,omitempty"`
 	Publish []PublishedPort `json:"publish,omitempty"`
 	// Whether the CPU is emulated, in which case the VM is no security boundary.
 	Emulated   bool `json:"emulated,omitempty"`
@@ -665,6 +698,8 @@ type TaskInfo struct {
 	Image   string `json:"image"`
 	// The snapshot that it starts from.
 	Snapshot string `json:"snapshot,omitempty"`
+	// Those that it asked for.
+	Volumes []MountedVolume `json:"volumes,omitempty"`
 	// As in the request.
 	Architecture   string  `json:"architecture,omitempty"`
 	VCPUs          float64 `json:"vcpus"`
@@ -791,6 +826,28 @@ type FileEventList struct {
 	Data []FileEvent `json:"data"`
 	// What to give as `after` in the next read.
 	Last int64 `json:"last"`
+}
+
+// VolumeUser is received from the API.
+type VolumeUser struct {
+	// One of: sandbox, paused, task, snapshot, fork.
+	Kind string `json:"kind"`
+	// Of the sandbox or the snapshot.
+	ID       string `json:"id,omitempty"`
+	ReadOnly bool   `json:"read_only"`
+}
+
+// VolumeInfo is received from the API.
+type VolumeInfo struct {
+	ID     string `json:"id"`
+	Object string `json:"object"`
+	Name   string `json:"name"`
+	// Seconds since the epoch.
+	Created  float64           `json:"created"`
+	Metadata map[string]string `json:"metadata"`
+	SizeMiB  int64             `json:"size_mib"`
+	// What keeps it from being written to by others, or removed.
+	Users []VolumeUser `json:"users"`
 }
 
 // ShellInfo is received from the API.

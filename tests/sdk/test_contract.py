@@ -18,7 +18,8 @@ CHECKS = (
     "ignored_auth",
     "unsupported_method",
 )
-# The fixture's sandboxes and snapshot use up these quotas, so no generated request starts a VM.
+# The fixture's sandboxes, snapshot and volume use up these quotas, so no generated request starts
+# a VM or makes a disk.
 CEILINGS = ("--max-sandboxes=2", "--max-snapshots=1", "--max-timeout=1min", "--max-rate=100000")
 CONFIGURATION = """
 seed = 1
@@ -34,10 +35,15 @@ phases.coverage.unexpected-methods = ["TRACE"]
 "path.execution" = "{execution}"
 "path.snapshot" = "{snapshot}"
 "path.task" = "{task}"
+"path.volume" = "kept"
 
 [[operations]]
 include-operation-id = ["stopSandbox", "pauseSandbox", "resumeSandbox"]
 parameters = {{ "path.sandbox" = "{spare}" }}
+
+[[operations]]
+include-operation-id = "deleteVolume"
+parameters = {{ "path.volume" = "absent" }}
 
 # A generated path seldom exists, and / would copy the whole guest.
 [[operations]]
@@ -52,6 +58,7 @@ def configuration(new_key, tmp_path):
     with sbx.Client(api_key=key) as client:
         task = client.create_task(["sh", "-c", "echo made >0"])
         task.wait().check()
+        volume = client.create_volume("kept", size_mib=16)
         with client.get_or_create_sandbox("kept") as box, client.create_sandbox() as spare:
             box.write_file("kept/file", "text")
             execution = box.start(["echo", "done"])
@@ -65,6 +72,7 @@ def configuration(new_key, tmp_path):
             for queued in list(client.list_tasks(state="queued")):
                 queued.cancel()
             output("sbxctl", "worker", "resume")
+        volume.delete()
 
 
 def test_the_server_keeps_the_contract(configuration, api):

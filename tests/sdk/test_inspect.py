@@ -96,7 +96,7 @@ def test_all_of_inspects_self_check_passes(new_user):
 
 
 def test_configurations_commands_and_clones(new_user):
-    assert new_user().check("check_config.py", "check_provider.py")
+    assert new_user().check("check_config.py", "check_provider.py", "check_volumes.py")
 
 
 def test_the_example_runs_with_room_for_one_sandbox(new_user):

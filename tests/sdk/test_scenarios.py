@@ -58,6 +58,10 @@ def test_nothing_is_made_twice_when_every_first_reply_is_lost(play, new_key, sce
     assert link.counts["lost"] >= 10
 
 
+def test_a_volume_and_a_task_from_a_snapshot(play, new_key):
+    play("volumes", SBX_API_KEY=new_key())
+
+
 def test_the_disks_alone_are_saved(play, new_key):
     play("saved_disks", SBX_API_KEY=new_key())
 

@@ -7,6 +7,7 @@ from ._async.port import AsyncForward, AsyncPortConnection
 from ._async.sandbox import AsyncSandbox
 from ._async.shell import AsyncShell
 from ._async.task import AsyncTask
+from ._async.volume import AsyncVolume
 from ._async.watcher import AsyncWatcher
 from ._errors import ApiError, SbxError, TooLargeError, TransportError
 from ._result import (
@@ -26,6 +27,7 @@ from ._sync.port import Forward, PortConnection
 from ._sync.sandbox import Sandbox
 from ._sync.shell import Shell
 from ._sync.task import Task
+from ._sync.volume import Volume
 from ._sync.watcher import Watcher
 from ._text import Text
 
@@ -39,6 +41,7 @@ __all__ = [
     "AsyncSandbox",
     "AsyncShell",
     "AsyncTask",
+    "AsyncVolume",
     "AsyncWatcher",
     "Chunk",
     "Client",
@@ -59,6 +62,7 @@ __all__ = [
     "TooLargeError",
     "TransportError",
     "VanishedError",
+    "Volume",
     "Watcher",
     "types",
 ]

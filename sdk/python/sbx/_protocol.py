@@ -119,6 +119,12 @@ def path_of_image(image: str) -> str:
     return f"/v1/images/{image}"
 
 
+def path_of_volume(volume: str) -> str:
+    if not re.fullmatch("[A-Za-z0-9_][A-Za-z0-9_.-]*", volume):
+        raise ValueError("a volume's name has letters, digits and '_', and after the first '.-'")
+    return f"/v1/volumes/{volume}"
+
+
 def words_of(command: Sequence[str]) -> list[str]:
     if isinstance(command, str | bytes):
         raise TypeError('a command is a list of words; for a shell, give ["sh", "-c", TEXT]')

@@ -19,6 +19,14 @@ FileType = Literal[
 ]
 
 
+class VolumeMount(TypedDict):
+    volume: str
+    """Its name or its id."""
+    path: str
+    """An absolute path in the guest, with no space or colon."""
+    read_only: NotRequired[bool]
+
+
 class SandboxOptions(TypedDict, total=False):
     """A member that is left out gets the host's default, but there is no network unless one is
     asked for."""
@@ -43,6 +51,8 @@ class SandboxOptions(TypedDict, total=False):
     """Never reach these, whatever is allowed."""
     grants: Sequence[str]
     """The data sources that it may use through the broker."""
+    volumes: Sequence[VolumeMount]
+    """Your volumes to mount. Each can have any number of read-only users, or one that writes."""
     publish: Sequence[str]
     """Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the
     right max_publish."""
@@ -330,6 +340,8 @@ class TaskOptions(TypedDict, total=False):
     """Never reach these, whatever is allowed."""
     grants: Sequence[str]
     """The data sources that it may use through the broker."""
+    volumes: Sequence[VolumeMount]
+    """Your volumes to mount. Each can have any number of read-only users, or one that writes."""
     timeout_seconds: float
     """Kill the command after this long."""
     user: str
@@ -350,6 +362,13 @@ class TaskOptions(TypedDict, total=False):
     """Among your own tasks, a higher priority runs first; 0 by default."""
     max_attempts: int
     """How many times the task is started at most if its VM or host is lost; 3 by default."""
+    metadata: Mapping[str, str]
+    """Your own labels."""
+
+
+class VolumeOptions(TypedDict, total=False):
+    size_mib: int
+    """1024 by default. All of it counts against your limit on storage."""
     metadata: Mapping[str, str]
     """Your own labels."""
 
@@ -428,6 +447,15 @@ class Outcome(TypedDict):
     signal: int | None
 
 
+class MountedVolume(TypedDict):
+    volume: str
+    """Its id."""
+    path: str
+    read_only: bool
+    private: NotRequired[bool]
+    """The sandbox has a copy of its own, as a clone has of a writable volume."""
+
+
 class PublishedPort(TypedDict):
     address: str
     host_port: int
@@ -471,6 +499,8 @@ class SandboxInfo(TypedDict):
     deny: NotRequired[list[str]]
     """It is absent if there is no deny list."""
     grants: NotRequired[list[str]]
+    volumes: NotRequired[list[MountedVolume]]
+    """It is absent if there are none."""
     publish: NotRequired[list[PublishedPort]]
     emulated: NotRequired[bool]
     """Whether the CPU is emulated, in which case the VM is no security boundary."""
@@ -637,6 +667,8 @@ class TaskInfo(TypedDict):
     image: str
     snapshot: NotRequired[str]
     """The snapshot that it starts from."""
+    volumes: NotRequired[list[MountedVolume]]
+    """Those that it asked for."""
     architecture: NotRequired[str]
     """As in the request."""
     vcpus: float
@@ -760,6 +792,25 @@ class FileEventList(TypedDict):
     data: list[FileEvent]
     last: int
     """What to give as `after` in the next read."""
+
+
+class VolumeUser(TypedDict):
+    kind: Literal["sandbox", "paused", "task", "snapshot", "fork"]
+    id: NotRequired[str]
+    """Of the sandbox or the snapshot."""
+    read_only: bool
+
+
+class VolumeInfo(TypedDict):
+    id: str
+    object: Literal["volume"]
+    name: str
+    created: float
+    """Seconds since the epoch."""
+    metadata: dict[str, str]
+    size_mib: int
+    users: list[VolumeUser]
+    """What keeps it from being written to by others, or removed."""
 
 
 class ShellInfo(TypedDict):

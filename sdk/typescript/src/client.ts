@@ -1,9 +1,10 @@
 import { buildImage, type BuildImageOptions } from "./build.js";
 import { type Abortable, Connection, wordsOf } from "./connection.js";
-import { Endpoint, pathOf, pathOfAlias, pathOfImage } from "./endpoint.js";
+import { Endpoint, pathOf, pathOfAlias, pathOfImage, pathOfVolume } from "./endpoint.js";
 import { Sandbox } from "./sandbox.js";
 import { Task } from "./task.js";
 import type * as types from "./types.js";
+import { createVolume, type CreateVolumeOptions, Volume } from "./volume.js";
 
 export interface ClientOptions {
   /** SBX_API_KEY by default. */
@@ -90,6 +91,21 @@ export class Client {
 
   async deleteSnapshot(id: string): Promise<void> {
     await this.#connection.delete(pathOf("/v1/snapshots", id));
+  }
+
+  /** Makes a volume. If its source cannot be copied in, it is removed again. */
+  createVolume(name: string, options: CreateVolumeOptions = {}): Promise<Volume> {
+    return createVolume(this.#connection, name, options);
+  }
+
+  /** One of your volumes, by its name or id. */
+  async getVolume(volume: string): Promise<Volume> {
+    return new Volume(this.#connection, await this.#connection.call("GET", pathOfVolume(volume)));
+  }
+
+  async *listVolumes(): AsyncGenerator<Volume> {
+    const infos = this.#connection.items<types.VolumeInfo>("/v1/volumes");
+    for await (const info of infos) yield new Volume(this.#connection, info);
   }
 
   /** Queues a task. Bytes that are given for a member named *_base64 are encoded. */

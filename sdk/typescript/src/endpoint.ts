@@ -49,6 +49,13 @@ export function pathOfImage(image: string): string {
   return `/v1/images/${image}`;
 }
 
+export function pathOfVolume(volume: string): string {
+  if (!/^\w[\w.-]*$/.test(volume)) {
+    throw new TypeError("a volume's name has letters, digits and '_', and after the first '.-'");
+  }
+  return `/v1/volumes/${volume}`;
+}
+
 export class Endpoint {
   readonly #url: string;
   readonly #base: URL;

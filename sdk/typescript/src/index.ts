@@ -29,4 +29,5 @@ export type { Shell, ShellOptions } from "./shell.js";
 export type { Task } from "./task.js";
 export type { Text } from "./text.js";
 export type * from "./types.js";
+export type { CreateVolumeOptions, Volume } from "./volume.js";
 export type { Watcher } from "./watcher.js";

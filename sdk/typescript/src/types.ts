@@ -6,6 +6,14 @@ export type Status = "running" | "exited" | "timed_out" | "out_of_memory" | "fai
 export type TaskState = "queued" | "running" | "finished";
 export type FileType = "file" | "directory" | "symlink" | "other";
 
+export interface VolumeMount {
+  /** Its name or its id. */
+  volume: string;
+  /** An absolute path in the guest, with no space or colon. */
+  path: string;
+  read_only?: boolean;
+}
+
 /** A member that is left out gets the host's default, but there is no network unless one is asked for. */
 export interface SandboxOptions {
   /** One of your own images, by name or id, or else one of the host's; python by default. */
@@ -28,6 +36,8 @@ export interface SandboxOptions {
   deny?: readonly string[];
   /** The data sources that it may use through the broker. */
   grants?: readonly string[];
+  /** Your volumes to mount. Each can have any number of read-only users, or one that writes. */
+  volumes?: readonly VolumeMount[];
   /** Ports of the host that lead into the sandbox, each as [ADDRESS:]HOST:GUEST. The key needs the right max_publish. */
   publish?: readonly string[];
   /** The default timeout for the sandbox's commands. */
@@ -302,6 +312,8 @@ export interface TaskOptions {
   deny?: readonly string[];
   /** The data sources that it may use through the broker. */
   grants?: readonly string[];
+  /** Your volumes to mount. Each can have any number of read-only users, or one that writes. */
+  volumes?: readonly VolumeMount[];
   /** Kill the command after this long. */
   timeout_seconds?: number;
   /** The user in the guest. */
@@ -322,6 +334,13 @@ export interface TaskOptions {
   priority?: number;
   /** How many times the task is started at most if its VM or host is lost; 3 by default. */
   max_attempts?: number;
+  /** Your own labels. */
+  metadata?: Record<string, string>;
+}
+
+export interface VolumeOptions {
+  /** 1024 by default. All of it counts against your limit on storage. */
+  size_mib?: number;
   /** Your own labels. */
   metadata?: Record<string, string>;
 }
@@ -394,6 +413,15 @@ export interface Outcome {
   signal: number | null;
 }
 
+export interface MountedVolume {
+  /** Its id. */
+  volume: string;
+  path: string;
+  read_only: boolean;
+  /** The sandbox has a copy of its own, as a clone has of a writable volume. */
+  private?: boolean;
+}
+
 export interface PublishedPort {
   address: string;
   host_port: number;
@@ -436,6 +464,8 @@ export interface SandboxInfo {
   /** It is absent if there is no deny list. */
   deny?: string[];
   grants?: string[];
+  /** It is absent if there are none. */
+  volumes?: MountedVolume[];
   publish?: PublishedPort[];
   /** Whether the CPU is emulated, in which case the VM is no security boundary. */
   emulated?: boolean;
@@ -596,6 +626,8 @@ export interface TaskInfo {
   image: string;
   /** The snapshot that it starts from. */
   snapshot?: string;
+  /** Those that it asked for. */
+  volumes?: MountedVolume[];
   /** As in the request. */
   architecture?: string;
   vcpus: number;
@@ -716,6 +748,25 @@ export interface FileEventList {
   data: FileEvent[];
   /** What to give as `after` in the next read. */
   last: number;
+}
+
+export interface VolumeUser {
+  kind: "sandbox" | "paused" | "task" | "snapshot" | "fork";
+  /** Of the sandbox or the snapshot. */
+  id?: string;
+  read_only: boolean;
+}
+
+export interface VolumeInfo {
+  id: string;
+  object: "volume";
+  name: string;
+  /** Seconds since the epoch. */
+  created: number;
+  metadata: Record<string, string>;
+  size_mib: number;
+  /** What keeps it from being written to by others, or removed. */
+  users: VolumeUser[];
 }
 
 export interface ShellInfo {

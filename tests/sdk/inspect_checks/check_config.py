@@ -54,6 +54,15 @@ def test_what_cannot_be_honoured_is_refused(tmp_path, line, complaint):
         plan_of_task(compose(tmp_path, f"image: base\n{line}"))
 
 
+def test_an_external_volume_must_be_read_only(tmp_path):
+    path = tmp_path / "compose.yaml"
+    path.write_text(
+        "{services: {a: {image: b, volumes: ['v:/v']}}, volumes: {v: {external: true}}}"
+    )
+    with pytest.raises(SetupError, match="Mount it read-only"):
+        plan_of_task(str(path))
+
+
 def test_several_services_are_refused_even_before_the_metadata_is_known(tmp_path):
     path = tmp_path / "compose.yaml"
     path.write_text("services: {web: {image: $SAMPLE_METADATA_A}, db: {image: b}}")

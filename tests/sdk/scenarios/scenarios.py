@@ -415,6 +415,28 @@ async def tasks(client):
     assert [each.id async for each in client.list_tasks(state="finished")] == [endless.id]
 
 
+async def volumes(client):
+    with raises(sbx.ApiError):
+        await client.create_volume("data", b"not a tar", size_mib=16)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "in").write_bytes(EVERY_BYTE)
+        data = await client.create_volume("data", folder, size_mib=16)
+        assert [each.id async for each in client.list_volumes()] == [data.id]
+
+        box = await client.create_sandbox(volumes=[data.at("/data")])
+        (await box.run(["cp", "/data/in", "/data/out"])).check_success()
+        saved = await box.snapshot()
+        assert (await client.get_volume("data")).info["users"][0]["id"] == box.id
+        await box.stop()
+        await data.download("out", Path(folder, "out"))
+        assert Path(folder, "out").read_bytes() == EVERY_BYTE
+    await data.delete()
+
+    task = await client.create_task(["cat", "/data/out"], snapshot=saved["id"])
+    assert (await task.wait()).stdout_bytes == EVERY_BYTE
+    await client.delete_snapshot(saved["id"])
+
+
 async def novelties(client):
     result = await (await shared(client)).run(["sleep", "infinity"], timeout_seconds=0.1)
     assert "melted" in complaint(result, sbx.OutcomeError)

@@ -392,6 +392,28 @@ const scenarios: Record<string, () => Promise<void>> = {
     assert.deepEqual(await ids(client.listTasks({ state: "finished" })), [endless.id]);
   },
 
+  async volumes() {
+    const folder = fs.mkdtempSync("/tmp/volume");
+    fs.writeFileSync(`${folder}/in`, EVERY_BYTE);
+    const notTar = client.createVolume("data", { source: `${folder}/in`, size_mib: 16 });
+    await assert.rejects(notTar, { httpStatus: 400 });
+    const data = await client.createVolume("data", { source: folder, size_mib: 16 });
+    fs.rmSync(folder, { recursive: true });
+    assert.deepEqual(await ids(client.listVolumes()), [data.id]);
+
+    const box = await client.createSandbox({ volumes: [data.at("/data")] });
+    (await box.run(["cp", "/data/in", "/data/out"])).checkSuccess();
+    const saved = await box.snapshot();
+    assert.equal((await client.getVolume("data")).info.users[0]?.id, box.id);
+    await box.stop();
+    assert.deepEqual(await data.readFile("out"), EVERY_BYTE);
+    await data.delete();
+
+    const task = await client.createTask(["cat", "/data/out"], { snapshot: saved.id });
+    assert.deepEqual((await task.wait()).stdoutBytes, EVERY_BYTE);
+    await client.deleteSnapshot(saved.id);
+  },
+
   async novelties() {
     const result = await (await shared()).run(FOREVER, { timeout_seconds: 0.1 });
     assert.match(complaint(result, sbx.OutcomeError), /melted/);

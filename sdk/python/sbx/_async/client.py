@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from .. import types
-from .._protocol import Endpoint, path_of, path_of_alias, path_of_image, words_of
+from .._protocol import Endpoint, path_of, path_of_alias, path_of_image, path_of_volume, words_of
 from .build import build_image
 from .connection import AsyncConnection
 from .sandbox import AsyncSandbox
 from .task import AsyncTask
+from .volume import AsyncVolume, create_volume
 
 
 class AsyncClient:
@@ -103,6 +104,30 @@ class AsyncClient:
 
     async def delete_snapshot(self, id: str) -> None:
         await self._connection.delete(path_of("/v1/snapshots", id))
+
+    async def create_volume(
+        self,
+        name: str,
+        source: str | os.PathLike[str] | bytes | None = None,
+        *,
+        exclude: Collection[str] = (),
+        **options: Unpack[types.VolumeOptions],
+    ) -> AsyncVolume:
+        """Makes a volume. If its source cannot be copied in, it is removed again.
+
+        source: the path of a folder or of a tar, or a tar's bytes. A tar may be gzipped.
+        exclude: names in a folder that are not sent, at any depth, such as ".git"."""
+        content = source if source is None or isinstance(source, bytes) else Path(source)
+        return await create_volume(self._connection, {**options, "name": name}, content, exclude)
+
+    async def get_volume(self, volume: str) -> AsyncVolume:
+        """One of your volumes, by its name or id."""
+        info = await self._connection.call("GET", path_of_volume(volume))
+        return AsyncVolume(self._connection, info)
+
+    async def list_volumes(self) -> AsyncIterator[AsyncVolume]:
+        async for info in self._connection.items("/v1/volumes"):
+            yield AsyncVolume(self._connection, info)
 
     async def create_task(
         self, command: Sequence[str], **options: Unpack[types.TaskOptions]

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from .. import types
-from .._protocol import Endpoint, path_of, path_of_alias, path_of_image, words_of
+from .._protocol import Endpoint, path_of, path_of_alias, path_of_image, path_of_volume, words_of
 from .build import build_image
 from .connection import Connection
 from .sandbox import Sandbox
 from .task import Task
+from .volume import Volume, create_volume
 
 
 class Client:
@@ -106,6 +107,30 @@ class Client:
 
     def delete_snapshot(self, id: str) -> None:
         self._connection.delete(path_of("/v1/snapshots", id))
+
+    def create_volume(
+        self,
+        name: str,
+        source: str | os.PathLike[str] | bytes | None = None,
+        *,
+        exclude: Collection[str] = (),
+        **options: Unpack[types.VolumeOptions],
+    ) -> Volume:
+        """Makes a volume. If its source cannot be copied in, it is removed again.
+
+        source: the path of a folder or of a tar, or a tar's bytes. A tar may be gzipped.
+        exclude: names in a folder that are not sent, at any depth, such as ".git"."""
+        content = source if source is None or isinstance(source, bytes) else Path(source)
+        return create_volume(self._connection, {**options, "name": name}, content, exclude)
+
+    def get_volume(self, volume: str) -> Volume:
+        """One of your volumes, by its name or id."""
+        info = self._connection.call("GET", path_of_volume(volume))
+        return Volume(self._connection, info)
+
+    def list_volumes(self) -> Iterator[Volume]:
+        for info in self._connection.items("/v1/volumes"):
+            yield Volume(self._connection, info)
 
     def create_task(
         self, command: Sequence[str], **options: Unpack[types.TaskOptions]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..types import VolumeMount
 from ._compose_file import Value, Variables, read_env_file
 from ._plan import Build, HealthCheck, Plan
 
@@ -289,9 +290,16 @@ def _read_volume(volume: Value, own: Value, declared: Value, folder: Path, plan:
     if not target.startswith("/"):
         raise volume.refusal(f"{target!r} is not an absolute path")
 
-    if kind == "volume" and not is_read_only:
-        declared[source].allow_only({"labels"})
+    if kind == "volume" and declared[source]["external"].flag():
+        _read_external_volume(volume, source, declared[source], target, is_read_only, plan)
+    elif kind == "volume" and not is_read_only:
+        declared[source].allow_only({"labels", "external"})
         plan.folders.append(target)
+    elif kind == "volume":
+        raise volume.refusal(
+            f"the read-only mount at {target} would be empty. To mount one of your key's volumes, "
+            "declare it as external."
+        )
     elif kind != "bind":
         raise volume.refusal(f"sbx cannot honour the mount at {target}")
     elif not own["copy_mounts"].flag():
@@ -304,3 +312,20 @@ def _read_volume(volume: Value, own: Value, declared: Value, folder: Path, plan:
         if not (path.is_file() or path.is_dir()):
             raise volume.refusal(f"{path} is not a file or a folder")
         plan.copies.append((path, target))
+
+
+def _read_external_volume(
+    volume: Value, source: str, declaration: Value, target: str, is_read_only: bool, plan: Plan
+) -> None:
+    declaration.allow_only({"external", "name"})
+    if not is_read_only:
+        raise volume.refusal(
+            f"samples run at the same time, and only one sandbox can write to the volume {source}. "
+            "Mount it read-only."
+        )
+    name = declaration["name"].text(source)
+    mounts = [
+        *plan.options.get("volumes", ()),
+        VolumeMount(volume=name, path=target, read_only=True),
+    ]
+    plan.options["volumes"] = mounts

@@ -26,7 +26,7 @@ func main() {
 		"contexts": contexts, "shells": shells, "processes": processes,
 		"previews": previews, "ports": ports, "ports_behind_proxy": portsBehindProxy,
 		"novelties": novelties, "rate_limit": rateLimit, "untrusted": untrusted, "sleeper": sleeper,
-		"aliases": aliases, "images": images,
+		"aliases": aliases, "images": images, "volumes": volumes,
 	}[os.Args[1]]()
 	fmt.Println(os.Args[1], "passed")
 }
