@@ -1,16 +1,20 @@
-/* The pool: sandboxes of the default shape that have been restored and given an identity, and wait for an
- * owner. No process manages it. Whoever takes a member starts the next, after its caller has the reply.
+/* The pool: sandboxes that have been restored and given an identity, and wait for an owner. No process
+ * manages it. Whoever makes a start brings the pool up to date, after its caller has the reply.
  *
- * Each member that is ready has a link in SBX_POOL_DIR. The link's target is a stamp, a hash of the settings
- * and files that the member was made from, so that a member that is out of date is never handed out. */
+ * sbx-launch-config makes every decision. Root sees to it only that a member is made from a caller's own
+ * request and goes to that caller, unless it was made from no request at all. pool-link.h says how a member
+ * is taken. */
 #pragma once
 
 #include "caller-request.h"
 
 /* Gives the request a member, if there is one for it. `config` is sbx-launch-config's answer to "start". */
 bool pool_take(Request *request, const json_t *config);
-/* Starts and stops members until there are Pool= of them. */
+/* Follows a start: replaces the member that it took, and adds those that it calls for. */
+void pool_refill(const Request *start);
+/* Stops the members that are out of date, such as those of a snapshot or an image that has been removed. */
+void pool_trim(void);
+/* Starts and stops members until the pool is as sbx.conf says. */
 int pool_fill(Error *error);
+/* Stops every member, and has sbx-launch-config forget the demand so far. */
 int pool_drain(Error *error);
-/* Calls pool_fill(), unless another process is already waiting to. */
-void pool_refill(void);

@@ -165,8 +165,8 @@ void children_stop_orphans(const Children *children) {
     int count = slot_list(&slots);
 
     for (int i = 0; i < count; i++) {
-        const char *name = slots[i].name;
-        if (slots[i].owner != geteuid())
+        const char *name = slot_shown_name(&slots[i]);
+        if (slot_present_owner(&slots[i]) != geteuid())
             continue;
         if (!text_after(name, TASK_PREFIX))
             continue;
