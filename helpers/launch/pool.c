@@ -23,7 +23,7 @@ static int take_use(Slot *member, uint64_t most) {
 
     if (faccessat(AT_FDCWD, counter.text, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : -errno;
-    int64_t earlier = counter_take(AT_FDCWD, counter.text, 1, most);
+    int64_t earlier = counter_take(AT_FDCWD, counter.text, 1, most, /* durable= */ false);
     if (earlier < 0)
         return (int)earlier;
     member->ordinal = (uint64_t)earlier + 1;
@@ -197,7 +197,7 @@ int pool_drain(Error *error) {
     char name[NAME_LENGTH_MAX + 1];
     Slot member;
 
-    (void)counter_take(AT_FDCWD, SBX_POOL_DRAINS, 1, UINT64_MAX);
+    (void)counter_take(AT_FDCWD, SBX_POOL_DRAINS, 1, UINT64_MAX, /* durable= */ false);
     DIR_EACH (entry, links)
         (void)unlinkat(dirfd(links), entry->d_name, 0);
     auto_close int fill_lock = lock_file_open(AT_FDCWD, FILL_LOCK, LOCK_EX);
