@@ -39,7 +39,7 @@ so they win.
 
 # THE POOL
 
-If *Pool=* in *sbx.conf*(5) is above 0, multi-user.target wants *sbx-pool.service*(8).
+If *Pool=* in *sbx.conf*(5) is a number above 0, multi-user.target wants *sbx-pool.service*(8).
 
 # CREDENTIALS
 

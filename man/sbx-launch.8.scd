@@ -60,6 +60,7 @@ too, and the sandbox that it was made from goes on. *sbx-disk sweep* then remove
 It runs whenever the service stops, and whenever the process for one request is killed.
 
 *sbx-pool.service*(8) runs the same program, with the argument *fill-pool* or *drain-pool*.
+*sbx-image*(8) runs it with *trim-pool*, which stops the members that are out of date.
 
 # PRIVILEGES
 

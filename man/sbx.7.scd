@@ -714,7 +714,7 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 	The socket and the state of *sbx-net*(8).
 
 /run/sbx/pool/
-	The members of the pool that are ready.
+	The members of the pool that are ready or starting.
 
 /run/sbx/ports/
 	An empty folder for each published port that is listening.

@@ -196,9 +196,18 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 
 ## Clones
 
-*Pool=*_N_
-	How many restored sandboxes are kept ready for requests that give no name; up to 1024. The
-	default is 0. See *sbx-pool.service*(8).
+*Pool=*auto|_N_
+	Which sandboxes are kept ready for requests that give no name. The default is *auto*, which
+	keeps those that were started repeatedly of late. A number up to 1024 keeps so many of the
+	default shape, and 0 keeps none. See *sbx-pool.service*(8).
+
+*PoolIdle=*_TIME_
+	With *Pool=auto*, how long a start counts as recent, and how long a member of the pool waits;
+	from 1s to 1d. The default is 2min.
+
+*PoolMaxMembers=*_N_, *PoolMaxMemory=*_SIZE_
+	With *Pool=auto*, the most members, up to 1024, and the most memory for all of them with their
+	VMMs. The defaults are 16, and a quarter of the memory of microvm.slice.
 
 *MaxPauseDelay=*_TIME_
 	How long a sandbox that is due to pause itself may run on unused while it cannot be stored;

@@ -160,8 +160,8 @@ the same one and is saved as _ID_-started-network, and a second guest without a 
 well. An image whose first guest does not get ready is not kept.
 
 A sandbox starts as a clone of that snapshot, as in *sbx.clone*(7), with its own network and grants. So
-its server is up at once, but has not seen the sandbox's own variables. No template and no member of
-the pool is ever made from a built image. The sandbox boots instead, and runs the start command itself:
+its server is up at once, but has not seen the sandbox's own variables. No template is ever made from
+a built image. The sandbox boots instead, and runs the start command itself:
 
 - if it asks for other sizes, for *Cold=yes*, or for a workspace
 - if it is a local user's task

@@ -114,7 +114,9 @@ counts as known, until it has been silent for a week or *sbxctl worker forget* r
 
 # ATTEMPTS
 
-Each start of a task is an attempt, and runs as the job _ID_._N_. The task is tried again if its
+Each start of a task is an attempt, and runs as the job _ID_._N_. If the pool has served it, sbxctl
+and *SBX_JOB=* in the journal still know it by that name, but its unit and its host name are the
+member's. Such a unit's name also starts with sbx@task\_. See *sbx-pool.service*(8). The task is tried again if its
 sandbox vanished, if the host failed to start it, or if the host's lease expired. After
 *--max-attempts* such attempts, 3 by default, the last one's ending becomes the task's. For an
 expired lease, that is *vanished* with the reason *host_lost*. If a host turns out to be full, that

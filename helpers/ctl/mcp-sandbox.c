@@ -1,5 +1,8 @@
 #include "mcp-sandbox.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include <sodium.h>
 
 #include "client-launch.h"
@@ -30,6 +33,9 @@ typedef struct SharedState {
     atomic_bool has_sandbox; /* A call has reached it, and the model has not been told of its end. */
     FirstRun first_run;      /* Tells it from a later sandbox of the same name. */
     ExposedPorts ports;
+    /* The first sandbox may come from the pool. Its name then replaces this one, for the later ones too. */
+    TemporaryName temporary_name;
+    bool has_made_one;
 } SharedState;
 
 typedef struct LocalSandbox {
@@ -37,8 +43,8 @@ typedef struct LocalSandbox {
     /* The command line's, except that `settings` and `labels` are copies with the defaults added. */
     Options options;
     Settings host;
-    TemporaryName temporary_name;
     const char *name;
+    int making_lock; /* A call locks this file while it finds or makes the sandbox. */
     Connection connection;
     SharedState *shared;
     Keeper keeper;
@@ -54,14 +60,38 @@ static void local_sandbox_free(LocalSandbox **pointer) {
     settings_done(&local->host);
     connection_done(&local->connection);
     keeper_done(&local->keeper);
+    fd_close(&local->making_lock);
     shared_memory_free(local->shared, sizeof *local->shared);
     free(local);
 }
 
 /* In a call's process */
 
-static int start(const char *name, Connection *connection, const void *options, Error *error) {
-    int r = start_held_sandbox(options, name, connection, error);
+static int start_or_take_member(const LocalSandbox *local, Connection *connection, Error *error) {
+    TemporaryName *name = &local->shared->temporary_name;
+    TemporaryName prefix = temporary_name_prefix_of_members(name->text);
+
+    connection->member_prefix = prefix.text;
+    int r = start_held_sandbox(&local->options, name->text, connection, error);
+    connection->member_prefix = NULL;
+    if (r < 0)
+        return r;
+    r = temporary_name_hold(local->keeper.name_lock, connection->name, error);
+    if (r < 0)
+        return r;
+    memcpy(name->text, connection->name, sizeof name->text);
+    local->shared->has_made_one = true;
+    return 0;
+}
+
+static int start(const char *name, Connection *connection, const void *userdata, Error *error) {
+    const LocalSandbox *local = userdata;
+    int r;
+
+    if (local->keeper.name_lock >= 0 && !local->shared->has_made_one)
+        r = start_or_take_member(local, connection, error);
+    else
+        r = start_held_sandbox(&local->options, name, connection, error);
     if (r >= 0)
         return 0;
 
@@ -125,7 +155,7 @@ static int find_or_make(LocalSandbox *local, Error *error) {
     /* This comes first, because the process may be killed as soon as the sandbox exists. */
     if (local->keeper.is_temporary)
         local->shared->was_used = true;
-    int existed = client_get_or_create(&local->connection, local->name, start, options, error);
+    int existed = client_get_or_create(&local->connection, local->name, start, local, error);
     if (existed < 0)
         return existed;
 
@@ -145,9 +175,18 @@ static int find_or_make(LocalSandbox *local, Error *error) {
 static int connect_sandbox(void *userdata, Error *error) {
     LocalSandbox *local = userdata;
 
-    if (!local->shared->has_sandbox)
-        return find_or_make(local, error);
-    return client_connect_same(&local->connection, &local->shared->first_run, error);
+    if (local->shared->has_sandbox) {
+        int r = client_name(&local->connection, local->name, error);
+        if (r < 0)
+            return r;
+        return client_connect_same(&local->connection, &local->shared->first_run, error);
+    }
+    /* Without the lock, two first calls could each be given a member of the pool. */
+    if (fcntl(local->making_lock, F_SETLKW, &(struct flock){.l_type = F_WRLCK}) < 0)
+        return error_system(error, errno, "cannot wait for another call to start the sandbox");
+    int r = find_or_make(local, error);
+    (void)fcntl(local->making_lock, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    return r;
 }
 
 static void forget_sandbox(void *userdata) {
@@ -241,6 +280,17 @@ static int load_host_settings(Settings *host, Error *error) {
     return settings_init(host, error);
 }
 
+static int make_shared_state(LocalSandbox *local, Error *error) {
+    local->shared = shared_memory_new(sizeof *local->shared);
+    if (!local->shared)
+        return error_oom(error);
+
+    local->making_lock = memfd_create("making", MFD_CLOEXEC);
+    if (local->making_lock < 0)
+        return error_system(error, errno, "cannot make a file to lock");
+    return 0;
+}
+
 static int choose_name(LocalSandbox *local, Error *error) {
     Options *options = &local->options;
     int r;
@@ -251,11 +301,11 @@ static int choose_name(LocalSandbox *local, Error *error) {
     if (options->name)
         r = label_with_options(options, error);
     else
-        r = temporary_name_take(options->results != NULL, &local->temporary_name, &local->keeper.name_lock,
-                                error);
+        r = temporary_name_take(options->results != NULL, &local->shared->temporary_name,
+                                &local->keeper.name_lock, error);
     if (r < 0)
         return r;
-    local->name = options->name ?: local->temporary_name.text;
+    local->name = options->name ?: local->shared->temporary_name.text;
     return client_name(&local->connection, local->name, error);
 }
 
@@ -265,9 +315,6 @@ static int start_keeper(LocalSandbox *local, Error *error) {
     int r = output_folder_open("--results", local->options.results, &keeper->results, error);
     if (r < 0)
         return r;
-    local->shared = shared_memory_new(sizeof *local->shared);
-    if (!local->shared)
-        return error_oom(error);
 
     keeper->options = &local->options;
     keeper->sandbox = local->name;
@@ -322,12 +369,15 @@ int mcp_local_open(const Options *options, McpToolbox *ret, Error *error) {
     ON_EXIT(local_sandbox_free) LocalSandbox *local = malloc(sizeof *local);
     if (!local)
         return error_oom(error);
-    *local = (LocalSandbox){.connection = CONNECTION_NONE, .keeper = KEEPER_NONE};
+    *local = (LocalSandbox){.making_lock = -1, .connection = CONNECTION_NONE, .keeper = KEEPER_NONE};
 
     r = copy_options(options, &local->options, error);
     if (r < 0)
         return r;
     r = load_host_settings(&local->host, error);
+    if (r < 0)
+        return r;
+    r = make_shared_state(local, error);
     if (r < 0)
         return r;
     r = choose_name(local, error);

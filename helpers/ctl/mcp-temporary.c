@@ -13,6 +13,8 @@
 /* The random part, read as a number in base 36, fits in an off_t. */
 #define RANDOM_LENGTH 12
 #define RANDOM_BASE 36
+/* sbx-launch adds only 10 random characters to a prefix. */
+#define MEMBER_PADDING "00"
 #define NAME_LENGTH (sizeof PREFIX - 1 + RANDOM_LENGTH)
 /* A sandbox that is falling asleep may be stored just after it was looked for. */
 #define REMOVAL_TRIES 3
@@ -31,6 +33,21 @@ static int open_folder_of_locks(void) {
     return posix_result(open(SBX_JOBS_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
+TemporaryName temporary_name_prefix_of_members(const char *name) {
+    TemporaryName prefix;
+
+    snprintf(prefix.text, sizeof prefix.text, "%.*s" MEMBER_PADDING, (int)strlen(PREFIX), name);
+    return prefix;
+}
+
+int temporary_name_hold(int folder, const char *name, Error *error) {
+    struct flock lock = lock_of(name, F_RDLCK);
+
+    if (fcntl(folder, F_OFD_SETLK, &lock) < 0)
+        return error_system(error, errno, "cannot lock " SBX_JOBS_DIR);
+    return 0;
+}
+
 int temporary_name_take(bool has_results, TemporaryName *ret, int *ret_lock, Error *error) {
     char random[RANDOM_LENGTH + 1];
 
@@ -44,9 +61,9 @@ int temporary_name_take(bool has_results, TemporaryName *ret, int *ret_lock, Err
         return 0;
     if (folder < 0)
         return error_system(error, folder, "cannot open " SBX_JOBS_DIR);
-    struct flock lock = lock_of(ret->text, F_RDLCK);
-    if (fcntl(folder, F_OFD_SETLK, &lock) < 0)
-        return error_system(error, errno, "cannot lock " SBX_JOBS_DIR);
+    r = temporary_name_hold(folder, ret->text, error);
+    if (r < 0)
+        return r;
     *ret_lock = take_fd(&folder);
     return 0;
 }
@@ -94,9 +111,12 @@ static void sweep_sandboxes(int folder) {
     size_t i;
 
     int count = slot_list(&slots);
-    for (int slot = 0; slot < count; slot++)
-        if (slots[slot].owner == geteuid())
-            remove_if_abandoned(folder, slots[slot].name);
+    for (const Slot *slot = slots; count > 0; slot++, count--) {
+        /* A member of the pool that has just been handed out is held only by its alias. */
+        bool is_held = slot->alias[0] && !is_abandoned(folder, slot->alias);
+        if (slot_present_owner(slot) == geteuid() && !is_held)
+            remove_if_abandoned(folder, slot->name);
+    }
 
     (void)list_own_snapshots(SNAPSHOT_PAUSED, sleepers, &(Error){0});
     json_array_foreach (sleepers, i, sleeper)

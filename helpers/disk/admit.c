@@ -9,10 +9,15 @@
 #include "limits-in-force.h"
 #include "lock-file.h"
 #include "paths.h"
+#include "pool-link.h"
 #include "reader.h"
 #include "unit.h"
 
-static int take_slot(Spec *spec, CapacityInput *input, Error *error) {
+/* More members than any pool has. A refill may take the room that one of them has just left. */
+#define MEMBERS_STOPPED_MAX 4096
+
+/* Returns 1, and takes no slot, if the member of the pool in *ret_member has to be stopped first. */
+static int try_slot(Spec *spec, CapacityInput *input, Slot *ret_member, Error *error) {
     auto_json json_t *answer = NULL;
 
     auto_close int lock = slot_lock();
@@ -23,6 +28,11 @@ static int take_slot(Spec *spec, CapacityInput *input, Error *error) {
     int r = reader_call(capacity_decide, input, &answer, error);
     if (r < 0)
         return r;
+    const char *member = json_get_text(answer, "member_in_the_way", NULL);
+    if (member) {
+        (void)pool_withdraw(member, ret_member);
+        return 1;
+    }
 
     /* Whatever the child says, a VM never gets the uid of root or of an ordinary account. */
     uint64_t vmm_uid = json_get_number(answer, "vmm_uid", 0);
@@ -46,6 +56,19 @@ static int take_slot(Spec *spec, CapacityInput *input, Error *error) {
     return 0;
 }
 
+static int take_slot(sd_bus *bus, Spec *spec, CapacityInput *input, Error *error) {
+    for (unsigned i = 0; i < MEMBERS_STOPPED_MAX; i++) {
+        Slot member = {0};
+
+        int r = try_slot(spec, input, &member, error);
+        if (r <= 0)
+            return r;
+        if (member.pooled)
+            (void)unit_run_job(bus, -1, "StopUnit", job_unit(member.name).text, NULL, &(Error){0});
+    }
+    return error_set(error, EBUSY, "the members of the pool could not be stopped");
+}
+
 /* The uids are looked up without the admission lock, because a lookup may go over the network. */
 static int check_uids_unused(Spec *spec, Error *error) {
     auto_json json_t *answer = NULL;
@@ -61,7 +84,7 @@ int admit(sd_bus *bus, Spec *spec, const json_t *plan, Error *error) {
     int r = slice_memory_max(bus, &input.slice_memory, error);
     if (r < 0)
         return r;
-    r = take_slot(spec, &input, error);
+    r = take_slot(bus, spec, &input, error);
     if (r < 0) {
         /* The room may be taken by the disks of sandboxes that have ended, which are abandoned or are being
          * freed. */
@@ -69,7 +92,7 @@ int admit(sd_bus *bus, Spec *spec, const json_t *plan, Error *error) {
         fd_close(&freed);
         input.has_swept = true;
         *error = (Error){0};
-        r = take_slot(spec, &input, error);
+        r = take_slot(bus, spec, &input, error);
     }
     if (r < 0)
         return r;

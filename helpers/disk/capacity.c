@@ -5,6 +5,7 @@
 #include "confine.h"
 #include "file.h"
 #include "format.h"
+#include "give-way.h"
 #include "limits-in-force.h"
 #include "paths.h"
 #include "slot-index.h"
@@ -44,7 +45,7 @@ static Totals add_up(const Running *running, uid_t owner) {
         totals.sandboxes++;
         totals.memory += slot->memory;
         totals.disk += slot->disk;
-        if (slot->owner == owner)
+        if (slot_present_owner(slot) == owner)
             totals.of_same_owner++;
     }
     return totals;
@@ -59,7 +60,8 @@ static int check_count_and_memory(const Spec *spec, const Totals *taken, uint64_
         error_set(error, EBUSY, "it runs its limit of MaxSandboxes=%s", of[KEY_MAX_SANDBOXES].text);
         return host_full(error);
     }
-    if (spec->slot.owner != 0 && taken->of_same_owner >= of[KEY_MAX_SANDBOXES_PER_USER].number) {
+    bool has_own_limit = spec->slot.owner != 0 && !spec->slot.pooled;
+    if (has_own_limit && taken->of_same_owner >= of[KEY_MAX_SANDBOXES_PER_USER].number) {
         error_set(error, EBUSY, "you run your limit of MaxSandboxesPerUser=%s",
                   of[KEY_MAX_SANDBOXES_PER_USER].text);
         return host_full(error);
@@ -175,6 +177,41 @@ static bool has_abandoned_disks(const Running *running) {
     return false;
 }
 
+static int check_room(const CapacityInput *input, const Running *running, json_t *answer, Error *error) {
+    const Spec *spec = input->spec;
+    Totals taken = add_up(running, spec->slot.owner);
+    int r;
+
+    if (job_is_template(spec->slot.name))
+        r = admit_template(spec, running, answer, error);
+    else
+        r = check_count_and_memory(spec, &taken, input->slice_memory, error);
+    if (r < 0)
+        return r;
+    r = check_disk(spec, &taken, error);
+    if (r < 0)
+        return r;
+    return choose_uids(spec, running, answer, error);
+}
+
+/* For a job that does not fit. If it would not fit without the pool either, the members stay, and the error
+ * leaves them out. What their disks really take is not known, so they always give way on a full disk. */
+static int find_member_in_the_way(const CapacityInput *input, Running *running, json_t *answer,
+                                  Error *error) {
+    char member[NAME_LENGTH_MAX + 1];
+
+    running->count = give_way_set_members_aside(running->slots, running->count, member);
+    *error = (Error){0};
+    int r = check_room(input, running, answer, error);
+    if (member[0] == '\0')
+        return r < 0 ? r : limits_check_in_force(input->spec, input->plan, answer, error);
+    if (r < 0 && r != -ENOSPC)
+        return r;
+    if (json_object_set_new(answer, "member_in_the_way", json_string(member)) < 0)
+        return error_oom(error);
+    return 0;
+}
+
 int capacity_decide(void *userdata, json_t *answer, Error *error) {
     const CapacityInput *input = userdata;
     const Spec *spec = input->spec;
@@ -190,18 +227,10 @@ int capacity_decide(void *userdata, json_t *answer, Error *error) {
     Running running = {slots, (size_t)r};
     if (!input->has_swept && has_abandoned_disks(&running))
         return error_set(error, EAGAIN, "a job that has ended has left its disks");
-    Totals taken = add_up(&running, spec->slot.owner);
 
-    if (job_is_template(spec->slot.name))
-        r = admit_template(spec, &running, answer, error);
-    else
-        r = check_count_and_memory(spec, &taken, input->slice_memory, error);
-    if (r < 0)
-        return r;
-    r = check_disk(spec, &taken, error);
-    if (r < 0)
-        return r;
-    r = choose_uids(spec, &running, answer, error);
+    r = check_room(input, &running, answer, error);
+    if (r < 0 && !spec->slot.pooled)
+        return find_member_in_the_way(input, &running, answer, error);
     if (r < 0)
         return r;
     return limits_check_in_force(spec, input->plan, answer, error);

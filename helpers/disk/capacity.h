@@ -12,7 +12,8 @@ typedef struct CapacityInput {
 } CapacityInput;
 
 /* A ReaderFunction that takes a CapacityInput. Its answer has "vmm_uid", the first of two free uids. For a
- * template it also has "waiting_owner", the owner of a job that waits for that template. "index" is the new
- * text of SBX_SLOT_INDEX, and limits_check_in_force() may add a member. Unless root has swept, it fails with
- * -EAGAIN if a job that has ended still has disks. */
+ * template it also has "waiting_owner", the owner of a job that waits for that template. If the job fits only
+ * without the pool, the answer has "member_in_the_way" instead. "index" is the new text of SBX_SLOT_INDEX,
+ * and limits_check_in_force() may add a member. Unless root has swept, it fails with -EAGAIN if a job that
+ * has ended still has disks. */
 int capacity_decide(void *userdata, json_t *answer, Error *error);

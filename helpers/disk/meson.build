@@ -22,7 +22,7 @@ sbx_disk = executable(
         'verdict.c',
     ),
     # These run in a child, as the user sbx-reader.
-    files('capacity.c', 'filter-kill.c', 'limits-choice.c', 'limits-in-force.c',
+    files('capacity.c', 'filter-kill.c', 'give-way.c', 'limits-choice.c', 'limits-in-force.c',
           'planner-built-image.c',
           'planner-environment.c', 'planner-image.c', 'planner-loan.c',
         'planner-ports.c', 'planner-sleep.c', 'planner-snapshot.c',

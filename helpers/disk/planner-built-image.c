@@ -10,10 +10,10 @@
 #include "snapshot-store.h"
 #include "storage.h"
 
-/* Templates and the pool serve every user, and so does the default in sbx.conf. They never get one user's
+/* Templates serve every user, and so does the default in sbx.conf. They never get one user's
  * image in place of the host's. */
 static bool may_be_built(const Spec *spec) {
-    if (job_is_template(spec->slot.name) || spec->slot.pooled)
+    if (job_is_template(spec->slot.name))
         return false;
     return spec->settings.of[KEY_IMAGE].asked;
 }

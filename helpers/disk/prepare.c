@@ -129,6 +129,7 @@ static int prepare(const char *name, const char *invocation, const json_t *reque
     snprintf(slot->invocation, sizeof slot->invocation, "%s", invocation);
     slot->owner = (uid_t)json_get_number(request, "owner", 0);
     slot->pooled = json_get_flag(request, "pooled");
+    slot->for_anyone = slot->pooled && slot->owner == 0 && !json_object_get(request, "settings");
     plan.spec.launched = request != NULL;
     if (request)
         (void)mknod(job_path(SBX_JOBS_DIR, name, JOB_REQUESTED).text, S_IFREG | 0600, 0);
@@ -137,7 +138,7 @@ static int prepare(const char *name, const char *invocation, const json_t *reque
         int r = saved_guest_find_paused(&plan.spec, request, error);
         if (r < 0)
             return r;
-        *ret_run = run_create(invocation, name, slot->owner, error);
+        *ret_run = run_create(invocation, name, slot_present_owner(slot), error);
         if (*ret_run < 0)
             return *ret_run;
     }

@@ -69,12 +69,28 @@ uint64_t saved_guest_uses_max(const Spec *spec, const SavedGuest *saved) {
     return spec->start_kind == START_FORK ? own_limit : MIN(own_limit, host_limit);
 }
 
+/* sbx-launch counts a member's use through this link, when it hands the member out. It applies only
+ * MaxForks=.
+ */
+static int defer_use(const Spec *spec, const SavedGuest *saved, uint64_t most, Error *error) {
+    JobPath link = job_path(SBX_JAILS_DIR, spec->slot.name, JAIL_DEFERRED_USES);
+
+    if (most == 1 || spec->start_kind != START_SNAPSHOT)
+        return error_set(error, EPERM, "this guest cannot wait in the pool");
+    int r = saved_guest_link(saved, SNAPSHOT_USES, link.text);
+    if (r < 0)
+        return error_system(error, r, "cannot count the use of %s", saved->path.text);
+    return 0;
+}
+
 int saved_guest_take_use(Spec *spec, const SavedGuest *saved, const char *link, Error *error) {
     uint64_t most = saved_guest_uses_max(spec, saved);
     /* A power cut must not give a second use to a snapshot that has only one. No fork outlasts a power cut.
      */
     bool durable = most == 1 && spec->start_kind != START_FORK;
 
+    if (spec->slot.pooled)
+        return defer_use(spec, saved, most, error);
     int64_t earlier = counter_take(saved->dir, SNAPSHOT_USES, 1, most, durable);
     if (earlier == -EMLINK) {
         error_set(error, EMLINK, "another sandbox has just taken the snapshot's last use");

@@ -115,6 +115,11 @@ int job_tear_down(const char *name, const char *invocation) {
     (void)reader_call(release_describe, &release, &report, &(Error){0});
     if (!job_is_template(name))
         verdict_write(&release, report, run, paused);
+    /* A member of the pool that was never handed out leaves no record. */
+    if (json_get_number(info, "owner", 0) == NO_OWNER) {
+        auto_close int runs = dir_open(run, "..");
+        (void)remove_tree(runs, invocation);
+    }
     remove_surplus(report);
     reset_failed_unit(name);
     return r;

@@ -11,6 +11,7 @@
 #include "outcome.h"
 #include "own-images.h"
 #include "paths.h"
+#include "process.h"
 #include "remove-image.h"
 
 static int print_json(const json_t *value, Error *error) {
@@ -26,8 +27,18 @@ static int flush_output(Error *error) {
     return 0;
 }
 
+/* A member of the pool would keep the old version of its image. */
+static void stop_outdated_members(void) {
+    auto_closedir DIR *members = dir_stream(AT_FDCWD, SBX_POOL_DIR);
+    auto_free char *output = NULL;
+
+    if (members && dir_next(members))
+        (void)process_run((char *[]){SBX_LIBEXEC_DIR "/sbx-launch", "trim-pool", NULL}, -1, &output);
+}
+
 /* A failure here is only a warning, because the verb has already done its work. */
 static void remove_unused_versions(const char *images) {
+    stop_outdated_members();
     int r = image_collect(images, SBX_JOBS_DIR);
     if (r < 0)
         say("cannot remove the unused versions in %s/" IMAGE_STORE ": %s", images, strerror(-r));

@@ -61,12 +61,3 @@ int answer_image_name(const json_t *request, json_t *answer, Error *error) {
         return error_oom(error);
     return 0;
 }
-
-bool asks_for_built_image(const json_t *request, const Settings *asked) {
-    ImageName id;
-
-    if (!asked->of[KEY_IMAGE].asked)
-        return false;
-    auto_close int image = built_image_find_of_user(caller_of(request), asked->of[KEY_IMAGE].text, &id);
-    return image >= 0;
-}

@@ -7,5 +7,3 @@
 int check_image_sizes(const json_t *sizes, Error *error);
 /* Checks a request to give or take a name, and answers with the `entry` of that name. */
 int answer_image_name(const json_t *request, json_t *answer, Error *error);
-/* Whether the caller of a start means an image of its own, which no member of the pool has. */
-bool asks_for_built_image(const json_t *request, const Settings *asked);

@@ -10,6 +10,7 @@
 
 #include "confine.h"
 #include "message.h"
+#include "pool-questions.h"
 #include "questions.h"
 
 #define IDLE_EXIT_MS 60000
@@ -48,7 +49,7 @@ int main(void) {
         return EXIT_FAILURE;
     }
     assert_unprivileged();
-    while (wait_readable(SD_LISTEN_FDS_START, IDLE_EXIT_MS)) {
+    while (wait_readable(SD_LISTEN_FDS_START, (int)MAX(pool_demand_time_left() / MSEC, IDLE_EXIT_MS))) {
         auto_close int connection = accept4(SD_LISTEN_FDS_START, NULL, NULL, SOCK_CLOEXEC);
         if (connection >= 0)
             serve(connection);

@@ -152,9 +152,7 @@ static int answer_start(const json_t *request, json_t *answer, Error *error) {
     r = settings_apply_request(&asked, json_object_get(request, "settings"), SCOPE_SHAPE, error);
     if (r < 0)
         return error_reason(error, r, "bad_request");
-    /* A member of the pool has its name already. */
-    if (!json_object_get(request, "name") && !asks_for_built_image(request, &asked))
-        answer_pool_fit(&asked, answer);
+    answer_pool_fit(request, answer);
     return 0;
 }
 
@@ -180,13 +178,13 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
     if (str_equal(question, "network"))
         return answer_network(&host, request, answer, error);
     if (str_equal(question, "member"))
-        return answer_member((uid_t)json_get_number(request, "caller", UINT32_MAX), answer, error);
+        return answer_member(request, answer, error);
     if (str_equal(question, "port"))
         return answer_port(request, answer, error);
     if (str_equal(question, "listen"))
         return answer_listen(&host, request, answer, error);
     if (str_equal(question, "pool"))
-        return answer_pool_change(answer, error);
+        return answer_pool_change(request, answer, error);
     if (str_equal(question, "start"))
         return answer_start(request, answer, error);
     return error_set(error, EINVAL, "sbx-launch-config does not know the question '%.32s'", question);

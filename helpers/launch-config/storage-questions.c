@@ -16,7 +16,7 @@ static int count_bases_of_running(StorageCount *count, uid_t owner) {
     if (running < 0)
         return running;
     for (int i = 0; i < running; i++) {
-        if (slots[i].owner != owner)
+        if (slot_present_owner(&slots[i]) != owner)
             continue;
         JobPath base = job_path(SBX_JAILS_DIR, slots[i].name, JAIL_BASE);
         count->storage.bytes[STORAGE_RUNNING] += storage_measure_base(count, AT_FDCWD, base.text);

@@ -12,6 +12,7 @@ typedef struct Request {
     bool for_pool;                  /* The sandbox is to wait in the pool. */
     bool resuming;
     bool refill_pool; /* Top the pool up after the reply. */
+    bool trim_pool;   /* After the reply, stop the members of whatever the request has removed. */
 
     /* The reply: which run the request turned out to be about, and its record or another folder. */
     char invocation[INVOCATION_SIZE];
@@ -23,7 +24,7 @@ typedef struct Request {
 
 #define REQUEST_NONE ((Request){.connection = -1, .received_fd = -1, .reply_fd = -1})
 
-int request_name_at_random(Request *request, Error *error);
+int request_name_at_random(Request *request, const char *prefix, Error *error);
 /* Whether the name is that of a paused sandbox that the caller may use. */
 bool request_names_paused(const Request *request, uid_t *ret_owner);
 /* Finds the caller's run of that name, and puts its record in the reply. */

@@ -54,7 +54,7 @@ static int choose_name(Request *request, Error *error) {
     const char *name = json_get_text(request->body, "name", NULL);
 
     if (!name)
-        return request_name_at_random(request, error);
+        return request_name_at_random(request, "", error);
     int r = job_name_check(name, error);
     if (r < 0)
         return r;
@@ -115,5 +115,7 @@ void serve_request(int connection, uid_t caller) {
     close(connection);
     held_files_free();
     if (request.refill_pool)
-        pool_refill();
+        pool_refill(&request);
+    if (request.trim_pool)
+        pool_trim();
 }

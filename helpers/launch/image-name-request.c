@@ -18,6 +18,7 @@ int request_name_image(Request *request, Error *error) {
     if (strchr(entry, '/') || !text_suffix(entry, BUILT_IMAGE_NAME_SUFFIX) || (id && !name_valid(id)))
         return error_set(error, EPROTO, "the answer of sbx-launch-config is not valid");
 
+    request->trim_pool = true;
     auto_close int folder = snapshot_open_owner(request->caller);
     if (id)
         r = symlink_replace(folder, entry, snapshot_entry(id, SNAPSHOT_IMAGE).text);

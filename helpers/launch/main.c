@@ -130,6 +130,10 @@ static int run(int argc, char **argv, Error *error) {
         return pool_fill(error);
     if (argc == 2 && str_equal(argv[1], "drain-pool"))
         return pool_drain(error);
+    if (argc == 2 && str_equal(argv[1], "trim-pool")) {
+        pool_trim();
+        return 0;
+    }
     if (sd_listen_fds(1) != 1)
         return error_set(error, EINVAL, "this is started by sbx-launch.socket; see sbx-launch(8)");
     (void)mkdir(SBX_LAUNCH_KEEPS_CHANGES, 0755);

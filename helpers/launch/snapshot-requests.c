@@ -261,6 +261,7 @@ int request_remove(Request *request, Error *error) {
     int r = snapshot_name_check(name, error);
     if (r < 0)
         return r;
+    request->trim_pool = true;
     r = snapshot_remove(owner, name, kind_of_verb(request));
     if (r == -ENOENT)
         return snapshot_missing(name, SNAPSHOT_NAMED, error);

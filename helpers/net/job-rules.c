@@ -225,7 +225,22 @@ static void add_proxy(Ruleset *rules, uid_t uid) {
                 NETWORK_DNS_PORT, uid, NETWORK_STEER_PORT, NETWORK_RELOAD_PORT, getuid());
 }
 
-char *job_rules(const NetworkPlan *plan, uid_t proxy_uid) {
+/* A member of the pool has no network until it is handed out, even if its guest does not keep the workload
+ * frozen. The datagram adds the mark of an ordinary packet, which is 0, to the set. Root has made its socket.
+ */
+static void add_gate(Ruleset *rules) {
+    ruleset_add(rules,
+                "set opened { type mark; flags dynamic; size 1; }\n"
+                "chain gate { type filter hook prerouting priority raw - 1;\n"
+                "meta mark @opened accept\n" FROM_GUEST " drop\n"
+                "}\n"
+                "chain open_gate { type filter hook output priority raw - 1;\n"
+                "meta skuid 0 oifname \"lo\" udp dport %d add @opened { meta mark } drop\n"
+                "}",
+                NETWORK_GATE_PORT);
+}
+
+char *job_rules(const NetworkPlan *plan, const Slot *slot) {
     Ruleset rules = {0};
 
     if (ruleset_begin(&rules) < 0)
@@ -239,7 +254,9 @@ char *job_rules(const NetworkPlan *plan, uid_t proxy_uid) {
     add_ended(&rules);
     add_lists(&rules, &plan->policy);
     add_forward(&rules);
-    add_proxy(&rules, proxy_uid);
+    add_proxy(&rules, slot_supervisor_uid(slot));
+    if (slot->pooled)
+        add_gate(&rules);
     ruleset_add(&rules, "}");
     return ruleset_finish(&rules);
 }

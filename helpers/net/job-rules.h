@@ -2,6 +2,7 @@
 #pragma once
 
 #include "network-plan.h"
+#include "slot.h"
 
 /* How many connections a job may open each second, once it has used up its first burst. */
 #define NEW_CONNECTIONS 100
@@ -16,6 +17,6 @@
 #define ENDED_SET "ended"
 
 /* Both return NULL if memory ran out. The first gives the table's text. Call it as the user sbx-net. */
-char *job_rules(const NetworkPlan *plan, uid_t proxy_uid);
+char *job_rules(const NetworkPlan *plan, const Slot *slot);
 /* Gives the commands that replace the job's two lists in that table, and leave its counters as they are. */
 char *job_rules_update(const Policy *policy);

@@ -81,9 +81,9 @@ static int take_subnet(const Wiring *wiring, NetworkPlan *plan, Error *error) {
     return error_reason(error, EBUSY, "capacity");
 }
 
-static int install_rules(const NetworkPlan *plan, uid_t proxy_uid, Error *error) {
+static int install_rules(const NetworkPlan *plan, const Slot *slot, Error *error) {
     auto_nft struct nft_ctx *nft = ruleset_connect();
-    auto_free char *text = job_rules(plan, proxy_uid);
+    auto_free char *text = job_rules(plan, slot);
 
     int r = ruleset_run(nft, text, NULL, error);
     if (r < 0)
@@ -170,7 +170,7 @@ static int connect_to_host(const Wiring *wiring, Error *error) {
     r = take_subnet(wiring, &plan, error);
     if (r < 0)
         return r;
-    r = install_rules(&plan, slot_supervisor_uid(&spec->slot), error);
+    r = install_rules(&plan, &spec->slot, error);
     if (r < 0)
         return r;
     /* This follows the rules, because they load the module that has the conntrack sysctls. */

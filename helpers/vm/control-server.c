@@ -11,6 +11,7 @@
 #include "lifecycle.h"
 #include "message.h"
 #include "owning-client.h"
+#include "pool-wait.h"
 #include "process.h"
 #include "salvage-relay.h"
 #include "sandbox-spec.h"
@@ -200,7 +201,7 @@ static bool may_connect(int fd) {
         return false;
     if (socket_peer_uid(fd, &peer) < 0)
         return false;
-    return peer == 0 || peer == sandbox_spec()->slot.owner;
+    return peer == 0 || peer == slot_present_owner(&sandbox_spec()->slot);
 }
 
 /* Relays get half of the places at most, so that visitors of a published port cannot lock the owner out. */
@@ -219,9 +220,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
     Client *client;
 
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    /* Nothing tells a member of the pool that it has an owner, except that this owner connects. */
-    if (sandbox_check_left_pool())
-        lifecycle_on_left_pool();
+    pool_wait_check();
     if (fd < 0)
         return 0;
 

@@ -39,6 +39,7 @@ supervisor = static_library(
         'output-log.c',
         'owning-client.c',
         'process-requests.c',
+        'pool-wait.c',
         'receiver.c',
         'refusals.c',
         'reporting.c',

@@ -97,6 +97,11 @@ static int set_up_network(Handover *handover, Error *error) {
     network->device_counts = open("/proc/self/net/dev", O_RDONLY | O_CLOEXEC);
     if (network->device_counts < 0)
         return error_system(error, errno, "cannot open the counts of the job's traffic");
+    if (handover->spec.slot.pooled) {
+        network->gate = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        if (network->gate < 0)
+            return error_system(error, errno, "cannot make a socket in the job's network");
+    }
     network->proxy = spawn_proxy(handover->spec.slot.name);
     if (network->proxy < 0)
         return error_system(error, network->proxy, "cannot start the job's proxy");
@@ -180,7 +185,7 @@ static int listen_for_clients(Handover *handover, Error *error) {
     handover->control_listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (handover->control_listener < 0)
         return error_system(error, errno, "cannot listen on %s", path.text);
-    int r = socket_listen(handover->control_listener, path.text, slot->owner);
+    int r = socket_listen(handover->control_listener, path.text, slot_present_owner(slot));
     if (r < 0)
         return error_system(error, r, "cannot listen on %s", path.text);
 

@@ -31,6 +31,7 @@ typedef struct JobNetwork {
     int proxy;         /* A socket on which sbx-proxy reports what it refused. */
     int filter_log;    /* A netlink socket that receives the packets that the job's filter refused. */
     int device_counts; /* /proc/self/net/dev, which Linux 6.1 cannot bind into the private root. */
+    int gate; /* For a member of the pool, the socket that opens its filter. See NETWORK_GATE_PORT. */
 } JobNetwork;
 
 typedef struct Handover {
@@ -55,7 +56,7 @@ typedef struct Handover {
 #define HANDOVER_EMPTY                                                                                       \
     ((Handover){.files = {-1, -1, -1, -1, -1, -1, {-1, -1}},                                                 \
                 .memory = MEMORY_FILES_EMPTY,                                                                \
-                .network = {.proxy = -1, .device_counts = -1},                                               \
+                .network = {.proxy = -1, .device_counts = -1, .gate = -1},                                   \
                 .jail = JAIL_EMPTY,                                                                          \
                 .control_listener = -1,                                                                      \
                 .receiver = -1,                                                                              \

@@ -184,5 +184,6 @@ bool sandbox_check_left_pool(void) {
         return false;
     if (slot_read(slot->name, slot) < 0)
         return false;
+    sandbox.spec.ordinal = slot->ordinal;
     return !slot->pooled;
 }

@@ -35,6 +35,7 @@
 #include "main-command.h"
 #include "owning-client.h"
 #include "paths.h"
+#include "pool-wait.h"
 #include "receiver.h"
 #include "refusals.h"
 #include "reporting.h"
@@ -178,6 +179,7 @@ static usec_t settle_once(usec_t current) {
     transfer_settle();
     salvage_settle();
     next = earlier(next, sleep_settle(current));
+    next = earlier(next, pool_wait_settle(current));
     next = earlier(next, lifecycle_settle(current));
     next = earlier(next, agent_link_settle(current));
     guest_ports_settle();
@@ -218,6 +220,7 @@ void supervisor_done(void) {
     image_start_done();
     early_claim_done();
     owning_client_done();
+    pool_wait_done();
     workspace_upload_close();
     refusals_done();
     sandbox_labels_done();
@@ -285,6 +288,9 @@ static int supervise(const Handover *handover, Error *error) {
     if (r < 0)
         return error_system(error, r, "cannot install the supervisor's seccomp filter");
     r = supervisor_start(handover, error);
+    if (r < 0)
+        return r;
+    r = pool_wait_begin(handover->network.gate, error);
     if (r < 0)
         return r;
     run_event_loop(loop);

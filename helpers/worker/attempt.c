@@ -205,6 +205,7 @@ static int start_sandbox(Work *work, const json_t *order, Error *error) {
     if (r < 0)
         return r;
 
+    work->sandbox.member_prefix = TASK_PREFIX;
     const char *files = spool_exists(&workspace) ? workspace.path : NULL;
     bool is_clone = task_has_snapshot(work->row);
     if (files && !is_clone)

@@ -55,8 +55,11 @@
 #define SBX_VERSIONS_DIR SBX_RUNTIME_DIR "/versions"
 #define SBX_NET_DIR SBX_RUNTIME_DIR "/net"
 #define SBX_NET_SOCKET SBX_NET_DIR "/socket"
-/* NAME.job is a link for each member of the pool that is ready. Whoever removes the link has the member. */
+/* NAME.job is a link for each member of the pool that is ready, and NAME.start for one that is not yet. */
 #define SBX_POOL_DIR SBX_RUNTIME_DIR "/pool"
+#define POOL_STARTING_SUFFIX ".start"
+/* Its length counts how often the pool has been drained. */
+#define SBX_POOL_DRAINS SBX_REQUESTS_DIR "/pool.drains"
 /* systemd keeps a folder here for as long as the relay of a published port runs. */
 #define SBX_PORTS_DIR SBX_RUNTIME_DIR "/ports"
 /* An empty folder. Each private root is assembled on it, in a mount namespace of its own. */
@@ -86,6 +89,8 @@
 #define JAIL_SCRATCH "scratch.img"
 #define JAIL_WORKSPACE "workspace.img"
 #define JAIL_DUMP "dump"
+/* For a member of the pool, a link to the counter of its snapshot's uses. */
+#define JAIL_DEFERRED_USES "deferred-uses"
 /* A link to the guest's root file system. The other parts of a snapshot, and the counter of one that has a
  * single use, are linked here under their own names, so that the snapshot can be removed while the job runs.
  */

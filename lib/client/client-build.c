@@ -52,6 +52,7 @@ static int launch_and_claim(Build *build, Error *error) {
 
     if (front->start)
         return front->start(front->userdata, build->connection, &claim, error);
+    build->connection->avoids_pool = true;
     int r = client_launch(build->connection, NULL, claim.settings, /* forked= */ false, error);
     if (r < 0)
         return r;

@@ -44,6 +44,7 @@ void fork_source_done(ForkSource *source) {
 int fork_source_start_clone(const ForkSource *source, Connection *clone, json_t **ret_state, Error *error) {
     bool forked = source->saved_state >= 0;
 
+    clone->avoids_pool = true;
     int r = client_launch(clone, NULL, &source->settings, forked, error);
     if (r < 0)
         return r;

@@ -25,6 +25,7 @@ static int choose_settings(const char *id, const Settings *network, Settings *re
 static int launch_and_claim(const NewImage *image, Connection *connection, const Claim *claim, Error *error) {
     if (image->start)
         return image->start(image->start_userdata, connection, claim, error);
+    connection->avoids_pool = true;
     int r = client_launch(connection, NULL, claim->settings, /* forked= */ false, error);
     if (r < 0)
         return r;

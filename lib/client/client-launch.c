@@ -39,7 +39,8 @@ int client_launch(Connection *connection, const char *name, const Settings *sett
     json_t *shape = settings_to_request(settings, SCOPE_SHAPE);
     LaunchRequest request = {
         .verb = "start",
-        .arguments = json_pack("{s:o,s:b}", "settings", shape, "fork", forked),
+        .arguments = json_pack("{s:o,s:b,s:s*,s:b}", "settings", shape, "fork", forked, "member_prefix",
+                               connection->member_prefix, "avoids_pool", connection->avoids_pool),
         .interruptible = true,
     };
     r = client_ask(connection, &request, error);

@@ -61,7 +61,7 @@ static int find_sleeper(const char *name, Sleeper *ret, Error *error) {
 static bool read_own_slot(const char *name, Slot *ret) {
     if (slot_read(name, ret) < 0)
         return false;
-    return geteuid() == 0 || ret->owner == geteuid();
+    return geteuid() == 0 || slot_present_owner(ret) == geteuid();
 }
 
 static bool has_unit(const char *name) {

@@ -24,6 +24,12 @@ typedef struct Connection {
     bool started_it;          /* This connection started the run, as opposed to finding it by name. */
     usec_t awake_since;       /* When the run was woken or resumed, or 0. See client_connect_awake(). */
     int guest_errno;          /* Why the last copy failed in the guest, or 0. See client-files.h. */
+
+    /* How client_launch() uses the pool. A member has a name already, so it serves a start that asks for a
+     * name only if `member_prefix` is set. The member's name then starts with that, and the other is its
+     * alias. */
+    const char *member_prefix;
+    bool avoids_pool; /* The start will not be repeated, so it does not count as demand. */
 } Connection;
 
 #define CONNECTION_NONE ((Connection){.link.fd = -1, .run = -1})

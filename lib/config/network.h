@@ -19,6 +19,9 @@
  * sends a datagram to this port of that address. The job's filter notes the address, and drops the datagram.
  */
 #define NETWORK_STEER_PORT 9
+/* The filter of a member of the pool drops all that its guest sends, until the supervisor has sent a datagram
+ * to this port of the loopback. */
+#define NETWORK_GATE_PORT 3130
 /* The nflog group on which the job's filter tells the supervisor what it has refused. */
 #define NETWORK_LOG_GROUP 1
 

@@ -176,6 +176,24 @@ static int check_calendar(const char *text, Error *error) {
     return 0;
 }
 
+bool settings_pool_follows_demand(const Settings *settings) {
+    return strcasecmp(settings->of[KEY_POOL].text, "auto") == 0;
+}
+
+static int parse_pool_size(const KeyInfo *info, const char *text, uint64_t *ret, Error *error) {
+    KeyInfo count = *info;
+
+    if (strcasecmp(text, "auto") == 0) {
+        *ret = 0;
+        return 0;
+    }
+    count.type = TYPE_COUNT;
+    int r = parse_number(&count, text, ret, error);
+    if (r == -EINVAL)
+        return error_set(error, r, "write auto, or a number of sandboxes");
+    return r;
+}
+
 static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_number, Error *error) {
     uint32_t first_uid, last_uid;
 
@@ -203,6 +221,8 @@ static int parse_single_value(const KeyInfo *info, char *text, uint64_t *ret_num
         return parse_uid_range(text, &first_uid, &last_uid, error);
     case TYPE_ADDRESS_POOL:
         return check_address_pool(text, error);
+    case TYPE_POOL_SIZE:
+        return parse_pool_size(info, text, ret_number, error);
     case TYPE_PREVIEW_URL:
         return preview_base_parse(text, &(PreviewBase){0}, error);
     case TYPE_DATABASE:

@@ -70,6 +70,9 @@ typedef enum Key {
     KEY_MAX_STORAGE_PER_USER,
     KEY_MAX_STORAGE_PER_TENANT,
     KEY_POOL,
+    KEY_POOL_IDLE,
+    KEY_POOL_MAX_MEMBERS,
+    KEY_POOL_MAX_MEMORY,
     KEY_ADDRESS_POOL,
     KEY_BLOCK,
     KEY_UNBLOCK,
@@ -156,6 +159,9 @@ int settings_apply_ceilings(Settings *settings, Error *error);
 /* Every key with its parsed value, for sbx's own programs. Reading it checks nothing. */
 json_t *settings_to_json(const Settings *settings);
 int settings_from_json(Settings *settings, const json_t *json);
+
+/* Whether Pool= is auto. Its number is then 0. */
+bool settings_pool_follows_demand(const Settings *settings);
 
 /* The bounds of UIDRange=. Accounts use the uids below the first. */
 #define UID_LOWEST 65536

@@ -4,6 +4,7 @@ layer_sources = files(
     'host-namespace.c',
     'length-counter.c',
     'owned-folder.c',
+    'pool-link.c',
     'port-listeners.c',
     'reader.c',
     'run-store.c',

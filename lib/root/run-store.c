@@ -43,18 +43,21 @@ static int link_names(int runs, const char *invocation, const char *name, uid_t 
     return symlink_replace(names, index_name(name, &owner).text, target);
 }
 
-static int write_info(int runs, const char *invocation, const char *name, uid_t owner) {
-    auto_json json_t *info =
-        json_pack("{s:i,s:s,s:s,s:I,s:I}", "format", RUN_FORMAT, "name", name, "invocation", invocation,
-                  "owner", (json_int_t)owner, "created_usec", (json_int_t)now(CLOCK_REALTIME));
+static int write_info(int runs, const char *invocation, const char *name, const char *alias, uid_t owner) {
+    auto_json json_t *info = json_pack("{s:i,s:s,s:s*,s:s,s:I,s:I}", "format", RUN_FORMAT, "name", name,
+                                       "alias", alias, "invocation", invocation, "owner", (json_int_t)owner,
+                                       "created_usec", (json_int_t)now(CLOCK_REALTIME));
 
     auto_close int run = dir_open(runs, invocation);
     if (run < 0)
         return run;
     int r = run_write(run, RUN_INFO, info);
-    if (r < 0)
+    if (r < 0 || owner == NO_OWNER)
         return r;
-    return link_names(runs, invocation, name, owner);
+    r = link_names(runs, invocation, name, owner);
+    if (r < 0 || !alias)
+        return r;
+    return link_names(runs, invocation, alias, owner);
 }
 
 static int make_record(int runs, const char *invocation, const char *name, uid_t owner) {
@@ -69,7 +72,7 @@ static int make_record(int runs, const char *invocation, const char *name, uid_t
     auto_close int verdict = run_reserve(run, RUN_VERDICT);
     if (verdict < 0)
         return verdict;
-    int r = write_info(runs, invocation, name, owner);
+    int r = write_info(runs, invocation, name, NULL, owner);
     if (r < 0)
         return r;
     return take_fd(&run);
@@ -101,11 +104,11 @@ int run_sync(int run) {
     return posix_result(fsync(runs));
 }
 
-int run_hand_over(const char *invocation, const char *name, uid_t owner) {
+int run_hand_over(const Slot *slot) {
     auto_close int runs = open_folder(SBX_RUNS_DIR);
     if (runs < 0)
         return runs;
-    return write_info(runs, invocation, name, owner);
+    return write_info(runs, slot->invocation, slot->name, slot->alias[0] ? slot->alias : NULL, slot->owner);
 }
 
 int run_find(const char *name, const char *invocation, uid_t caller, json_t **ret_info) {
@@ -127,7 +130,8 @@ int run_find(const char *name, const char *invocation, uid_t caller, json_t **re
     /* A power cut can leave the file's name without its content. */
     if (r < 0)
         return r == -EBADMSG ? -ENOENT : r;
-    if (!str_equal(json_get_text(info, "name", ""), name))
+    if (!str_equal(json_get_text(info, "name", ""), name) &&
+        !str_equal(json_get_text(info, "alias", ""), name))
         return -ENOENT;
     if (caller != 0 && json_get_number(info, "owner", 0) != caller)
         return -ENOENT;

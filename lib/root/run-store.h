@@ -1,17 +1,17 @@
 /* Creating, finding and removing run records. Only root can enter SBX_RUNS_DIR. */
 #pragma once
 
-#include "run.h"
+#include "slot.h"
 
-/* Returns a descriptor of the new record. */
+/* Returns a descriptor of the new record. With NO_OWNER, no name leads to it. */
 int run_create(const char *invocation, const char *name, uid_t owner, Error *error);
 /* Returns a descriptor of the run with that invocation, or of the name's newest run if `invocation` is NULL.
  * Another user's run gives -ENOENT, unless the caller is root. */
 int run_find(const char *name, const char *invocation, uid_t caller, json_t **ret_info);
 /* Waits until the record, and the names that lead to it, are on the disk. */
 int run_sync(int run);
-/* Gives a member of the pool its owner. */
-int run_hand_over(const char *invocation, const char *name, uid_t owner);
+/* Gives a member of the pool its owner. Its alias then leads to the record, as its name does. */
+int run_hand_over(const Slot *slot);
 
 /* Looking at every record is slow, so it is done only once they have grown by `step` bytes. Adds `cost` to
  * that growth, and returns whether it is time to look. */

@@ -42,6 +42,7 @@ int build_sandbox_start(void *request, Connection *connection, const Claim *clai
     r = creation_begin(&creation, claim->labels, error);
     if (r < 0)
         return r;
+    connection->avoids_pool = true;
     r = client_launch(connection, NULL, &settings, /* forked= */ false, error);
     if (r < 0)
         return r;

@@ -9,10 +9,9 @@
 
 #include "outcome.h"
 #include "settings.h"
+#include "slot.h"
 #include "sql.h"
 #include "text.h"
-
-#define TASK_PREFIX "task_"
 
 /* The files that are stored with a task. The store knows them by name. */
 typedef enum TaskFile {

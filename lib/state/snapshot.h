@@ -75,6 +75,8 @@ typedef enum SnapshotKind {
 #define MARK_PAUSED "paused"
 /* The supervisor makes it if a seccomp filter killed the VMM, and the teardown is to log that. */
 #define MARK_FILTER_KILL "filter-kill"
+/* The supervisor makes it if its guest was saved with secrets. */
+#define MARK_SECRETS "secrets"
 
 /* The name is also the suffix of a snapshot's folder, after a dot. */
 const char *snapshot_kind_name(SnapshotKind kind);

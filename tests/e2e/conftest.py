@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("caller", "host", "sources", "world")
+pytest.register_assert_rewrite("caller", "host", "pools", "sources", "world")
 
+import pools  # noqa: E402
 import world as worlds  # noqa: E402
 from host import (  # noqa: E402
+    HOST_IS_EMULATED,
     SHARED,
     SNAPSHOTS,
     Box,
@@ -27,6 +29,14 @@ from host import (  # noqa: E402
 
 # The job that builds a template has this in front of its name, and a unit of another kind.
 TEMPLATE_MARK = "@"
+
+# These tests count or break what the whole host has, such as its units, its disks or its launcher.
+# Any other test that does so uses the fixture no_pool.
+MODULES_WITHOUT_POOL = {
+    *("bad_input", "crashes", "doctor", "drafts", "durability", "firewall", "launcher", "limits"),
+    *("network_privileges", "page_cache", "races", "root_work", "saved_disks", "saved_memory"),
+    *("snapshots", "space", "start_path", "templates", "units", "unrecorded_endings", "vmm_disk"),
+}
 
 serial = itertools.count(1)
 
@@ -48,15 +58,37 @@ def defaults():
     path.unlink()
 
 
+@pytest.fixture
+def no_pool(defaults):
+    """Sets Pool=0, below the test's own settings."""
+    path = Path("/etc/sbx/sbx.conf.d/20-no-pool.conf")
+    path.write_text("[Host]\nPool=0\n")
+    yield
+    path.unlink()
+
+
+@pytest.fixture(autouse=True)
+def default_pool(request, defaults):
+    """An emulated host has one slow CPU, and a refill would take it from the test."""
+    topic = request.module.__name__.removeprefix("test_")
+    if topic in MODULES_WITHOUT_POOL or HOST_IS_EMULATED:
+        request.getfixturevalue("no_pool")
+
+
 @pytest.fixture(autouse=True)
 def nothing_is_left(defaults):
     """Stops the test's sandboxes, and fails if any of them has left something on the host.
 
     The host itself is searched, because `sbxctl list` does not show a run that has finished.
+
+    The pool forgets all demand between tests. So it serves only a test that repeats a start itself,
+    whichever tests came before.
     """
+    pools.drain()
     # An earlier test has already failed for these.
     inherited = names_on_host()
     yield
+    pools.drain()
     boxes = [box for box in sbxctl_json("list") if box["name"] not in SHARED]
     names = {box["name"] for box in boxes} | names_on_host() - inherited - set(SHARED)
     # For a sandbox that is ending by itself, the stop only waits for its teardown.

@@ -173,7 +173,7 @@ def test_with_no_room_for_a_template_the_guest_boots(small_disk, create):
 
 
 def members():
-    return {path.stem for path in Path("/run/sbx/pool").iterdir()}
+    return {path.stem for path in Path("/run/sbx/pool").glob("*.job")}
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ Disk=16M
 TTL=4h
 Idle=4h
 [Host]
+Pool=0
 BootTimeout=10min
 AgentTimeout=10min
 """

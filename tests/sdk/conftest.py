@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("e2b_front", "envd", "host", "installs")
 
 import e2b_front  # noqa: E402
 import installs  # noqa: E402
+import pools  # noqa: E402
 import sbx  # noqa: E402
 from host import output  # noqa: E402
 
@@ -49,6 +50,12 @@ def api():
     output("systemctl", "restart", "sbx-api.socket")
     output("systemctl", "start", "sbx-preview.socket")
     return SimpleNamespace(tcp=f"http://{ADDRESS}", tls=f"https://{ADDRESS}")
+
+
+@pytest.fixture(autouse=True)
+def pool_starts_empty(api):
+    """Otherwise most tests would pay for a member of the pool that the next one does not use."""
+    pools.drain()
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 from subprocess import STDOUT
 
+import pools
 import pytest
 import sbx
 import sources
@@ -170,6 +171,7 @@ def test_a_key_that_may_grant_sources(new_user):
 
 @pytest.mark.slow
 def test_the_hosts_limits(new_user):
+    pools.drain()
     running = len(list(Path("/run/sbx/jobs").glob("*.job")))
     settings = Path("/etc/sbx/sbx.conf.d/50-inspect.conf")
     settings.write_text(f"[Host]\nMaxSandboxes={running + 1}\nMaxForks=2\n")
