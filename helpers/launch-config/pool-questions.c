@@ -59,7 +59,7 @@ static uid_t caller_of(const json_t *request) {
     return (uid_t)json_get_number(request, "caller", UINT32_MAX);
 }
 
-/* The members of a start's request that its member is made from. */
+/* The parts of a start's request that a member is made from. */
 static json_t *order_of(const json_t *request) {
     return json_pack("{s:O*,s:O*}", "settings", json_object_get(request, "settings"), "member_prefix",
                      json_object_get(request, "member_prefix"));
@@ -285,18 +285,14 @@ static void learn_from_start(const Pool *pool, const json_t *request, Demand *de
     demand->memory_each = has_secrets ? 0 : slot.memory;
 }
 
-static const Member *find_useless(const Pool *pool, bool checks_volumes) {
-    for (size_t i = 0; i < pool->members.count; i++) {
-        const Member *member = &pool->members.all[i];
-        bool is_in_demand = demand_table_find_member(&table, member) < table.count;
-        if (!is_in_demand || i >= pool->limits.members)
-            return member;
-        if (is_too_old(pool, member) || member_is_lost(member, pool->current))
-            return member;
-        if (str_equal(member->name, passed_over) || (checks_volumes && !volumes_allow_hand_out(member->name)))
-            return member;
-    }
-    return NULL;
+static bool is_useless(const Pool *pool, const Member *member, bool checks_volumes) {
+    if (demand_table_find_member(&table, member) == table.count)
+        return true;
+    if (is_too_old(pool, member) || member_is_lost(member, pool->current))
+        return true;
+    if (str_equal(member->name, passed_over))
+        return true;
+    return checks_volumes && !volumes_allow_hand_out(member->name);
 }
 
 static int change_pool_by_demand(Pool *pool, const json_t *request, json_t *answer, Error *error) {
@@ -312,9 +308,11 @@ static int change_pool_by_demand(Pool *pool, const json_t *request, json_t *answ
             demand_table_restamp(&table, i);
     if (own < table.count)
         learn_from_start(pool, request, &table.demands[own]);
-    const Member *useless = find_useless(pool, /* checks_volumes= */ !follows_start);
-    if (useless)
-        return answer_surplus(useless, answer, error);
+    for (size_t i = 0; i < pool->members.count; i++) {
+        const Member *member = &pool->members.all[i];
+        if (i >= pool->limits.members || is_useless(pool, member, /* checks_volumes= */ !follows_start))
+            return answer_surplus(member, answer, error);
+    }
     if (own == table.count)
         return 0;
     if (!table.shapes[own].stamp.text[0] || table.demands[own].memory_each == 0)
@@ -327,9 +325,8 @@ static int change_pool_by_demand(Pool *pool, const json_t *request, json_t *answ
     PoolStep step = pool_next_step(table.demands, table.count, own, &pool->limits, pool->current, &other);
     if (step == POOL_ADD)
         return answer_new_member(pool, &table.shapes[own].stamp, request, answer, error);
-    if (step == POOL_REMOVE)
-        return answer_surplus(find_ready(pool, &table.shapes[other].stamp), answer, error);
-    return 0;
+    const Member *in_the_way = step == POOL_REMOVE ? find_ready(pool, &table.shapes[other].stamp) : NULL;
+    return in_the_way ? answer_surplus(in_the_way, answer, error) : 0;
 }
 
 int answer_pool_change(const json_t *request, json_t *answer, Error *error) {

@@ -94,10 +94,13 @@ def test_a_member_serves_only_its_owner_and_shape_under_the_same_settings(users,
 
 
 def test_an_idle_pool_drains_by_itself_and_leaves_no_record(configure):
-    configure("[Host]\nPoolIdle=3s\n")
     # On a slow machine, the second start may come too late to count as repeated.
-    while not pools.settled():
+    for seconds in (2, 6, 18, 54):
+        configure(f"[Host]\nPoolIdle={seconds}s\n")
         ran()
+        ran()
+        if pools.settled():
+            break
     (member,) = pools.ready()
     invocation = show(member, "InvocationID")
     output("systemctl", "stop", "sbx-launch.service", "sbx-launch-config.service")
