@@ -36,6 +36,7 @@ MODULES_WITHOUT_POOL = {
     *("bad_input", "crashes", "doctor", "drafts", "durability", "firewall", "launcher", "limits"),
     *("network_privileges", "page_cache", "races", "root_work", "saved_disks", "saved_memory"),
     *("snapshots", "space", "start_path", "templates", "units", "unrecorded_endings", "vmm_disk"),
+    *("freed_memory", "template_rates"),
 }
 
 serial = itertools.count(1)
