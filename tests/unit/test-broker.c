@@ -95,6 +95,8 @@ static void an_empty_packet_leaves_no_descriptor_behind(void **state) {
     Piece piece;
     int ends[2];
 
+    /* It sends no empty packet. */
+    skip_under_user_emulation();
     make_pair(SOCK_SEQPACKET, ends);
     auto_close int a = ends[0], b = ends[1];
     size_t before = count_descriptors();

@@ -48,22 +48,25 @@ static int read_config(const char *text, Error *error) {
     return built_image_read(AT_FDCWD, &image, error);
 }
 
+#define FORMAT_1 "{\"format\":1,\"architecture\":\"" SBX_ARCHITECTURE "\","
+
 /* Root reads the planner's messages. */
 static void a_refusal_quotes_nothing_of_the_configuration(void **state) {
     static const char *const refused[] = {
         "MARK",
+        "{\"format\":1,\"architecture\":\"MARK\"}",
         "{\"user\":\"MARK\"}",
         "{\"format\":2,\"user\":\"MARK\"}",
-        "{\"format\":1,\"user\":\"MARK MARK\"}",
-        "{\"format\":1,\"user\":7}",
-        "{\"format\":1,\"memory\":\"MARK\"}",
-        "{\"format\":1,\"memory\":\"1K\"}",
-        "{\"format\":1,\"environment\":[\"MARK\"]}",
-        "{\"format\":1,\"start_command\":[\"MARK\"]}",
-        "{\"format\":1,\"ready_timeout_usec\":1}",
+        FORMAT_1 "\"user\":\"MARK MARK\"}",
+        FORMAT_1 "\"user\":7}",
+        FORMAT_1 "\"memory\":\"MARK\"}",
+        FORMAT_1 "\"memory\":\"1K\"}",
+        FORMAT_1 "\"environment\":[\"MARK\"]}",
+        FORMAT_1 "\"start_command\":[\"MARK\"]}",
+        FORMAT_1 "\"ready_timeout_usec\":1}",
     };
 
-    assert_ok(read_config("{\"format\":1,\"user\":\"MARK\",\"memory\":\"1G\"}   ", &(Error){0}));
+    assert_ok(read_config(FORMAT_1 "\"user\":\"MARK\",\"memory\":\"1G\"}   ", &(Error){0}));
     for (EACH(text, refused)) {
         Error error = {0};
 

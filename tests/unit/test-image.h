@@ -10,6 +10,12 @@
 
 #include <cmocka.h>
 
+/* QEMU's user mode, which runs the tests of another architecture, is not faithful in every system call. */
+static inline void skip_under_user_emulation(void) {
+    if (getenv("SBX_LAB_USER_EMULATION"))
+        skip();
+}
+
 static inline int scratch_enter(void **state) {
     char *path = strdup("/tmp/sbx-test-image-XXXXXX");
     *state = path;

@@ -84,6 +84,8 @@ static void a_bad_datagram_leaves_no_descriptor_behind(void **state) {
         size_t size;
         int result;
     } cases[] = {{0, -ECONNRESET}, {1, -EBADMSG}, {DATAGRAM_MAX, 0}, {DATAGRAM_MAX + 1, -EMSGSIZE}};
+    /* It gives the kernel room for more descriptors than the program has. */
+    skip_under_user_emulation();
     auto_free char *text = padded("{}", ' ', DATAGRAM_MAX + 1);
     int ends[2];
 

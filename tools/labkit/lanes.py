@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import needs, releases
+from .architecture import ARM64, NATIVE, Architecture
 from .base import CHECKOUT
 from .releases import Release
 from .scratch import Command
@@ -68,10 +69,11 @@ class LabLane:
     options: tuple[str, ...] = ()  # More options for tools/lab.
     vmm: str = "qemu"
     release: Release | None = None
+    architecture: Architecture = NATIVE
 
     def command(self, folder: Path, arguments: Sequence[str]) -> Command:
         pytest = shlex.join(_pytest(self.tests, self.markers, arguments))
-        options = ["--vmm", self.vmm, *self.options]
+        options = ["--vmm", self.vmm, "--arch", self.architecture.name, *self.options]
         if self.release:
             options += ["--release", self.release.version]
         return _in_lab(folder, f"python3 {pytest} --junitxml=/share/{REPORT}", options)
@@ -111,6 +113,11 @@ def _end_to_end(host: str, suite: str, vmm: str, markers: str) -> LabLane:
 def _on_xfs(host: str, vmm: str, markers: str) -> LabLane:
     lane = _end_to_end(host, "bookworm", vmm, markers)
     return replace(lane, name=f"{lane.name}-xfs").with_options(("--fs", "xfs"))
+
+
+def _on_arm64(vmm: str) -> LabLane:
+    lane = _end_to_end("vm", "bookworm", vmm, "smoke and not slow")
+    return replace(lane, name=f"{lane.name}-arm64", architecture=ARM64)
 
 
 def _released(vmm: str, markers: str) -> list[LabLane]:
@@ -172,6 +179,8 @@ FULL: tuple[Lane, ...] = (
     MachineLane("lab"),
     _on_xfs("vm", "firecracker", "disks"),
     _on_xfs("container", "qemu", "disks and not vm_host"),
+    _on_arm64("qemu"),
+    _on_arm64("firecracker"),
     *_released("firecracker", "not sdk_tools"),
     *_released("qemu", ""),
     SDK,

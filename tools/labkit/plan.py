@@ -14,7 +14,6 @@ from .rootfs import ENVIRONMENT
 
 AGENT_HOME = "usr/local/lib/sbx-lab"
 BOOT_WANTS = "etc/systemd/system/multi-user.target.wants"
-FIRECRACKER_PROGRAMS = ("firecracker", "jailer")
 # These units would slow the boot, start in the middle of a test, or change the machine's kernel.
 MASKED_UNITS = (
     "apt-daily-upgrade.timer",
@@ -38,6 +37,12 @@ STOPPED_UNITS = (
     "docker.service",
     "postgresql.service",
 )
+
+
+def firecracker_programs(architecture: Architecture) -> list[str]:
+    """Returns the names that they have on PATH. For another CPU, they end with its name."""
+    suffix = f"-{architecture.cpu}" if architecture.is_foreign else ""
+    return [f"firecracker{suffix}", f"jailer{suffix}"]
 
 
 @dataclass(frozen=True)
@@ -81,9 +86,7 @@ class Plan:
             return []
         if not self.guests_have_kvm:
             raise LabError("Firecracker needs KVM, which a container here lacks: use --host vm")
-        # Firecracker's releases have the CPU at the end of each program's name too.
-        suffix = f"-{self.architecture.cpu}" if self.architecture.is_foreign else ""
-        found = {name + suffix: shutil.which(name + suffix) for name in FIRECRACKER_PROGRAMS}
+        found = {name: shutil.which(name) for name in firecracker_programs(self.architecture)}
         if missing := [name for name, path in found.items() if not path]:
             raise LabError(f"--vmm firecracker needs {' and '.join(missing)} on PATH")
         return [path for path in found.values() if path]

@@ -68,6 +68,8 @@ class Root:
             wrapper += ["--dev-bind", folder, target]
         for name, value in ENVIRONMENT.items():
             wrapper += ["--setenv", name, value]
+        if self.architecture.is_foreign:
+            wrapper += ["--setenv", "SBX_LAB_USER_EMULATION", "yes"]
         wrapper += _network_options() if online else ["--unshare-net"]
         return _able_to_run(self.architecture, [*wrapper, *command])
 

@@ -16,7 +16,7 @@ from . import lanes, needs
 from .base import CHECKOUT, LabError, run_main
 from .lanes import LabLane, Lane
 from .link import CHUNK_BYTES, write_all
-from .plan import FIRECRACKER_PROGRAMS
+from .plan import firecracker_programs
 from .scratch import Command, new_scratch
 
 LANES_AT_ONCE = 2
@@ -94,7 +94,8 @@ async def _execute(command: Command, output: Output) -> bool:
 
 
 def _lacks_firecracker(lane: LabLane) -> bool:
-    return lane.vmm == "firecracker" and not all(map(shutil.which, FIRECRACKER_PROGRAMS))
+    programs = firecracker_programs(lane.architecture)
+    return lane.vmm == "firecracker" and not all(map(shutil.which, programs))
 
 
 async def _skip_without_firecracker(
@@ -104,7 +105,8 @@ async def _skip_without_firecracker(
         output.line("Its tests could not be listed.")
         return Counter(failed=1)
     tests = [line for line in (folder / lanes.COLLECTED).read_text().splitlines() if "::" in line]
-    output.line("firecracker and jailer are not both on PATH, so these did not run on Firecracker:")
+    programs = " and ".join(firecracker_programs(lane.architecture))
+    output.line(f"{programs} are not both on PATH, so these did not run on Firecracker:")
     for test in tests:
         output.line(f"SKIPPED {test}")
     return Counter(skipped=len(tests))

@@ -76,6 +76,8 @@ static void files_and_folders_are_merged_into_the_image(void **state) {
 
     if (unshare(CLONE_NEWNS) < 0)
         skip();
+    /* It lacks open_tree(). */
+    skip_under_user_emulation();
     assert_int_equal(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
     assert_int_equal(mount("test", "/run", "tmpfs", 0, NULL), 0);
 

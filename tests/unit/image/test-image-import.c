@@ -90,8 +90,8 @@ static void a_config_gives_env_and_workdir(void **state) {
                    *longer = padded("/", 'a', WORKING_DIRECTORY_MAX + 1);
     assert_ok(command_defaults_set_directory(&defaults, longest, &error));
     assert_refused(command_defaults_set_directory(&defaults, longer, &error), &error, "at most 1024");
-    assert_refused(read_config("{'os': 'linux', 'architecture': 'arm64'}", &defaults, &error), &error,
-                   "it is for linux/arm64");
+    assert_refused(read_config("{'os': 'linux', 'architecture': 'riscv64'}", &defaults, &error), &error,
+                   "it is for linux/riscv64");
 }
 
 static void any_working_directory_comes_out_clean(void **state) {

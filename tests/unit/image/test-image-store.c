@@ -21,9 +21,10 @@ static void write_version(int dir) {
     assert_int_equal(image_describe_files(dir, &files), 0);
     /* The definition of CRC-32C gives this as the checksum of "123456789". */
     assert_int_equal(json_get_number(json_object_get(files, IMAGE_MODULES), "crc32c", 0), 0xe3069283);
-    auto_json json_t *manifest = json_pack("{s:i, s:s, s:i, s:[s], s:[{s:s, s:i, s:i}], s:O}", "format", 1,
-                                           "name", "base", "memory", 4096, "environment", "A=b", "accounts",
-                                           "name", "games", "uid", 5, "gid", 60, "files", files);
+    auto_json json_t *manifest =
+        json_pack("{s:i, s:s, s:s, s:i, s:[s], s:[{s:s, s:i, s:i}], s:O}", "format", 1, "architecture",
+                  SBX_ARCHITECTURE, "name", "base", "memory", 4096, "environment", "A=b", "accounts", "name",
+                  "games", "uid", 5, "gid", 60, "files", files);
     assert_int_equal(json_write_file(dir, IMAGE_MANIFEST, 0600, manifest), 0);
 }
 
