@@ -76,6 +76,9 @@ With *--json* it prints one object, with the boolean *fit* and the array *checks
 	A saved guest that has these features may then fail to start. *sbxctl snapshot extract* still
 	copies its files out.
 
+	On arm64, *nested* checks that the kernel was not started with *kvm-arm.mode=nested*. KVM has
+	none of the other switches there, so *pmu* and *nx_huge_pages* are left out.
+
 *favordynmods*
 	/sys/fs/cgroup is mounted with this option. Without it, Linux 6.0 and later can make a process
 	that moves to another cgroup wait for an RCU grace period, and each start has such moves. With

@@ -142,7 +142,7 @@ _FOLDER_
 *oci:*|*oci-archive:*|*docker-archive:*_PATH_[:_REFERENCE_]
 	The same as _PATH_ alone. _REFERENCE_ chooses one of several images in it.
 
-A container image must be for linux/amd64. It needs no shell, no passwd file and no particular C
+A container image must be for the host's platform, linux/amd64 or linux/arm64. It needs no shell, no passwd file and no particular C
 library. If a source has no program that a guest can run, the import succeeds with a warning.
 
 ## What is kept

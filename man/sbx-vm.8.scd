@@ -35,7 +35,7 @@ Of the host's file system, sbx-vm and its children see only these, all read-only
 	The versions that were installed when the sandbox started. An upgrade of sbx does not
 	change them for a running sandbox.
 
-/usr/lib/x86_64-linux-gnu/
+/usr/lib/x86_64-linux-gnu/, or /usr/lib/aarch64-linux-gnu/
 	The shared libraries, which those two programs need.
 
 /run/sbx/broker/jobs/, /run/systemd/journal/, /run/systemd/notify

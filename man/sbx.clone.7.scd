@@ -336,7 +336,7 @@ may draw before a signal is handled, so that is also the surer way for any value
 A process that was alive at the save keeps the following in every clone. In a template, the only
 such process is the interpreter.
 
-- its address layout, stack canary and pointer guards, and those of children that it forks without
+- its address layout, stack canary, pointer guards and keys for pointer authentication, and those of children that it forks without
   an exec;
 - Python's hash seed;
 - the generators of other runtimes and libraries, such as C's rand and those of Go and the JVM,

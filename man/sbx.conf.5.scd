@@ -35,7 +35,7 @@ affected, except as described under *The network*. To check the file, run *sbxct
 
 *VMM=*auto|firecracker|qemu
 	The default, auto, uses Firecracker if *firecracker* and *jailer* are both installed.
-	Otherwise it uses QEMU, which needs *qemu-system-x86_64*. sbx looks for these
+	Otherwise it uses QEMU, which needs *qemu-system-x86_64* or *qemu-system-aarch64*. sbx looks for these
 	programs in /usr/local/sbin, /usr/local/bin, /usr/sbin and /usr/bin, and never in PATH.
 
 	sbx refuses Firecracker before 1.15, Firecracker 1.16.0, which can hang a guest's link after

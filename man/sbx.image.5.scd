@@ -49,8 +49,8 @@ removal that has not finished.
 	another archive can be appended to it.
 
 	It holds an uncompressed modules/_MODULE_.ko for virtio_mmio, virtio_blk, virtio_console,
-	virtio_net, vmw_vsock_virtio_transport, erofs, overlay, ext4 and tcp_diag, for vmgenid if
-	the kernel has it, and for all of their dependencies.
+	virtio_net, vmw_vsock_virtio_transport, erofs, overlay, ext4 and tcp_diag, for vmgenid and
+	virtio_balloon if the kernel has them, and for all of their dependencies.
 
 	modules/index has a line for each module that is named above. The line has the module's
 	name, a colon, and the modules to load in order, ending with the module itself. If the
@@ -68,6 +68,9 @@ removal that has not finished.
 	The name that the image was built under, the recipe's description, the Debian release and
 	the kernel's release. An imported image has no *suite*, and its description names its
 	source.
+
+*architecture*
+	amd64 or arm64. If it is absent, it is amd64. A host of the other architecture refuses the image.
 
 *own_kernel*
 	True if the kernel is not from the default package. This member may be absent.

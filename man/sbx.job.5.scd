@@ -73,7 +73,8 @@ _WORDS_
 
 *VCPUs=*_N_
 	CPU time, in cores, from 0.05 to 32. The guest sees this many CPUs, rounded up. The VMM's
-	I/O and the supervisor get time beyond this; see *sbx@.service*(8). The default is 1.
+	I/O and the supervisor get time beyond this; see *sbx@.service*(8). The default is 1. An arm64
+	host with a GICv2, such as a Raspberry Pi, allows at most 8.
 
 *Memory=*_SIZE_
 	The guest's RAM, including what its kernel uses; 128M to 4T. The default is 256M, or what

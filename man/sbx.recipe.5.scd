@@ -116,14 +116,15 @@ and each *Copy=* and *Run=*, adds to the lines before it. An empty value resets 
 	*sbx-image*(8) says how pip reaches its index.
 
 *Kernel=*_PACKAGE_|_PATH_
-	The guest's kernel. The default is the package linux-image-cloud-amd64. The kernel is
+	The guest's kernel. The default is the package linux-image-cloud-amd64, or -arm64. The kernel is
 	unpacked beside the root file system, and is not installed in it. It must provide the
 	modules that *sbx.image*(5) lists, either as modules or built in. An absolute path names one
 	of these:
 
 	- a .deb, such as the kernel's *make bindeb-pkg* writes;
 	- a folder with one boot/vmlinuz-\* and its lib/modules/_RELEASE_;
-	- a kernel of up to 512M (a bzImage or an ELF vmlinux on x86-64, an Image on arm64, packed or not), with all of those modules built in.
+	- a kernel of up to 512M, with all of those modules built in. On x86-64 that is a bzImage or an
+	  ELF vmlinux, and on arm64 an Image, which may be compressed.
 
 *Memory=*_SIZE_
 	The guest's memory if a sandbox does not set its own, in whole megabytes up to 1T.

@@ -67,6 +67,10 @@ in use, and one that is not locked is removed by the next sweep.
 	*vmm*, *vmm_version*, *emulated*, *cpu*, *cpu_features*, *link_version*
 		What a host must match to restore the snapshot. They are ignored if it has no memory.
 
+	*architecture*
+		amd64 or arm64. If it is absent, it is amd64. A host of the other architecture does not
+		start the snapshot, even if it has no memory.
+
 	*cpu_masked*
 		True if the guest was booted with nested virtualization and the performance counters
 		hidden. If it is false or absent, the guest is restored with the CPU that it was saved

@@ -24,10 +24,10 @@ typedef struct ZbootHeader {
 } ZbootHeader;
 
 /* Firecracker's serial port is ttyS0 and QEMU's is ttyAMA0. A kernel uses the one that it finds. */
-const char arch_kernel_arguments[] = "console=ttyS0 console=ttyAMA0 pci=off swiotlb=noforce";
+const char arch_kernel_arguments[] = "console=ttyS0 console=ttyAMA0 pci=off 8250.nr_uarts=1 swiotlb=noforce";
 
-/* KVM itself, which is built into the kernel and has no use in a guest. */
-const char arch_unneeded_initcalls[] = "kvm_arm_init";
+/* The search for EFI's variables, since no guest has firmware. */
+const char arch_unneeded_initcalls[] = "efisubsys_init";
 
 /* A program cannot ask the CPU for this. The kernel makes /dev/kvm only if it can use it. */
 bool arch_has_virtualization(void) {

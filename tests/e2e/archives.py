@@ -6,6 +6,8 @@ import io
 import json
 import tarfile
 
+from host import ARCHITECTURE
+
 OCI = "application/vnd.oci.image"
 
 
@@ -45,7 +47,7 @@ def digest(data):
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def layout(path, *layers, architecture="amd64", **process):
+def layout(path, *layers, architecture=ARCHITECTURE, **process):
     """Writes one image, named v1, whose layers are those tars."""
     (path / "blobs/sha256").mkdir(parents=True)
 

@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("caller", "host", "pools", "sources", "world")
 import pools  # noqa: E402
 import world as worlds  # noqa: E402
 from host import (  # noqa: E402
+    CPU,
     HOST_IS_EMULATED,
     SHARED,
     SNAPSHOTS,
@@ -45,6 +46,11 @@ serial = itertools.count(1)
 def pytest_runtestloop(session):
     if "SBX_LAB_HOST" not in os.environ and not session.config.option.collectonly:
         pytest.exit("These tests change the host that they run on. Use tests/run.", 2)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("x86") and CPU != "x86_64":
+        pytest.skip("this test is written for x86-64")
 
 
 @pytest.fixture(scope="session", autouse=True)

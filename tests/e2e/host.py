@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import platform
 import re
 import select
 import subprocess
@@ -14,6 +15,9 @@ from pathlib import Path
 TIMEOUT = 300
 VMM = os.environ.get("SBX_LAB_VMM", "qemu")
 HAS_REFLINKS = os.environ.get("SBX_LAB_FS") == "xfs"
+CPU = platform.machine()
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[CPU]
+LOADER_DIR = "/lib64" if CPU == "x86_64" else "/lib"
 # On such a host, systemd and sbx themselves run many times slower, and not only the guests.
 HOST_IS_EMULATED = (os.getenv("SBX_LAB_HOST"), os.getenv("SBX_LAB_EMULATED")) == ("vm", "yes")
 SLICE = Path("/sys/fs/cgroup/microvm.slice")

@@ -5,7 +5,7 @@ import hashlib
 import os
 
 import pytest
-from host import output
+from host import ARCHITECTURE, output
 
 pytestmark = pytest.mark.image("dev")
 
@@ -48,13 +48,13 @@ def archive(world, folder):
         ("debian", f"{SUITE}-updates", ""),
         ("debian-security", f"{SUITE}-security", ""),
     ):
-        index = "main/binary-amd64/Packages"
+        index = f"main/binary-{ARCHITECTURE}/Packages"
         dist = world.www / root / "dists" / suite
         (dist / index).parent.mkdir(parents=True)
         (dist / index).write_text(packages)
         (dist / "Release").write_text(
             f"Codename: {suite}\nDate: {email.utils.formatdate(0, usegmt=True)}\n"
-            f"Architectures: amd64\nComponents: main\n"
+            f"Architectures: {ARCHITECTURE}\nComponents: main\n"
             f"SHA256:\n {listing(index, packages.encode())}\n"
         )
 

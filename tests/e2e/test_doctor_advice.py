@@ -27,6 +27,7 @@ def assert_advice(check, result, reason, fix):
 
 @pytest.mark.vm_host
 @needs_firecracker
+@pytest.mark.x86
 def test_a_firecracker_that_is_out_of_date_and_hides_nothing_is_found_out(put):
     """This is also the control that shows that the CPU template is what hides the features."""
     if not host_offers_nesting():
@@ -68,6 +69,7 @@ def doctor_with(configure, tmp_path):
 
 
 @pytest.mark.vm_host
+@pytest.mark.x86
 def test_kvms_settings_are_judged(doctor_with):
     (nested,) = Path("/sys/module").glob("kvm_*/parameters/nested")
     pmu, huge_pages = KVM / "enable_pmu", KVM / "nx_huge_pages"
@@ -84,6 +86,7 @@ def test_kvms_settings_are_judged(doctor_with):
 
 @pytest.mark.vm_host
 @pytest.mark.slow
+@pytest.mark.x86
 def test_a_cpu_that_needs_nx_huge_pages_is_never_told_to_drop_it(doctor_with):
     checks = doctor_with(
         {KVM / "nx_huge_pages": "Y", MULTIHIT: "KVM: Mitigation: Split huge pages"}

@@ -22,7 +22,7 @@ def test_the_kernel_skips_drivers_for_devices_that_no_guest_has(box):
     classes = box.output("ls /sys/class").split()
     assert "block" in classes
     assert "nvme" not in classes
-    assert box.output("ls /dev/ttyS*").split() == ["/dev/ttyS0"]
+    assert box.output("ls /dev").split().count("ttyS1") == 0
 
 
 @pytest.mark.smoke

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 from archives import directory, entry, hard_link, layout, null_device, symlink, tar
-from host import MIB, Box, ending, output, read_until, run, sbxctl, sbxctl_json, spawned
+from host import CPU, MIB, Box, ending, output, read_until, run, sbxctl, sbxctl_json, spawned
 
 IMAGES = Path("/var/lib/sbx/images")
 IMAGE = "imported"
-LOADER = "/lib/ld-musl-x86_64.so.1"
+LOADER = f"/lib/ld-musl-{CPU}.so.1"
 ENV = ["PATH=/opt/bin", "GREETING=hello, wörld"]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from host import (
+    LOADER_DIR,
     UID_RANGE,
     VMM,
     cgroup,
@@ -33,7 +34,7 @@ JAIL_FILES = {
 }
 OWN_FILES = {
     "firecracker": {"firecracker", "firecracker.pid", "dump", "link", "run"},
-    "qemu": {"usr", "lib64"},
+    "qemu": {"usr", LOADER_DIR.removeprefix("/")},
 }
 OWN_FILTERS = 2
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapAmb")

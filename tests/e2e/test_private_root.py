@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from guest import resolve
 from host import (
+    CPU,
+    LOADER_DIR,
     Box,
     events,
     output,
@@ -26,7 +28,7 @@ from ptrace_call import OPENAT, SOCKET, errno_of_call
 from sources import Caller, with_sqlite
 from world import SHARED
 
-LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+LIBRARIES = f"/usr/lib/{CPU}-linux-gnu"
 PROGRAMS = ("/usr/libexec/sbx/sbx-front", "/usr/libexec/sbx/sbx-salvage")
 
 
@@ -93,7 +95,7 @@ def test_the_private_roots_hold_only_what_is_listed(caller):
     own_folder = f"/run/sbx/jobs/{caller.box.name}.job"
     mounts = mounts_of(supervisor)
     del mounts["/"]
-    code = {LIBRARIES, "/lib64", *PROGRAMS}
+    code = {LIBRARIES, LOADER_DIR, *PROGRAMS}
     sockets = {"/run/sbx/broker/jobs", "/run/systemd/journal", "/run/systemd/notify"}
     assert set(mounts) == code | sockets | {own_folder}
     assert all({"ro", "nosuid", "nodev"} <= options for options in mounts.values())
@@ -103,6 +105,7 @@ def test_the_private_roots_hold_only_what_is_listed(caller):
     assert set(mounts_of(child_of(supervisor, "sbx-proxy"))) == {"/", f"{own_folder}/network.json"}
 
 
+@pytest.mark.x86
 def test_the_filters_close_what_the_roots_leave_open(caller):
     """Each call has an invalid argument, so one that the filter lets through has no effect."""
     supervisor = show(caller.box.name, "MainPID")

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from host import SNAPSHOTS, VMM, events
+from host import CPU, SNAPSHOTS, VMM, events, output
 from processor import VIRTUALIZATION, host_offers_nesting, risky_features
 
 
@@ -13,6 +13,7 @@ def record_of(snapshot):
 
 @pytest.mark.smoke
 @pytest.mark.vmm
+@pytest.mark.x86
 def test_a_guest_sees_no_virtualization_and_no_counters(box):
     """The controls are the next test for QEMU, and test_doctor_advice.py for Firecracker."""
     assert risky_features(box) == set()
@@ -20,6 +21,7 @@ def test_a_guest_sees_no_virtualization_and_no_counters(box):
 
 
 @pytest.mark.skipif(VMM != "qemu", reason="Firecracker has the CPU in its own saved state")
+@pytest.mark.x86
 def test_a_guest_is_restored_with_the_cpu_that_its_record_names(create):
     if not host_offers_nesting():
         pytest.skip("this host's KVM has nested=0")
@@ -36,3 +38,16 @@ def test_a_guest_is_restored_with_the_cpu_that_its_record_names(create):
 
     saved_again = json.loads(record_of(unmasked.snapshot()).read_text())
     assert saved_again["machine"]["cpu_masked"] is False
+
+
+@pytest.mark.smoke
+@pytest.mark.skipif(CPU != "aarch64", reason="x86 has the tests above")
+def test_an_arm64_guest_has_neither_kvm_nor_counters(box):
+    """The control is the lab's host, which has both and runs the same release of the kernel."""
+    devices = "ls /sys/class/misc /sys/bus/event_source/devices"
+
+    def risky(listing):
+        return {name.partition("_")[0] for name in listing.split()} & {"kvm", "armv8"}
+
+    assert risky(output("sh", "-c", devices)) == {"kvm", "armv8"}
+    assert risky(box.output(devices)) == set()

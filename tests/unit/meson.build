@@ -30,7 +30,7 @@ parts = {
 
 foreach topic : ['base', 'broker', 'buffer', 'build', 'client', 'conf', 'contract', 'data-source', 'deletions', 'destination', 'dns', 'e2b-control', 'e2b-interpreter', 'encode', 'envd', 'environment',
                  'file', 'file-questions', 'filter', 'forward', 'inspect', 'json', 'labels', 'link', 'mcp', 'mcp-tools', 'memory', 'message', 'network', 'network-change', 'outcome', 'pipe-ring', 'pool', 'ports', 'preview', 'processes', 'redact', 'report', 'ring',
-                 'run', 'seats', 'service', 'settings', 'slot-index', 'snapshot', 'built-image', 'e2b-templates', 'storage', 'source', 'tar', 'task', 'task-assets', 'text', 'token', 'tree',
+                 'run', 'seats', 'service', 'settings', 'slot-index', 'syscall-filter', 'snapshot', 'built-image', 'e2b-templates', 'storage', 'source', 'tar', 'task', 'task-assets', 'text', 'token', 'tree',
                  'tree-files', 'tunnel', 'usage', 'value', 'vmm', 'volume']
     test(topic,
          executable('test-' + topic, 'test-@0@.c'.format(topic),
