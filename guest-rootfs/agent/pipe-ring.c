@@ -13,7 +13,7 @@ static int allocate(PipeRing *ring) {
         return 0;
     void *memory = mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
-        return -errno;
+        return -ENOMEM;
     ring->memory = memory;
     return 0;
 }
