@@ -12,7 +12,6 @@
 
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 
 #include <linux/fs.h>
 #include <linux/fsmap.h>
@@ -22,6 +21,7 @@
 #include "file.h"
 #include "free-blocks.h"
 #include "process.h"
+#include "shared-memory.h"
 #include "wait-for.h"
 
 #define RECORDS_AT_ONCE 512
@@ -169,10 +169,9 @@ static int start_child(const Frame *frame) {
     if (question.file_system < 0)
         return question.file_system;
 
-    Listing *listing = mmap(NULL, sizeof *listing, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (listing == MAP_FAILED)
-        return -errno;
-    question.listing = listing;
+    question.listing = shared_memory_new(sizeof *question.listing);
+    if (!question.listing)
+        return -ENOMEM;
     if (pipe2(question.handover, O_CLOEXEC | O_NONBLOCK) < 0)
         return -errno;
 
@@ -192,7 +191,7 @@ static void end_question(void) {
     }
     if (question.listing) {
         thaw();
-        (void)munmap(question.listing, sizeof *question.listing);
+        shared_memory_free(question.listing, sizeof *question.listing);
     }
     fd_close(&question.file_system);
     fd_close(&question.handover[0]);
