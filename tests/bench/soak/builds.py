@@ -15,9 +15,18 @@ BASE = "tiny"
 IMAGE = "soaked"
 # A build takes so long that some fault nearly always hits it. The later attempts are spared.
 EXPOSED_ATTEMPTS = 2
-# What the image may hold. It is the last acknowledged word, and those of unanswered builds since.
-_words = set()
 _turn = threading.Lock()
+
+
+class Image:
+    """What the image may hold: the last acknowledged word, and those of unanswered builds since."""
+
+    def __init__(self):
+        self.words = set()
+        self.is_acknowledged = False
+
+
+_image = Image()
 
 
 def import_base(folder):
@@ -30,30 +39,28 @@ def check_image(story):
         return story.front.output("run", "--image", IMAGE, "--", "cat", "/word")
 
     word = story.ask("run a built image", None, read, starts=True).strip()
-    require(word in _words, f"the image holds none of {_words}", word)
+    require(word in _image.words, f"the image holds none of {_image.words}", word)
 
 
 def build_once(story):
     job, ledger, attempts = story.job, story.ledger, itertools.count()
     (job.folder / "Dockerfile").write_text(f"FROM {BASE}\nRUN echo {job.word} >/word\n")
-    had_image = bool(_words)
 
     def attempt():
         number = next(attempts)
-        if number > 0 and had_image:
+        if number > 0 and _image.is_acknowledged:
             check_image(story)
         ledger.spares_builders = number >= EXPOSED_ATTEMPTS
         options = ("--quiet", "--memory=512M", "--disk=1G", "--context", job.folder)
         try:
             story.front.call("image", "build", *options, IMAGE, spared=ledger.spares_builders)
         except Unanswered:
-            _words.add(job.word)
+            _image.words.add(job.word)
             raise
 
     story.ask("build", None, attempt, starts=True)
     ledger.spares_builders = False
-    _words.clear()
-    _words.add(job.word)
+    _image.words, _image.is_acknowledged = {job.word}, True
 
 
 def build(job):
@@ -63,6 +70,6 @@ def build(job):
 
 
 def remove_image():
-    if _words:
+    if _image.is_acknowledged:
         output("sbxctl", "image", "remove", IMAGE)
         output("sbxctl", "image", "remove-cache")

@@ -13,8 +13,8 @@ PROPERTIES = Path("/run/systemd/system.control")
 FOLDERS = ("/run/sbx", "/var/lib/sbx", "/etc/sbx", "/var/tmp", "/tmp", PROPERTIES)
 # Records are meant to stay, and sbx.run(5) bounds them.
 RECORD = re.compile(r"/var/lib/sbx/runs/([0-9a-f]{32}|names)/|/var/lib/sbx/runs/[0-9a-f]{32}$")
-# Templates are a cache with a limit. One that is half made has a dot in front of its name.
-TEMPLATE = re.compile(r"/var/lib/sbx/templates/[^.]")
+# Templates and the copies of images are caches. A half-made one starts with a dot.
+TEMPLATE = re.compile(r"/var/lib/sbx/(templates|image-copies)/[^.]")
 # SQLite has these only while a database is open.
 SIDE_FILE = re.compile(r"/var/lib/sbx/api/.*\.db-(wal|shm)$")
 # sbx.storage(7) keeps one of these for each account that has had a task.

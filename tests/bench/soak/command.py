@@ -16,7 +16,7 @@ import sources
 import world
 from host import output, sbxctl_json
 
-from . import audit, builds, census, evidence, faults, kinds, stories
+from . import audit, builds, census, evidence, faults, kinds, stories, volumes
 from .job import CutShort, Job, Violation
 from .story import Lost
 from .truth import Ledger
@@ -57,6 +57,7 @@ SHARES = {
     stories.with_mcp: 8,
     stories.sleeper: 5,
     stories.lineage: 2,
+    volumes.volume: 5,
     builds.build: 1,
 }
 KINDS = {kind.__name__: kind for kind in SHARES}

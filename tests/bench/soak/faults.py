@@ -64,19 +64,26 @@ def is_builder(name):
     return Path(f"/run/sbx/jobs/{name}.job/image").resolve().name.startswith("builder")
 
 
+def kill_in(ledger, name, *program):
+    with ledger.lock:
+        invocation = invocation_of(name)
+        if not invocation or not kill(SLICE / unit(name), *program):
+            return False
+        ledger.note_kill(name, invocation)
+        ledger.note(f"{program[0]} of {name} was killed")
+    return True
+
+
+def kill_vmm_of(ledger, name):
+    if kill_in(ledger, name, VMM):
+        ledger.count("Faults", "VMM of a volume's writer killed")
+
+
 def kill_in_sandbox(ledger, random, *program):
     """Any sandbox may be hit: also a member of the pool, a task's and a builder."""
     names = sorted(path.name[4:-8] for path in SLICE.glob("sbx@*.service"))
-    with ledger.lock:
-        for name in random.sample(names, len(names)):
-            if ledger.spares_builders and is_builder(name):
-                continue
-            invocation = invocation_of(name)
-            if invocation and kill(SLICE / unit(name), *program):
-                ledger.note_kill(name, invocation)
-                ledger.note(f"{program[0]} of {name} was killed")
-                return True
-    return False
+    exposed = [name for name in names if not (ledger.spares_builders and is_builder(name))]
+    return any(kill_in(ledger, name, *program) for name in random.sample(exposed, len(exposed)))
 
 
 def kill_client(ledger, random):

@@ -124,7 +124,18 @@ class ApiFront(Front):
     def remove_task(self, task):
         self.call("DELETE", f"/v1/tasks/{task}", gone="no_task")
 
+    def create_volume(self):
+        order = {"name": f"v-{self.token}", "size_mib": 32, "metadata": self.labels}
+        return self.post("/v1/volumes", order)["id"]
+
+    def download_from_volume(self, name, path):
+        return self.call("GET", f"/v1/volumes/{name}/files", path=path)
+
+    def remove_volume(self, name):
+        self.call("DELETE", f"/v1/volumes/{name}", gone="no_volume")
+
     def close(self, in_doubt):
-        listed = self.call("GET", "/v1/snapshots", limit=100)["data"]
-        left = [each for each in listed if each["metadata"] == self.labels]
-        require(not left, "nobody was told of the snapshots", left)
+        for kind in ("snapshots", "volumes"):
+            listed = self.call("GET", f"/v1/{kind}", limit=100)["data"]
+            left = [each for each in listed if each["metadata"] == self.labels]
+            require(not left, f"nobody was told of the {kind}", left)

@@ -132,8 +132,20 @@ class CtlFront(Front):
     def remove_task(self, task):
         self.call("task", "remove", task, gone="no_task")
 
+    def create_volume(self):
+        return self.call("volume", "create", "--size=32M", self.new_name())["name"]
+
+    def download_from_volume(self, name, path):
+        self.local.unlink(missing_ok=True)
+        self.call("volume", "cp", f"{name}:{path}", self.local)
+        return self.local.read_bytes()
+
+    def remove_volume(self, name):
+        self.call("volume", "remove", name, gone="no_volume")
+
     def close(self, in_doubt):
-        for each in self.call("snapshot", "list", spared=True)["list"]:
-            if each["name"].startswith(f"{self.job.name}."):
-                self.call("snapshot", "remove", each["name"], gone="no_snapshot", spared=True)
-                require(in_doubt, "nobody was told of the snapshot", each)
+        for kind in ("snapshot", "volume"):
+            for each in self.call(kind, "list", spared=True)["list"]:
+                if each["name"].startswith(f"{self.job.name}."):
+                    self.call(kind, "remove", each["name"], gone=f"no_{kind}", spared=True)
+                    require(in_doubt, f"nobody was told of the {kind}", each)

@@ -7,8 +7,6 @@ its own run was killed.
 import time
 from dataclasses import dataclass, field
 
-from host import run
-
 from .job import Violation, await_condition, require
 from .model import Model
 from .truth import DIED, NOTICE_SECONDS, ending_of, invocation_of
@@ -96,6 +94,9 @@ class Story:
         box.died = True
         raise Lost("vanished (vm_died)")
 
+    def any_was_killed(self):
+        return any(self.ledger.name_was_killed(box.name) for box in self.job.boxes)
+
     def is_explained(self, box, refusal, since, *, starts):
         ledger, reason = self.ledger, refusal.reason
         if self.in_doubt and reason in UNSETTLED:
@@ -103,7 +104,8 @@ class Story:
         full = ledger.disk_was_full(since)
         own = bool(box) and ledger.name_was_killed(box.name, since - NOTICE_SECONDS)
         stranger = starts and ledger.stranger_was_killed(since)
-        service = any(ledger.service_was_killed(each, since) for each in self.front.services)
+        services = ("sbx-launch", *self.front.services)
+        service = any(ledger.service_was_killed(each, since) for each in services)
         return ledger.launcher_explains(reason, since) or {
             "no_space": full,
             "capacity": full,
@@ -111,6 +113,8 @@ class Story:
             "boot_failed": own or stranger,
             "save_failed": own,
             "vm_died": stranger,
+            "volume_in_use": self.ever_in_doubt,
+            "volume_not_flushed": full or stranger or self.any_was_killed(),
             None: full or own or stranger or service,
         }.get(reason, False)
 
@@ -190,15 +194,18 @@ class Story:
         known = {box.name for box in self.job.boxes}
         return [each["name"] for each in listed if each["name"] not in known]
 
-    def finish(self):
+    def clear(self):
         """Removes all that it was told of. Only a request with no answer may have made more."""
         for box in list(self.boxes):
             self.stop(box)
         for entry in list(self.snapshots):
             self.remove_snapshot(entry)
-        self.ledger.has_room.wait()
-        self.ask(TIDYING, None, lambda: self.front.close(self.ever_in_doubt))
         for name in self.strays():
-            run("sbxctl", "stop", name)
+            self.job.discard(name)
             allowed = self.ever_in_doubt and not self.front.is_idempotent
             require(allowed, "nobody was told of the sandbox", name)
+
+    def finish(self):
+        self.clear()
+        self.ledger.has_room.wait()
+        self.ask(TIDYING, None, lambda: self.front.close(self.ever_in_doubt))
