@@ -3,13 +3,13 @@
 #include "clone-draw.h"
 
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "client-claim.h"
 #include "client-fork.h"
 #include "client-launch.h"
 #include "client-parallel.h"
 #include "clone-probe.h"
-#include "run.h"
 
 #define MARK_LENGTH 8
 /* The pool learns of a shape from starts that it cannot serve. Each further attempt waits a step longer. */
@@ -35,13 +35,14 @@ static void release_save(Origin *origin) {
     origin->source = FORK_SOURCE_NONE;
 }
 
-/* Root wrote this time when the sandbox's unit started. */
+/* Root makes the folder of a run's record when the unit starts. The times inside it are those of the
+ * hand-over. */
 static bool was_started_before(const Connection *clone, usec_t moment) {
-    auto_json json_t *info = NULL;
+    struct statx folder;
 
-    if (json_read_file(clone->run, RUN_INFO, &info) < 0)
+    if (statx(clone->run, "", AT_EMPTY_PATH, STATX_BTIME, &folder) < 0 || !(folder.stx_mask & STATX_BTIME))
         return false;
-    return json_get_number(info, "created_usec", FOREVER) < moment;
+    return (usec_t)folder.stx_btime.tv_sec * SECOND + folder.stx_btime.tv_nsec / 1000 < moment;
 }
 
 static int start_from_pool(const Settings *settings, Connection *clone, json_t **ret_state, Error *error) {
@@ -50,7 +51,8 @@ static int start_from_pool(const Settings *settings, Connection *clone, json_t *
 
         if (poll(&interrupt, 1, attempt * POOL_STEP_MSEC) > 0)
             return error_set(error, EINTR, "interrupted");
-        usec_t asked = now(CLOCK_REALTIME);
+        /* File systems take their times from this clock, which lags behind the exact one. */
+        usec_t asked = now(CLOCK_REALTIME_COARSE);
         int r = client_launch(clone, NULL, settings, /* forked= */ false, error);
         if (r < 0)
             return r;
