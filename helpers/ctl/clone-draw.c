@@ -2,6 +2,7 @@
  * room for only a few sandboxes at a time. */
 #include "clone-draw.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 
