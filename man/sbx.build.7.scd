@@ -161,6 +161,7 @@ A build that fails leaves the earlier image as it was. If a step or the start co
 it are cached, and that cache does not replace one for another machine or network. A build that is interrupted,
 or runs out of time or memory, stores nothing. If sbxctl is killed, the builder ends by itself.
 
+If the host's disk runs full during a build, it fails as *no_space*, and stores nothing.
 The reason is *too_large* for a context or an image that is too large, and *bad_build_result* if the
 builder describes the image in a way that no honest one would.
 

@@ -30,6 +30,8 @@ typedef struct Probe {
 
 static Probe refusals = {.function = "ext4_should_retry_alloc"};
 static Probe failed_writes = {.function = "__filemap_set_wb_err"};
+/* How many of the failed writes some command's ending has reported. */
+static uint64_t reported_failures;
 
 static void probe_open(Probe *probe, uint32_t kprobe_type) {
     struct perf_event_attr event = {
@@ -81,7 +83,7 @@ static bool any_disk_is_full(void) {
     return is_full(WORKSPACE);
 }
 
-SpaceMark space_mark(void) {
+static SpaceMark current_state(void) {
     SpaceMark mark = {.refusals = probe_read(&refusals), .failed_writes = probe_read(&failed_writes)};
 
     if (refusals.counter_count == 0)
@@ -89,9 +91,21 @@ SpaceMark space_mark(void) {
     return mark;
 }
 
-void space_report(SpaceMark mark, Fields *exit) {
-    SpaceMark current = space_mark();
+SpaceMark space_mark(bool for_command) {
+    SpaceMark mark = current_state();
 
+    /* The kernel also writes pages back while no command runs. Nobody else would report those failures. */
+    mark.for_command = for_command;
+    if (for_command)
+        mark.failed_writes = reported_failures;
+    return mark;
+}
+
+void space_report(SpaceMark mark, Fields *exit) {
+    SpaceMark current = current_state();
+
+    if (mark.for_command)
+        reported_failures = current.failed_writes;
     fields_add_number(exit, "disk_full", current.full || current.refusals > mark.refusals);
     fields_add_number(exit, "write_failed", current.failed_writes > mark.failed_writes);
 }

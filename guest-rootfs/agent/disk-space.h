@@ -8,9 +8,11 @@ typedef struct SpaceMark {
     uint64_t refusals;      /* How often a file system has returned ENOSPC. */
     uint64_t failed_writes; /* How often writing pages back to a disk has failed. */
     bool full;              /* A disk is full. This is checked only if the kernel cannot count refusals. */
+    bool for_command;
 } SpaceMark;
 
 void space_watch(void);
-SpaceMark space_mark(void);
+/* A command's mark goes back to the last failed write that a command has reported. */
+SpaceMark space_mark(bool for_command);
 /* Adds "disk_full" and "write_failed" to an EXIT frame, for the time since the mark. */
 void space_report(SpaceMark mark, Fields *exit);

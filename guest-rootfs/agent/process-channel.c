@@ -200,7 +200,7 @@ static void start_channel(Link *link, const Frame *start) {
         .exit_fd = -1,
         .failure_pipe = -1,
         .cgroup.fd = -1,
-        .space_mark = space_mark(),
+        .space_mark = space_mark(child_kind(start) == CHILD_COMMAND),
         .unroutable_mark = unroutable_mark(),
         .always_reports_no_route = frame_number(start, "always_no_route", 0) != 0,
     };

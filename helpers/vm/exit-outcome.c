@@ -38,7 +38,7 @@ static const char *failure_reason(const Frame *exit) {
 static Outcome describe_exit(const Frame *exit, const char *how, const char *reason) {
     if (host_disk_is_full() || has_flag(exit, "write_failed"))
         return outcome_new(STATUS_EXITED, "disk_full",
-                           "%s The host's own disk was full or failing, so its writes may have been lost. "
+                           "%s " HOST_DISK_FAILED ", so its writes may have been lost. "
                            "That is not a fault in the code; an admin must free some space.",
                            how);
     if (has_flag(exit, "disk_full") && sandbox_machine()->writable_volumes != 0)

@@ -152,6 +152,11 @@ static int run_phase(Build *build, const char *phase, const char *argument, Erro
         return error_system(error, r, "cannot write the log");
 
     Outcome outcome = outcome_from_json(record);
+    /* Even a phase that has succeeded may have left damaged files, which must be in no image or cache. */
+    if (outcome_blames_host_disk(&outcome)) {
+        error_set(error, ENOSPC, "the build was given up, because the host's disk was full or failing");
+        return error_reason(error, ENOSPC, "no_space");
+    }
     if (outcome.status == STATUS_EXITED && outcome.exit_code == 0)
         return 0;
     return explain_failure(build, &outcome, json_get_text(record, "hint", ""), error);

@@ -80,15 +80,20 @@ static bool has_later_run(const Connection *connection) {
     return !str_equal(slot.invocation, connection->invocation);
 }
 
+static bool has_died(const Outcome *outcome) {
+    return str_equal(outcome->why.reason, "vm_died") || str_equal(outcome->why.reason, "host_oom");
+}
+
 /* A record says only how its own run ended, which can be out of date for a sandbox that was paused. The
  * sandbox may have been stopped since. Or its newest run may be a failed attempt to resume, which leaves it
  * paused. */
 static void correct_for_pause(Connection *connection, json_t **sandbox) {
     Outcome outcome = outcome_from_json(*sandbox);
     bool recorded_as_paused = str_equal(outcome.why.reason, "paused");
+    bool died_in_resume = connection->started_it && connection->paused && has_died(&outcome);
 
-    /* connection->paused may date from before the pause, so ask again. */
-    if (recorded_as_paused && !connection->paused)
+    /* connection->paused may date from before the pause, or before the resume used it up. So ask again. */
+    if ((recorded_as_paused && !connection->paused) || died_in_resume)
         (void)client_ask(connection, &(LaunchRequest){.verb = "open"}, &(Error){0});
 
     /* A sandbox that has been resumed has lost nothing, so it must not be called gone. */
@@ -97,6 +102,9 @@ static void correct_for_pause(Connection *connection, json_t **sandbox) {
     else if (!recorded_as_paused && connection->paused && !connection->started_it &&
              outcome.status != STATUS_RUNNING)
         outcome = outcome_paused(connection->name);
+    else if (died_in_resume && connection->paused)
+        outcome = outcome_new(STATUS_FAILED, "boot_failed",
+                              "Its VM died before the guest ran. It is still paused.");
     *sandbox = outcome_to_json(&outcome, *sandbox);
 }
 

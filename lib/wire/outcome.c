@@ -85,6 +85,10 @@ static int exit_code_for_reason(const char *reason) {
     return EXIT_SBX_FAILED;
 }
 
+bool outcome_blames_host_disk(const Outcome *outcome) {
+    return str_equal(outcome->why.reason, "disk_full") && strstr(outcome->why.message, HOST_DISK_FAILED);
+}
+
 int outcome_exit_code(const Outcome *outcome) {
     switch (outcome->status) {
     case STATUS_EXITED:

@@ -43,6 +43,10 @@ Outcome outcome_dropped_by_pause(const char *name);
  * at fault and what to do next, because its reader is often a language model. */
 Outcome outcome_vanished(const char *reason, const char *cause);
 
+/* The reason disk_full also covers the sandbox's own disks. Every release has these words for the host's. */
+#define HOST_DISK_FAILED "The host's own disk was full or failing"
+bool outcome_blames_host_disk(const Outcome *outcome);
+
 /* The exit code of sbxctl, and of the unit, for this outcome. */
 int outcome_exit_code(const Outcome *outcome);
 
