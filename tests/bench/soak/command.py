@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from random import Random
 
+import pools
 import sources
 import world
 from host import output, sbxctl_json
@@ -193,6 +194,10 @@ def rehearse(ledger, parent, label, *chosen):
 def wake_services(ledger, parent, label):
     """The launcher's event loop gets a timer once several requests overlap, and keeps it."""
     output("systemctl", "start", "sbx-api", "sbx-e2b", "sbx-preview", "sbx-worker")
+    # The worker opens some of its sockets for its first task.
+    task = output("sbxctl", "task", "submit", "true").strip()
+    output("sbxctl", "task", "wait", task)
+    output("sbxctl", "task", "remove", task)
     # While this timer runs, PID 1 has no descriptors for sbx-sleep.path.
     output("systemctl", "stop", "sbx-sleep.timer")
     with ExitStack() as stack:
@@ -256,6 +261,7 @@ def main(arguments):
         if will_build:
             builds.import_base(parent)
         rehearse(ledger, parent, "first", stories.with_sbxctl, stories.with_the_api)
+        pools.drain()
         before = settled_census(ledger, parent, "first", services_are_idle)
         begun = time.monotonic()
         jobs = work(ledger, options, parent)

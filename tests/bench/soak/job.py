@@ -215,8 +215,9 @@ class Job:
     def await_end(self, sandbox):
         await_condition(lambda: not is_running(sandbox.name), f"the end of {sandbox.name}")
 
-    def run(self, wanted, *arguments, sandbox=None):
-        sandbox = sandbox or self.enter(self.name if self.random.random() < 0.4 else None)
+    def run(self, wanted, *arguments):
+        is_named = self.is_rehearsal or self.random.random() < 0.4
+        sandbox = self.enter(self.name if is_named else None)
         sandbox.purpose = wanted
         answer = self.sbxctl("run", *["--name", sandbox.name] * bool(sandbox.name), *arguments)
         if not answer:

@@ -72,6 +72,7 @@ class Story:
         self.sleeps = False
         # Whether the last request had an attempt whose effect is unknown, and whether any had.
         self.in_doubt = self.ever_in_doubt = False
+        self.is_repeating = False
 
     def record(self, box):
         """Returns the sandbox's status, once any run of it that was killed has ended."""
@@ -113,6 +114,8 @@ class Story:
             "boot_failed": own or stranger,
             "save_failed": own,
             "vm_died": stranger,
+            # The port of a start that has failed closes a moment later.
+            "port_in_use": self.is_repeating,
             "volume_in_use": self.ever_in_doubt,
             "volume_not_flushed": full or stranger or self.any_was_killed(),
             None: full or own or stranger or service,
@@ -130,7 +133,7 @@ class Story:
         self.in_doubt = False
         self.front.begin_request()
         for attempt in range(ATTEMPTS_MAX):
-            since = time.monotonic()
+            since, self.is_repeating = time.monotonic(), attempt > 0
             try:
                 answer = request()
                 self.count(what)
