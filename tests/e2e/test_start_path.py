@@ -93,6 +93,18 @@ def test_a_stale_index_changes_no_count(name, create, configure, users):
     assert sbxctl_json("run", "true", user="bob")["rc"] == 0
 
 
+def test_a_uid_of_an_account_is_refused(configure):
+    configure("[Host]\nUIDRange=1950000000-1950000099\nPool=0\n")
+    output("useradd", "--no-log-init", "--no-user-group", "--uid", "1950000001", "squatter")
+    try:
+        refusal = sbxctl_json("run", "true")
+    finally:
+        output("userdel", "squatter")
+    assert refusal["reason"] == "bad_config"
+    assert "belongs to the account squatter" in refusal["message"]
+    assert sbxctl_json("run", "true")["rc"] == 0
+
+
 def ending_without_children(name):
     await_event(name, "released")
     (ended,) = events(name, "ended")
