@@ -54,10 +54,6 @@ int save_parts_check_room(const SaveOrder *order, Error *error) {
     return error_reason(error, ENOSPC, "no_space");
 }
 
-int save_parts_check_space(bool disks_only, Error *error) {
-    return save_parts_check_room(&(SaveOrder){.kind = SNAPSHOT_NAMED, .disks_only = disks_only}, error);
-}
-
 /* Returns a descriptor of a new file that is one hole of that size. */
 static int create_part(Part part, uint64_t size) {
     int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;

@@ -5,8 +5,6 @@
 
 /* Fails with the reason `no_space` if the host's disk may not hold them. */
 int save_parts_check_room(const SaveOrder *order, Error *error);
-/* The same, for a named snapshot. */
-int save_parts_check_space(bool disks_only, Error *error);
 /* Stops the guest and writes them. It blocks, so call it through blocking_work_start(). */
 int save_parts_write(const SaveOrder *order, usec_t frozen_at, Error *error);
 /* Whether save_parts_finish() must run before the files can be stored. */
