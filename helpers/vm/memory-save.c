@@ -7,6 +7,7 @@
  * zeroes. The merge writes nothing for zeroes, so it leaves those pages as they are. */
 #include "memory-save.h"
 
+#include "buffer.h"
 #include "file.h"
 #include "format.h"
 #include "journal.h"
@@ -26,6 +27,7 @@
 #define CERTAIN_MERGE_FACTOR 4
 /* ext4 allows a file 65000 links, and each sandbox that starts from the base needs one too. */
 #define BASE_LINKS_MAX 30000
+#define BATCH_SIZE (256 * KIB)
 
 static uint64_t base_size(void) {
     struct stat st;
@@ -91,11 +93,14 @@ typedef struct PageWriter {
     int fd;
     bool is_image;     /* Each page goes to its own offset. Otherwise the pages follow each other. */
     uint64_t data_end; /* of the pages in a file of changes */
+    Buffer
+        pending; /* The last of those pages. Most ranges are a page or two, so they are written in batches. */
     MemoryRanges ranges;
 } PageWriter;
 
 static void page_writer_done(PageWriter *writer) {
     fd_close(&writer->fd);
+    buffer_done(&writer->pending);
     memory_ranges_done(&writer->ranges);
 }
 
@@ -104,19 +109,34 @@ static bool is_zeroes(const char *data, size_t size) {
     return data[0] == 0 && memcmp(data, data + 1, size - 1) == 0;
 }
 
-static int write_pages(PageWriter *writer, const char *pages, uint64_t start, size_t size, bool are_zeroes) {
-    MemoryRange range = {start, size, RANGE_ZEROES};
+static int write_pending(PageWriter *writer) {
+    size_t size = buffer_size(&writer->pending);
 
+    int r = pwrite_all(writer->fd, buffer_data(&writer->pending), size, writer->data_end - size);
+    buffer_consume(&writer->pending, size);
+    return r;
+}
+
+static int append_pages(PageWriter *writer, const char *pages, uint64_t start, size_t size) {
+    int r = memory_ranges_add(&writer->ranges, (MemoryRange){start, size, RANGE_DATA, writer->data_end});
+    if (r < 0)
+        return r;
+    r = buffer_append(&writer->pending, pages, size);
+    if (r < 0)
+        return r;
+    writer->data_end += size;
+    return buffer_size(&writer->pending) >= BATCH_SIZE ? write_pending(writer) : 0;
+}
+
+static int write_pages(PageWriter *writer, const char *pages, uint64_t start, size_t size, bool are_zeroes) {
+    if (!are_zeroes && !writer->is_image)
+        return append_pages(writer, pages, start, size);
     if (!are_zeroes) {
-        int r = pwrite_all(writer->fd, pages, size, writer->is_image ? start : writer->data_end);
+        int r = pwrite_all(writer->fd, pages, size, start);
         if (r < 0)
             return r;
     }
-    if (!are_zeroes && !writer->is_image) {
-        range = (MemoryRange){start, size, RANGE_DATA, writer->data_end};
-        writer->data_end += size;
-    }
-    return memory_ranges_add(&writer->ranges, range);
+    return memory_ranges_add(&writer->ranges, (MemoryRange){start, size, RANGE_ZEROES});
 }
 
 static int write_block(PageWriter *writer, const char *block, uint64_t start, size_t size) {
@@ -136,7 +156,7 @@ static int write_block(PageWriter *writer, const char *block, uint64_t start, si
 }
 
 static int copy_range(const MemoryMap *map, const MemoryRange *range, PageWriter *writer, Error *error) {
-    static char block[256 * KIB];
+    static char block[BATCH_SIZE];
 
     for (uint64_t start = range->start; start < memory_range_end(range); start += sizeof block) {
         size_t size = MIN(sizeof block, memory_range_end(range) - start);
@@ -190,6 +210,9 @@ static int write_written_pages(const MemorySave *save, const MemoryMap *map, con
         if (r < 0)
             return r;
     }
+    r = write_pending(&writer);
+    if (r < 0)
+        return write_failed(r, error);
     /* A guest that was booted has no base, so its image is complete. */
     if (!sandbox_machine()->restored)
         return 0;
