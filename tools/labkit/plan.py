@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import machine, xfs
-from .architecture import NATIVE, Architecture
+from .architecture import ARM64, NATIVE, Architecture
 from .base import KIT, LabError
 from .network import Member
 from .rootfs import ENVIRONMENT
@@ -164,6 +164,9 @@ def write_layer(layer: Path, plan: Plan) -> None:
     if plan.host == "vm" and plan.fs == "xfs":
         files["etc/systemd/system/lab-xfs.service"] = xfs.VM_MOUNT_UNIT
         files["etc/systemd/system/lab.service.d/xfs.conf"] = "[Unit]\nRequires=lab-xfs.service\n"
+    if plan.host == "vm" and plan.architecture == ARM64:
+        # KVM is built into this kernel, so there is no module for it to load.
+        files["etc/modules-load.d/lab.conf"] = "tun\n"
     if plan.guests_have_kvm:
         files["etc/sysusers.d/lab.conf"] = "g kvm -\n"
         files["etc/tmpfiles.d/lab.conf"] += "c /dev/kvm 0660 root kvm - 10:232\n"
