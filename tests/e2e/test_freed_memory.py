@@ -44,7 +44,6 @@ def await_private_memory_below(box, limit):
 
 
 @pytest.mark.smoke
-@pytest.mark.vmm
 @pytest.mark.parametrize("options", [(), pytest.param(("--cold",), marks=pytest.mark.slow)])
 def test_freed_memory_goes_back_to_the_host_and_can_be_used_again(create, options):
     box = create(*options)
@@ -52,14 +51,14 @@ def test_freed_memory_goes_back_to_the_host_and_can_be_used_again(create, option
     before = None if options else output("cksum", shared)
     box.output(f"{fill('/dev/shm/kept', 'kept', MIB)}; fallocate -l 60M /dev/shm/freed")
     box.output("dd if=/dev/zero of=cached bs=1M count=40")
-    checksum = box.output("cksum </dev/shm/kept")
+    checksum = box.output("md5sum </dev/shm/kept")
     filled = private_memory(box)
 
     box.output("rm cached /dev/shm/freed")
     # Some of the 100M lie between pages that are in use, and the guest reports only whole blocks.
     await_private_memory_below(box, filled - 50 * MIB)
-    assert box.output(f"{fill('again', 'kept', 4 * MIB)}; head -c 1M again | cksum") == checksum
-    assert box.output("cksum </dev/shm/kept") == checksum
+    assert box.output(f"{fill('again', 'kept', 4 * MIB)}; head -c 1M again | md5sum") == checksum
+    assert box.output("md5sum </dev/shm/kept") == checksum
     if before:
         assert output("cksum", shared) == before
 
@@ -70,9 +69,9 @@ def test_what_was_freed_just_before_a_snapshot_is_not_in_it(create):
     box.output(fill("/dev/shm/kept", "still-in-use", MIB))
     box.output(fill("cached", "no-longer-needed", SIZE))
     box.output(fill("/dev/shm/freed", "no-longer-needed", SIZE))
-    checksum = box.output("cksum </dev/shm/kept; rm cached /dev/shm/freed")
+    checksum = box.output("md5sum </dev/shm/kept; rm cached /dev/shm/freed")
     snapshot = box.snapshot()
 
     assert saved_bytes(snapshot, "still-in-use") >= MIB
     assert saved_bytes(snapshot, "no-longer-needed") < SIZE // 4
-    assert create("--from", snapshot).output("cksum </dev/shm/kept") == checksum
+    assert create("--from", snapshot).output("md5sum </dev/shm/kept") == checksum

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from host import output, sbxctl_json, vmm_pid
 from test_templates import members
+from test_usage import kernels_count
 
 
 @pytest.fixture
@@ -32,12 +33,16 @@ def faults_of_first_command(box):
 
 @pytest.mark.quick
 def test_a_member_is_warm_and_shows_no_sign_of_it(member, create, name):
+    in_pool = kernels_count(member)
     warm, plain = create(), create(name)
     assert warm.name == member
     assert 2 * faults_of_first_command(warm) < faults_of_first_command(plain)
 
     state = "stat -c '%U %a' .; find /workspace /tmp /home /run -mindepth 1 | sort; touch new"
     assert warm.output(state) == plain.output(state)
+
+    charged = warm.status()["usage"]["cpu_usec"]
+    assert 0 < charged <= kernels_count(member) - in_pool
 
 
 def test_a_member_serves_another_user_than_the_default(member, create):
