@@ -51,6 +51,7 @@ reported, so trust them no more than the guest.
 
 *run.json*
 	Written at the start: *format*, *name*, *invocation*, *owner* (a uid) and *created_usec*.
+	*pool_cpu_usec* is the CPU time that the sandbox used while it waited in the pool, if it did.
 
 *refusal.json*
 	An ending, if the job was refused.

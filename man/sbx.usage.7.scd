@@ -30,7 +30,7 @@ They include the VMM and the sandbox's other processes on the host, and the work
 saving it. The names are those of *sbxctl --json*. The API gives times in seconds.
 
 *cpu_usec*
-	The CPU time, in total.
+	The CPU time, in total. What a member of the pool used before it was handed out does not count.
 
 *running_usec*
 	The time for which the sandbox was not paused, in total. This includes its starts.

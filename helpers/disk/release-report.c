@@ -4,6 +4,8 @@
 #include "file.h"
 #include "format.h"
 #include "outcome.h"
+#include "paths.h"
+#include "run.h"
 #include "spec.h"
 #include "surplus.h"
 #include "usage.h"
@@ -23,10 +25,15 @@ static Outcome word_ending(const Release *release) {
     return outcome_vanished(reason, "its supervisor on the host was killed");
 }
 
-static void add_figures(int cgroup, json_t *answer) {
-    for (size_t i = 0; i < USAGE_COUNTER_COUNT; i++) {
+static void add_figures(int cgroup, const char *invocation, json_t *answer) {
+    auto_json json_t *record = NULL;
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, SBX_RUNS_DIR "/%s/" RUN_INFO, invocation);
+    (void)json_read_file(AT_FDCWD, path, &record);
+    for (UsageKind i = 0; i < USAGE_COUNTER_COUNT; i++) {
         uint64_t value;
-        if (file_read_counter(cgroup, usage_figures[i].file, usage_figures[i].key, &value) >= 0)
+        if (usage_read_counter(cgroup, record, i, &value) >= 0)
             json_object_set_new(answer, usage_figures[i].member, json_integer((json_int_t)value));
     }
 }
@@ -43,7 +50,7 @@ int release_describe(void *userdata, json_t *answer, Error *error) {
 
     assert_unprivileged();
     auto_close int cgroup = job_open_cgroup(release->job, &(Error){0});
-    add_figures(cgroup, answer);
+    add_figures(cgroup, release->invocation, answer);
     json_t *message = json_sprintf("Released. CPU time %s, peak memory %s, read %s, written %s.",
                                    show_figure(answer, "cpu_usec", format_time).text,
                                    show_figure(answer, "memory_peak_bytes", format_size).text,

@@ -5,6 +5,7 @@
 #include "length-counter.h"
 #include "paths.h"
 #include "text.h"
+#include "usage.h"
 
 /* Holds links to the newest run of each name: NAME.job for anyone's, and NAME.UID for one owner's. */
 #define NAMES "names"
@@ -43,10 +44,12 @@ static int link_names(int runs, const char *invocation, const char *name, uid_t 
     return symlink_replace(names, index_name(name, &owner).text, target);
 }
 
-static int write_info(int runs, const char *invocation, const char *name, const char *alias, uid_t owner) {
-    auto_json json_t *info = json_pack("{s:i,s:s,s:s*,s:s,s:I,s:I}", "format", RUN_FORMAT, "name", name,
+static int write_info(int runs, const char *invocation, const char *name, const char *alias, uid_t owner,
+                      uint64_t pool_cpu) {
+    auto_json json_t *info = json_pack("{s:i,s:s,s:s*,s:s,s:I,s:I,s:o*}", "format", RUN_FORMAT, "name", name,
                                        "alias", alias, "invocation", invocation, "owner", (json_int_t)owner,
-                                       "created_usec", (json_int_t)now(CLOCK_REALTIME));
+                                       "created_usec", (json_int_t)now(CLOCK_REALTIME), USAGE_CPU_IN_POOL,
+                                       pool_cpu ? json_integer((json_int_t)pool_cpu) : NULL);
 
     auto_close int run = dir_open(runs, invocation);
     if (run < 0)
@@ -72,7 +75,7 @@ static int make_record(int runs, const char *invocation, const char *name, uid_t
     auto_close int verdict = run_reserve(run, RUN_VERDICT);
     if (verdict < 0)
         return verdict;
-    int r = write_info(runs, invocation, name, NULL, owner);
+    int r = write_info(runs, invocation, name, NULL, owner, 0);
     if (r < 0)
         return r;
     return take_fd(&run);
@@ -105,10 +108,15 @@ int run_sync(int run) {
 }
 
 int run_hand_over(const Slot *slot) {
+    uint64_t cpu = 0;
+
     auto_close int runs = open_folder(SBX_RUNS_DIR);
     if (runs < 0)
         return runs;
-    return write_info(runs, slot->invocation, slot->name, slot->alias[0] ? slot->alias : NULL, slot->owner);
+    auto_close int cgroup = usage_open_cgroup(slot->name);
+    (void)file_read_counter(cgroup, "cpu.stat", "usage_usec ", &cpu);
+    return write_info(runs, slot->invocation, slot->name, slot->alias[0] ? slot->alias : NULL, slot->owner,
+                      cpu);
 }
 
 int run_find(const char *name, const char *invocation, uid_t caller, json_t **ret_info) {

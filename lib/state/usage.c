@@ -64,12 +64,23 @@ static usec_t time_since_start(const json_t *record, usec_t end) {
     return end - MIN(start, end);
 }
 
+int usage_read_counter(int cgroup, const json_t *record, UsageKind kind, uint64_t *ret) {
+    uint64_t before = kind == USAGE_CPU ? json_get_number(record, USAGE_CPU_IN_POOL, 0) : 0;
+    uint64_t value = 0;
+
+    int r = file_read_counter(cgroup, usage_figures[kind].file, usage_figures[kind].key, &value);
+    if (r < 0)
+        return r;
+    *ret = value - MIN(value, before);
+    return 0;
+}
+
 Usage usage_of_live_run(int cgroup, const json_t *record) {
     Usage usage = {0};
 
     for (UsageKind kind = 0; kind < USAGE_COUNTER_COUNT; kind++) {
         uint64_t value;
-        if (file_read_counter(cgroup, usage_figures[kind].file, usage_figures[kind].key, &value) >= 0)
+        if (usage_read_counter(cgroup, record, kind, &value) >= 0)
             usage.of[kind] = MIN(value, INT64_MAX);
     }
     usage.of[USAGE_RUNNING_TIME] = time_since_start(record, now(CLOCK_REALTIME));

@@ -10,6 +10,8 @@
 #define USAGE_EARLIER "earlier_usage"
 /* The member with the total, in the saved supervisor state of a pause. */
 #define USAGE_SAVED "usage"
+/* The member of RUN_INFO with the CPU time that a member of the pool had used when it was handed out. */
+#define USAGE_CPU_IN_POOL "pool_cpu_usec"
 
 typedef enum UsageKind {
     USAGE_CPU,
@@ -46,6 +48,9 @@ Usage usage_from_json(const json_t *object);
 
 /* Opens the cgroup of a job's unit, which any user may read. */
 int usage_open_cgroup(const char *job);
+/* Reads one counter, less what the run used before it had an owner. Fails if the host lacks its controller.
+ */
+int usage_read_counter(int cgroup, const json_t *record, UsageKind kind, uint64_t *ret);
 /* Reads the counters. `record` is the run's record, which says when the run began. */
 Usage usage_of_live_run(int cgroup, const json_t *record);
 /* `record` must include the verdict. */
