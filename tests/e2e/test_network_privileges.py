@@ -124,7 +124,8 @@ def test_a_jobs_network_is_wired_without_root(world, create, name):
     with stopped_in_nftables(*command) as (_, release):
         lists = cgroup(name).rglob("cgroup.procs")
         pids = [pid for each in lists for pid in each.read_text().split()]
-        [child] = [pid for pid in pids if process_status(pid)["PPid"] in pids]
+        # sbx-disk runs sbx-net, whose child does the work.
+        [child] = set(pids) - {process_status(pid)["PPid"] for pid in pids}
         assert rights(child) == ({net_uid()}, CAP_NET_ADMIN, True)
         assert not may_signal(UID_RANGE[0], child)
         # The child has the job's environment in its memory, and the service has the same uid.
