@@ -10,6 +10,8 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
+import pools
+
 from .truth import DIED, Sandbox, ending_of, exit_code_for, is_as_wanted
 
 # These only turn a hang into a violation.
@@ -120,11 +122,14 @@ class Job:
 
     def call_sbxctl(self, *arguments, spared=False):
         """The printed object with the exit code as "rc", or None if the client was killed."""
+        members = pools.ready() if arguments[0] in ("run", "create") else ()
         result = self.client("sbxctl", "--json", *arguments, spared=spared)
         if not result:
             return None
         require(result[1], "nothing was printed by", (arguments, result))
         answer = json.loads(result[1])
+        if members and answer.get("name") in members:
+            self.ledger.count("Checked", "starts of sbxctl that the pool served")
         return (answer if isinstance(answer, dict) else {"list": answer}) | {"rc": result[0]}
 
     def sbxctl(self, verb, *arguments):
