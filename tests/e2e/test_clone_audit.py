@@ -1,7 +1,7 @@
 """sbxctl audit-clones on clones from the pool and from chains of saves."""
 
 import pytest
-from host import sbxctl, sbxctl_json
+from host import HOST_IS_EMULATED, sbxctl, sbxctl_json
 
 MARKS, POOLED = "it has the mark of each ancestor", "it ran before it was asked for"
 
@@ -23,3 +23,11 @@ def test_clones_of_three_generations_share_nothing():
 def test_a_chain_has_at_least_one_generation():
     refused = sbxctl("audit-clones", "--generations", 0)
     assert refused.returncode == 125 and "--generations 0: write a number" in refused.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(HOST_IS_EMULATED, reason="such a host runs its tests without the pool")
+def test_members_of_the_pool_share_nothing():
+    items = audit("--count", 2, "--pool", "--generations", 2)
+    assert (items[POOLED]["restored"], items[POOLED]["forked"], items[MARKS]["forked"]) == (2, 2, 2)
+    assert not any(each["name"].startswith("audit-") for each in sbxctl_json("snapshot", "list"))
