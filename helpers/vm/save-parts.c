@@ -15,6 +15,10 @@
 #include "vmm-memory.h"
 #include "vmm-process.h"
 
+/* The state has this name until the save is complete. sbx-launch takes the state first, so a client that asks
+ * too early cannot have files stored, and counted, that are still growing. */
+#define UNFINISHED_STATE "state.unfinished"
+
 /* Finds how much of the host's disk a save may use. */
 static int measure_room(uint64_t *ret) {
     uint64_t keep_free = setting_number(KEY_KEEP_FREE);
@@ -54,26 +58,20 @@ int save_parts_check_room(const SaveOrder *order, Error *error) {
     return error_reason(error, ENOSPC, "no_space");
 }
 
-/* Returns a descriptor of a new file that is one hole of that size. */
-static int create_part(Part part, uint64_t size) {
-    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+static int create_file(const char *name) {
+    int fd = openat(sandbox_files()->saves, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
 
-    auto_close int fd = openat(sandbox_files()->saves, part_names[part], flags, 0644);
-    if (fd < 0)
-        return -errno;
-    if (ftruncate(fd, (off_t)size) < 0)
-        return -errno;
-    return take_fd(&fd);
+    return fd < 0 ? -errno : fd;
 }
 
 static int write_machine(const SaveOrder *order, Error *error) {
     uint64_t disks = 0, room = 0;
 
-    auto_close int state = create_part(PART_STATE, 0);
+    auto_close int state = create_file(UNFINISHED_STATE);
     if (state < 0)
         return error_system(error, state, "cannot write to " SBX_STATE_DIR);
     if (order->disks_only) {
-        auto_close int memory = create_part(PART_MEMORY, 0);
+        auto_close int memory = create_file(part_names[PART_MEMORY]);
         if (memory < 0)
             return error_system(error, memory, "cannot write to " SBX_STATE_DIR);
         return vmm_process_stop(error);
@@ -88,10 +86,10 @@ static int write_machine(const SaveOrder *order, Error *error) {
 }
 
 static int write_supervisor_state(SnapshotKind kind, usec_t frozen_at) {
-    auto_close int sandbox = create_part(PART_SANDBOX, 0);
+    auto_close int sandbox = create_file(part_names[PART_SANDBOX]);
     if (sandbox < 0)
         return sandbox;
-    auto_close int executions = create_part(PART_EXECUTIONS, 0);
+    auto_close int executions = create_file(part_names[PART_EXECUTIONS]);
     if (executions < 0)
         return executions;
     return saved_state_write(kind, frozen_at, sandbox, executions);
@@ -128,11 +126,23 @@ int save_parts_finish(const SaveOrder *order, Error *error) {
         r = measure_room(&save.room);
     if (r < 0)
         return error_system(error, r, "cannot look at " SBX_STATE_DIR);
-    return memory_save_finish(&save, error);
+    r = memory_save_finish(&save, error);
+    if (r < 0)
+        return r;
+    return save_parts_offer(error);
+}
+
+int save_parts_offer(Error *error) {
+    int saves = sandbox_files()->saves;
+
+    if (renameat(saves, UNFINISHED_STATE, saves, part_names[PART_STATE]) < 0)
+        return error_system(error, errno, "cannot write to " SBX_STATE_DIR);
+    return 0;
 }
 
 void save_parts_remove(void) {
-    (void)unlinkat(sandbox_files()->saves, SNAPSHOT_CHANGES, 0);
     PART_EACH (part, PARTS_OF_SUPERVISOR)
         (void)unlinkat(sandbox_files()->saves, part_names[part], 0);
+    (void)unlinkat(sandbox_files()->saves, SNAPSHOT_CHANGES, 0);
+    (void)unlinkat(sandbox_files()->saves, UNFINISHED_STATE, 0);
 }
