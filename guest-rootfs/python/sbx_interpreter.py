@@ -99,6 +99,7 @@ class Interpreter:
         self.cells: Cells | None = None
         self.has_had_call = False
         self.is_templates = False
+        self.must_differ = False
         self.generation = read_generation()
         # These are the objects with random state that preload() has hidden with gc.freeze().
         self.preloaded: list[object] = []
@@ -146,13 +147,20 @@ class Interpreter:
         self.generation = generation
 
     def on_clone(self, *_: object) -> None:
+        self.must_differ = True
         sbx_reseed.run_and_report(self.reseed_if_cloned)
+
+    def take_shared_seed(self, seed: str) -> None:
+        sbx_reseed.seed_alike(self.preloaded, seed)
+        # The sandbox may have been cloned since this call began, and its clones all have the seed.
+        if self.must_differ:
+            sbx_reseed.reseed(self.preloaded)
 
     def prepare(self, fields: Fields) -> None:
         generation = self.generation
         self.reseed_if_cloned()
         if "shared_seed" in fields and not self.has_had_call and generation != self.generation:
-            sbx_reseed.seed_alike(self.preloaded, fields["shared_seed"][0])
+            self.take_shared_seed(fields["shared_seed"][0])
         if self.is_templates and not self.has_had_call:
             become_user(fields)
         self.has_had_call = True

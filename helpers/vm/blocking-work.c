@@ -79,13 +79,16 @@ static int spawn_work_child(BlockingWork work) {
         return -errno;
     auto_close int from_child = ends[0], to_parent = ends[1];
 
-    running.pid =
-        process_spawn(&(Spawn){.function = run_work_child, .userdata = &(WorkChild){work, to_parent}});
-    if (running.pid < 0)
-        return running.pid;
+    /* The child comes last. After a failure the guest goes on, so no child may be at work on its files. */
     int r = sd_event_add_io(SD_EVENT_DEFAULT, &running.source, from_child, EPOLLIN, on_result, NULL);
     if (r < 0)
         return r;
+    running.pid =
+        process_spawn(&(Spawn){.function = run_work_child, .userdata = &(WorkChild){work, to_parent}});
+    if (running.pid < 0) {
+        running.source = sd_event_source_disable_unref(running.source);
+        return running.pid;
+    }
     /* on_result() closes it. */
     take_fd(&from_child);
     return 0;

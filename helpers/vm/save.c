@@ -227,8 +227,10 @@ static int write_parts(Error *error) {
     r = guest_volumes_save(save.order.kind);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_STATE_DIR);
+    if (!save_parts_are_unfinished())
+        return save_parts_offer(error);
     /* A paused guest does not run again, so nothing is gained by finishing later. */
-    if (save.order.kind == SNAPSHOT_PAUSED && save_parts_are_unfinished())
+    if (save.order.kind == SNAPSHOT_PAUSED)
         return finish_parts(error);
     return 0;
 }
