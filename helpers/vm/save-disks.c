@@ -158,8 +158,13 @@ static int work_ahead_on(GuestDisk disk) {
 }
 
 static int work_ahead(Error *error) {
+    const int needed[] = {sandbox_files()->saves, sandbox_files()->scratch, sandbox_files()->workspace};
+
+    int r = blocking_work_keep_only(needed, COUNT_OF(needed));
+    if (r < 0)
+        return r;
     for (GuestDisk disk = 0; disk < GUEST_DISK_COUNT; disk++) {
-        int r = work_ahead_on(disk);
+        r = work_ahead_on(disk);
         if (r < 0)
             return r;
     }

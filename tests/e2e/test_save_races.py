@@ -3,8 +3,10 @@
 import os
 import signal
 from contextlib import contextmanager
+from pathlib import Path
 
-from host import TIMEOUT, finish, read_until, sbxctl_json, show, spawned
+import pytest
+from host import HAS_REFLINKS, TIMEOUT, finish, read_until, sbxctl_json, show, spawned
 from test_durability import stopped_request_process
 from test_sleep import ask_launcher
 
@@ -37,6 +39,18 @@ def test_a_save_is_not_stored_while_its_files_still_grow(create, users):
         assert "cannot store" in answer.get("error", {}).get("message", ""), answer
     (stored,) = sbxctl_json("snapshot", "list", user="alice")
     assert stored["name"] != "early"
+
+
+@pytest.mark.skipif(HAS_REFLINKS, reason="only ext4 has its disks copied ahead of the stop")
+def test_the_copy_of_a_disk_keeps_no_connection_open(create):
+    box = create()
+    box.output("head -c 10M /dev/zero >large; sync")
+    with saving(box, "copy_file_range") as child:
+        assert box.output("echo running") == "running\n"
+        links = Path(f"/proc/{child}/fd").iterdir()
+        held = [os.readlink(link) for link in links if int(link.name) > 2]
+    assert [target for target in held if target.endswith("/workspace.img")]
+    assert [target for target in held if target.startswith("socket:")] == []
 
 
 # A clone is told to reseed by a signal, whose handler can run between any two steps of a call.
