@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import pools
 import pytest
-from host import output, sbxctl_json, vmm_pid
+from host import await_event, events, output, sbxctl_json, vmm_pid
 from test_templates import members
 from test_usage import kernels_count
 
@@ -49,3 +50,32 @@ def test_a_member_serves_another_user_than_the_default(member, create):
     box = create("--user", "nobody")
     assert box.name == member
     assert box.output("touch new; stat -c %U . new").split() == ["nobody", "nobody"]
+
+
+def test_a_released_member_is_not_charged_for_its_wait(member, create):
+    """A claim and a teardown use far less than the restore and warm-up did."""
+    in_pool = kernels_count(member)
+    assert create().name == member
+    output("sbxctl", "stop", member)
+    await_event(member, "released")
+    assert int(events(member, "released")[-1]["SBX_CPU_USEC"]) < in_pool
+
+
+def test_a_snapshots_member_runs_nothing_of_its_workloads(configure, create):
+    parent = create()
+    spy = r"#!/bin/bash\n: >/tmp/ran\n"
+    parent.output(
+        f"cd /usr/bin; rm sh true; printf '{spy}' | tee sh >true; chmod +x sh true",
+        "--user",
+        "root",
+    )
+    snapshot = parent.snapshot()
+    configure("[Host]\nPool=auto\nPoolIdle=1h\nPoolMaxMembers=1\nPoolMaxMemory=4G\n")
+    for _ in range(2):
+        output("sbxctl", "run", "--from", snapshot, "ls")
+    (member,) = pools.settled()
+
+    clone = create("--from", snapshot)
+    assert clone.name == member
+    assert clone.output("ls /tmp") == ""
+    assert clone.output("/usr/bin/true; ls /tmp") == "ran\n"
