@@ -101,7 +101,7 @@ static bool are_same_mounts(const VolumeMounts *mounts, const json_t *attachment
     return true;
 }
 
-static int adopt_volumes(Spec *spec, const json_t *saved, Error *error) {
+static int adopt_volumes(Spec *spec, const json_t *saved, uid_t snapshot_owner, Error *error) {
     json_t *attachment;
     size_t i;
 
@@ -114,9 +114,10 @@ static int adopt_volumes(Spec *spec, const json_t *saved, Error *error) {
             if (json_object_set_new(attachment, "private", json_true()) < 0)
                 return error_oom(error);
 
-        /* Root's snapshot of another user's sandbox does not keep that user's volumes from changing. */
+        /* A saved guest keeps only its own owner's volumes from changing. Root's snapshot of a user's sandbox
+         * has another's, and so has a paused task. */
         uid_t owner = (uid_t)json_get_number(attachment, "owner", UINT32_MAX);
-        if (owner == spec->slot.owner || uid_is_api(spec->slot.owner))
+        if (owner == snapshot_owner)
             continue;
         if (!json_get_flag(attachment, "private") || json_get_flag(attachment, "read_only")) {
             error_set(error, EPERM, "the snapshot needs the volume %s, which is another user's",
@@ -135,8 +136,11 @@ int plan_volumes(Spec *spec, const json_t *snapshot, Error *error) {
     int r = volume_mounts_parse(settings->of[KEY_VOLUME].text, &mounts, error);
     if (r < 0)
         return settings_blame(settings, KEY_VOLUME, r, error);
-    if (mounts.count == 0 || are_same_mounts(&mounts, saved))
-        return saved ? adopt_volumes(spec, saved, error) : 0;
+    /* Saved disks get the volumes that are asked for. With the saved copies, the writes would be lost. */
+    if (mounts.count == 0 || (!spec->disks_only && are_same_mounts(&mounts, saved))) {
+        uid_t snapshot_owner = (uid_t)json_get_number(snapshot, "owner", UINT32_MAX);
+        return saved ? adopt_volumes(spec, saved, snapshot_owner, error) : 0;
+    }
 
     if (snapshot && !spec->disks_only) {
         error_set(error, EINVAL,

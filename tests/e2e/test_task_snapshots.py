@@ -104,6 +104,20 @@ def test_a_snapshot_is_lent_only_with_its_proof_and_only_to_the_api(api, store, 
 
 
 @test_tasks.ON_BOTH_STORES
+def test_a_lent_snapshot_cannot_have_a_volume_that_it_does_not_keep_from_changing(api, create):
+    output("sbxctl", "volume", "create", "--size", "16M", "notes", user="alice")
+    box = create("-v", "notes:/notes:ro", user="alice")
+    for user in ("alice", None):
+        output("sbxctl", "snapshot", "create", box.name, "reader", user=user)
+
+    def outcome_for(user):
+        task = sbxctl_json("task", "submit", "--from", "reader", "ls", "/notes", user=user)["id"]
+        return ending(sbxctl_json("task", "wait", task, user=user))
+
+    assert outcome_for("alice") == ("exited", None, 0)
+    assert outcome_for(None)[:2] == ("failed", "no_volume")
+
+
 def test_a_tenants_tasks_wait_for_their_snapshot_and_fail_without_it(api):
     box = api.sandbox(on_idle="pause", env={"A": "inherited"})
     box.output(SET_UP)

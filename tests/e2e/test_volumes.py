@@ -278,6 +278,23 @@ def test_a_rollback_keeps_read_only_volumes_and_saved_disks_take_others(volumes,
     assert booted.output("cat /work/file") == "before\n"
 
 
+def test_saved_disks_get_the_volume_itself_if_it_is_asked_for_again(volumes, create):
+    box = create(*BOTH)
+    disks = box.snapshot("--disks-only")
+    output("sbxctl", "stop", box.name)
+    output("sbxctl", "run", "--from", disks, *BOTH, "--", "touch", "/work/kept")
+    assert output("sbxctl", "run", *BOTH, "--", "ls", "/work") == "kept\n"
+
+
+def test_a_volume_that_could_outgrow_the_hosts_disk_is_named_as_the_cause(configure, small_disk):
+    small_disk("/var/lib/sbx/jails", "256M")
+    configure("[Host]\nKeepFree=0\nDiskOvercommit=10\n")
+    output("sbxctl", "volume", "create", "--size", "1G", "large")
+    answer = sbxctl_json("run", "--disk", "16M", "-v", "large:/large", "true")
+    assert answer["reason"] == "no_space"
+    assert "writable volumes could grow by" in answer["message"]
+
+
 @pytest.mark.slow
 def test_a_sandbox_can_have_eight_volumes_and_a_network(create, folder):
     options = []
