@@ -24,12 +24,18 @@ A member of the pool is already restored and has its own identity. It is an ordi
 name, and its deadlines start when it is handed out. If no member is ready, a sandbox is started as
 usual.
 
+A member is also warm. It has run a trial command, so its first real command is about as fast as
+later ones. The trial leaves no file and no record, and in a snapshot's member it runs no program
+from the snapshot's disks.
+
 A member runs no workload while it waits, and can reach neither its network nor a data source.
+A snapshot's hooks, which *sbx.clone*(7) describes, run when the member starts.
 *sbxctl list* and *sbxctl usage* leave it out, it counts against no user's limits, and it leaves no
 record unless it is used. *systemctl status* shows it as waiting in the pool.
 
 Members give way. If a start needs their memory, disk space, uids or places under *MaxSandboxes=*,
-they are stopped first.
+they are stopped first. They are also stopped if a snapshot, a fork or *sbxctl pause* finds the disk
+too full, and the save is then tried again.
 
 # FOLLOWING DEMAND
 
@@ -83,7 +89,7 @@ request that has no name. So to keep the pool empty, set *Pool=0*; stopping this
 
 A member is never handed out after a change to sbx.conf, an *EnvironmentFile=*, the host's images,
 its own snapshot or built image, the VMM or sbx, or after *systemctl daemon-reload*. Removing or
-replacing a snapshot or an image also stops its members.
+replacing a snapshot, an image or a volume also stops its members.
 
 With a fixed size, a change to an *EnvironmentFile=* in a home folder is not noticed, so restart this
 unit after one.

@@ -56,6 +56,7 @@ int request_remove_volume(Request *request, Error *error) {
     r = ask_config("remove_volume", request->body, &answer, error);
     if (r < 0)
         return r;
+    request->trim_pool = true;
     r = snapshot_remove(owner, name, SNAPSHOT_VOLUME);
     return r < 0 ? error_system(error, r, "cannot remove %s", name) : 0;
 }

@@ -1,12 +1,15 @@
 """Pool=auto: members for whatever is started repeatedly. test_templates.py has Pool=N."""
 
+import json
 import os
 from pathlib import Path
 
 import pools
 import pytest
+import test_own_images
 from caller import Api
 from host import (
+    SNAPSHOTS,
     Box,
     await_event,
     ending,
@@ -14,12 +17,15 @@ from host import (
     journal,
     leftovers,
     output,
+    run,
     sbxctl_json,
     show,
 )
 from mcp_client import Stdio, text_of
 from sources import Caller, let_grant, with_sqlite
 from world import ECHO, OTHER
+
+parts, store = test_own_images.parts, test_own_images.store
 
 SETTINGS = Path("/etc/sbx/sbx.conf.d/30-pool.conf")
 # Root takes this loop out of the workload's cgroup, so that it is not frozen while its guest waits.
@@ -130,6 +136,78 @@ def test_a_member_gives_way_and_never_causes_a_refusal(limit, configure, create,
     assert sbxctl_json("run", "true")["reason"] == "capacity"
 
 
+@pytest.mark.slow
+def test_a_member_gives_way_for_memory(drop_in, create, name):
+    member = member_for()
+    slots = Path("/run/sbx/jobs").glob("*.job/slot.json")
+    memory = {slot.parent.stem: json.loads(slot.read_text())["memory"] for slot in slots}
+    room = sum(memory.values()) + memory[member] // 2
+    drop_in("microvm.slice", f"[Slice]\nMemoryMax={room}\n")
+    assert pools.ready() == {member}
+
+    create(name)
+    assert is_gone(member)
+    assert sbxctl_json("run", "true")["reason"] == "capacity"
+
+
+@pytest.mark.slow
+def test_a_member_gives_way_to_a_save_on_a_full_disk(configure, small_disk, create, request):
+    jails = "/var/lib/sbx/jails"
+    small_disk(SNAPSHOTS, "2G")
+    (SNAPSHOTS / ".jails").mkdir(mode=0o700)
+    output("mount", "--bind", SNAPSHOTS / ".jails", jails)
+    request.addfinalizer(lambda: output("umount", "--lazy", jails))
+    configure("[Host]\nKeepFree=0\nDiskOvercommit=10\n")
+    box, large = create("--disk", "128M"), create("--disk", "128M", "--cold")
+    large.output("yes | head -c 64M >file")
+    member = member_for("--from", large.snapshot())
+    run("cp", "/dev/zero", SNAPSHOTS / "filler")
+    os.truncate(SNAPSHOTS / "filler", (SNAPSHOTS / "filler").stat().st_size - (64 << 10))
+
+    box.snapshot("--disks-only")
+    assert is_gone(member)
+    output("sbxctl", "stop", box.name, large.name)
+
+
+@pytest.mark.slow
+def test_replacing_an_image_stops_its_members(store):
+    store("alice", "app", environment=["MARK=first"])
+    member = member_for("--image", "app", user="alice")
+    store("alice", "app", environment=["MARK=second"])
+    assert is_gone(member)
+    answer = sbxctl_json("run", "--image", "app", "printenv", "MARK", user="alice")
+    assert answer["stdout"] == "second\n"
+
+
+@pytest.mark.slow
+def test_a_snapshot_for_one_use_gets_no_member(create):
+    snapshot = create().snapshot("--once")
+    pools.drain()
+    before = journal("SBX_EVENT=released")
+    create("--from", snapshot)
+    assert sbxctl_json("run", "--from", snapshot, "true")["reason"] == "spent"
+    assert pools.settled() == set()
+    # The refused start is the only unit that has ended.
+    assert len(journal("SBX_EVENT=released")) <= len(before) + 1
+
+
+@pytest.mark.slow
+def test_a_task_from_the_pool_is_named_as_the_user_of_its_volume(name):
+    output("sbxctl", "volume", "create", "--size", "16M", name)
+    submit = ("sbxctl", "task", "submit", f"--volume={name}:/data:ro", "--")
+    for _ in range(2):
+        output("sbxctl", "task", "wait", output(*submit, "true").strip())
+    (member,) = pools.settled()
+
+    task = output(*submit, "sleep", "infinity").strip()
+    job = f"{task}.1"
+    assert await_event(job, "execution_started")["_SYSTEMD_UNIT"] == f"sbx@{member}.service"
+    (volume,) = json.loads(output("sbxctl", "volume", "list", "--json"))
+    assert [user["name"] for user in volume["users"]] == [job]
+    output("sbxctl", "task", "cancel", task)
+    await_event(job, "released")
+
+
 def test_a_snapshots_members_count_as_uses_only_when_handed_out(create, users, name):
     parent = create(user="alice")
     parent.output("echo saved >file")
@@ -225,7 +303,7 @@ def test_an_mcp_server_is_served_and_still_removes_its_sandbox():
     assert is_gone(member)
 
 
-def test_a_replaced_worker_finds_a_task_that_the_pool_served():
+def test_a_replaced_worker_finds_a_task_that_the_pool_served(users):
     api = Api.with_key()
     for _ in range(2):
         api.wait(api.submit("true"))
@@ -235,6 +313,7 @@ def test_a_replaced_worker_finds_a_task_that_the_pool_served():
     job = f"{task}.1"
     await_event(job, "execution_started")
     assert job in {row["name"] for row in sbxctl_json("list")}
+    assert sbxctl_json("create", job, user="bob").get("reason") == "name_in_use"
     output("systemctl", "restart", "sbx-worker.service")
     output("sbxctl", "exec", job, "bash", "-c", "until test -p go; do :; done; echo >go")
 
@@ -269,6 +348,7 @@ def test_a_member_has_its_volume_only_once_it_is_handed_out(create, name):
         )
         answer = sbxctl_json("run", option, "cat", "/data/file")
         assert (answer["name"], answer["stdout"]) == (member, "later\n")
-        assert pools.settled()
+        (successor,) = pools.settled()
     finally:
         output("sbxctl", "volume", "remove", name)
+    assert is_gone(successor)
