@@ -75,6 +75,19 @@ static int check_count_and_memory(const Spec *spec, const Totals *taken, uint64_
     return 0;
 }
 
+static int refuse_large_disks(const Spec *spec, uint64_t usable, Error *error) {
+    uint64_t each = spec->settings.of[KEY_DISK].number;
+
+    if (2 * each <= usable)
+        return error_set(
+            error, ENOSPC,
+            "its disks and writable volumes could grow by %s, and only %s are free above KeepFree=",
+            format_size(spec->slot.disk).text, format_size(usable).text);
+    return error_set(error, ENOSPC,
+                     "two disks of %s would not fit in the %s above KeepFree=, so a lower Disk= may help too",
+                     format_size(each).text, format_size(usable).text);
+}
+
 /* Disks are sparse and most stay nearly empty, so they are overcommitted. But each job's disks must fit by
  * themselves, so that no single guest can fill the host. */
 static int check_disk(const Spec *spec, const Totals *taken, Error *error) {
@@ -93,10 +106,7 @@ static int check_disk(const Spec *spec, const Totals *taken, Error *error) {
 
     uint64_t usable = available - keep_free;
     if (spec->slot.disk > usable)
-        return error_set(
-            error, ENOSPC,
-            "two disks of %s would not fit in the %s above KeepFree=, so a lower Disk= may help too",
-            format_size(spec->slot.disk / 2).text, format_size(usable).text);
+        return refuse_large_disks(spec, usable, error);
     uint64_t promised = taken->disk + spec->slot.disk;
     if (promised / overcommit->number > usable / 1000) {
         error_set(error, EBUSY,

@@ -7,6 +7,7 @@
 #include "network-question.h"
 #include "pool-questions.h"
 #include "port-questions.h"
+#include "run-store.h"
 #include "shape.h"
 #include "sleep-questions.h"
 #include "snapshot-store.h"
@@ -119,6 +120,16 @@ static int answer_about_storage(const char *question, Settings *host, const json
     return answer_storage(host, request, answer, error);
 }
 
+/* systemd keeps two units from having one name, but it does not know a member's alias. */
+static bool is_alias_of_running_sandbox(const char *name) {
+    auto_json json_t *info = NULL;
+
+    auto_close int run = run_find(name, NULL, /* caller= */ 0, &info);
+    if (run < 0 || !str_equal(json_get_text(info, "alias", ""), name))
+        return false;
+    return slot_is_current(json_get_text(info, "name", ""), json_get_text(info, "invocation", ""));
+}
+
 static int check_name_is_free(const char *name, Error *error) {
     JobPath file = job_file(name);
     char drop_ins[sizeof file.text + 2];
@@ -136,6 +147,10 @@ static int check_name_is_free(const char *name, Error *error) {
     }
     if (paused_exists(name, &owner))
         return paused_name_in_use(name, error);
+    if (is_alias_of_running_sandbox(name)) {
+        error_set(error, EEXIST, "a sandbox named %s exists already; stop it, or choose another name", name);
+        return error_reason(error, EEXIST, "name_in_use");
+    }
     return 0;
 }
 

@@ -21,6 +21,11 @@ static int request_asset(Request *request, Error *error) {
     return ask_config("asset", request->body, &request->answer, error);
 }
 
+/* This gives a caller no new power, because members also give way to any start that needs their room. */
+static int request_drain_pool(Request *request, Error *error) {
+    return pool_drain(error);
+}
+
 static const struct {
     const char *verb;
     int (*handler)(Request *, Error *);
@@ -48,6 +53,7 @@ static const struct {
     {"create_volume", request_create_volume},
     {"remove_volume", request_remove_volume},
     {"asset", request_asset},
+    {"drain_pool", request_drain_pool},
 };
 
 static int choose_name(Request *request, Error *error) {

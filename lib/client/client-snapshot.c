@@ -16,12 +16,40 @@
 #define RESUME_POLL_FIRST (10 * MSEC)
 #define RESUME_POLL_LONGEST (250 * MSEC)
 
+/* Returns whether the pool had members, which are gone now. */
+static bool drain_pool(void) {
+    auto_connection Connection unnamed = CONNECTION_NONE;
+    auto_free Slot *slots = NULL;
+
+    int count = slot_list(&slots);
+    for (int i = 0; i < count; i++)
+        if (slots[i].pooled)
+            return client_ask(&unnamed, &(LaunchRequest){.verb = "drain_pool"}, &(Error){0}) >= 0;
+    return false;
+}
+
+/* The pool's members give way to a save that lacks space. sbx-sleep's link cannot be made anew. */
+static int ask_to_save(Connection *connection, const SaveRequest *save, json_t *arguments, json_t **ret_reply,
+                       Error *error) {
+    int r = client_call(connection, "save", json_incref(arguments), SAVE_TIMEOUT, ret_reply, error);
+    if (r >= 0 || save->for_supervisor || !str_equal(error->reason, "no_space") || !drain_pool())
+        return r;
+
+    /* The supervisor takes no other save until the client of the failed one has gone. */
+    link_done(&connection->link);
+    *error = (Error){0};
+    r = client_connect(connection, error);
+    if (r < 0)
+        return r;
+    return client_call(connection, "save", json_incref(arguments), SAVE_TIMEOUT, ret_reply, error);
+}
+
 /* The supervisor writes the files, and then sbx-launch takes them into the snapshot store. */
 static int save_and_keep(Connection *connection, const SaveRequest *save, json_t *arguments, int *ret_hold,
                          Error *error) {
     auto_json json_t *reply = NULL;
 
-    int r = client_call(connection, "save", json_incref(arguments), SAVE_TIMEOUT, &reply, error);
+    int r = ask_to_save(connection, save, arguments, &reply, error);
     if (r < 0)
         return r;
     /* A supervisor of release 0.1.0 ignores the flag. Its guest goes on, because the files are not kept. */
