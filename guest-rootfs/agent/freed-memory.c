@@ -58,19 +58,23 @@ static int measure_reported(uint64_t *ret) {
 
 /* Returns how much free memory is not reported, and can be taken without pushing files out of the cache. */
 static uint64_t measure_unreported(void) {
-    uint64_t reported = 0, minimum_kib = 0;
+    uint64_t reported = 0, minimum_kib = 0, available_kib = 0;
     struct sysinfo info;
 
     if (measure_reported(&reported) < 0)
         return 0;
     if (file_read_counter(AT_FDCWD, "/proc/sys/vm/min_free_kbytes", "", &minimum_kib) < 0)
         return 0;
+    if (file_read_counter(AT_FDCWD, "/proc/meminfo", "MemAvailable:", &available_kib) < 0)
+        return 0;
     if (sysinfo(&info) < 0)
         return 0;
 
     uint64_t free_bytes = (uint64_t)info.freeram * info.mem_unit;
     uint64_t untouched = MAX(reported, 2 * minimum_kib * KIB + LEFT_FREE);
-    return free_bytes - MIN(free_bytes, untouched);
+    uint64_t unreported = free_bytes - MIN(free_bytes, untouched);
+    /* A large guest keeps free memory in reserve in its low zones. Asking for that would kill a process. */
+    return MIN(unreported, available_kib * KIB);
 }
 
 static void allocate_and_free(size_t size, usec_t deadline) {
