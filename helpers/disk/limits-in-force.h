@@ -12,4 +12,4 @@ int limits_check_fit(const Spec *spec, const char *unit, uint64_t memory_max, Er
 int limits_check_in_force(const Spec *spec, const json_t *plan, json_t *answer, Error *error);
 
 /* A ReaderFunction that takes a Spec, and fails if one of the job's uids is an account's. */
-int limits_check_uids(void *spec, json_t *answer, Error *error);
+int limits_check_uids(void *userdata, json_t *answer, Error *error);

@@ -44,8 +44,10 @@ static int read_machine(const json_t *answer, Settings *machine, Error *error) {
 
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         const char *text = json_get_text(saved, key_name(keys[i]), "");
-        if (!text[0] || settings_set(machine, keys[i], text, "the snapshot", error) < 0)
-            return refuse(error, "bad_snapshot", "its record has no valid %s=", key_name(keys[i]));
+        if (!text[0] || settings_set(machine, keys[i], text, "the snapshot", error) < 0) {
+            refuse(error, "bad_snapshot", "its record has no valid %s=", key_name(keys[i]));
+            return -EINVAL;
+        }
     }
     return 0;
 }
