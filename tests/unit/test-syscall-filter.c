@@ -8,6 +8,9 @@
 #include "syscall-filter.h"
 #include "test.h"
 
+/* A sanitizer makes these as the process frees memory and exits. */
+#define SANITIZER_CALLS "getpid gettid madvise mmap munmap sigaltstack"
+
 typedef struct Trial {
     const char *name;
     int (*same)(void), (*wider)(void);
@@ -68,9 +71,9 @@ static int by_rmdir(void) {
 
 static int run_trial(void *userdata) {
     const Trial *trial = userdata;
-    char list[64];
+    char list[128];
 
-    snprintf(list, sizeof list, "arch_prctl exit_group %s", trial->name);
+    snprintf(list, sizeof list, SANITIZER_CALLS " arch_prctl exit_group %s", trial->name);
     if (confine_system_calls(list) < 0)
         return 1;
     if (trial->same() < 0)
