@@ -39,8 +39,8 @@ static int start_query(Client *client, ChannelKind kind, const json_t *request, 
     r = channel_start(&options, &start, &channel, error);
     if (r < 0)
         return r;
-    control_reply(client, json_pack("{s:I}", "disk_bytes",
-                                    (json_int_t)(setting_number(KEY_DISK) + guest_volumes_size())));
+    uint64_t disk_bytes = setting_number(KEY_DISK) + guest_volumes_size();
+    control_reply(client, json_pack("{s:I}", "disk_bytes", (json_int_t)disk_bytes));
     streams_run_in_foreground(channel, client);
     return 0;
 }

@@ -19,12 +19,12 @@
 
 /* The first reply, after which the stream follows. The client limits what it unpacks by the disks' size. */
 static void announce_stream(Client *client, bool salvaged) {
-    json_int_t disk_bytes = (json_int_t)(setting_number(KEY_DISK) + guest_volumes_size());
+    uint64_t disk_bytes = setting_number(KEY_DISK) + guest_volumes_size();
     bool extended = salvaged || agent_has_feature(LINK_FEATURE_EXTENDED_TREE);
 
     control_reply(client,
-                  json_pack("{s:I,s:b,s:b,s:b}", "disk_bytes", disk_bytes, "salvaged", salvaged, "extended",
-                            extended, "chosen", client->results_format.folder[0] != '\0'));
+                  json_pack("{s:I,s:b,s:b,s:b}", "disk_bytes", (json_int_t)disk_bytes, "salvaged", salvaged,
+                            "extended", extended, "chosen", client->results_format.folder[0] != '\0'));
 }
 
 static int start_transfer(Client *client, ChannelKind kind, Fields *start, Error *error) {
