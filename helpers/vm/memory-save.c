@@ -22,9 +22,9 @@
  * does every clone on Firecracker. A merge copies the base, so it costs a bounded multiple of the changes. */
 #define LAYER_SIZE_ALWAYS_KEPT (32 * MIB)
 #define BASE_OVER_LAYER_MIN 8
-/* With huge pages on the host, most of what a guest seems to have written may be zeroes. So a merge is taken
- * to be certain only for this many times a layer's largest size. */
-#define CERTAIN_MERGE_FACTOR 4
+/* Counting the pages that hold data keeps the guest waiting. So that is done only if it has written this many
+ * times a layer's largest size. */
+#define LIKELY_MERGE_FACTOR 4
 /* ext4 allows a file 65000 links, and each sandbox that starts from the base needs one too. */
 #define BASE_LINKS_MAX 30000
 #define BATCH_SIZE (256 * KIB)
@@ -190,14 +190,39 @@ static int write_own_ranges(const MemorySave *save, const MemoryMap *map, const 
                                 writer->data_end);
 }
 
+/* Written pages may be zeroes: those that the agent has wiped, and the unused parts of the host's huge pages.
+ * They take no room in a layer. A page that cannot be read is reported when it is copied. */
+static bool data_outgrows_layer(const MemoryMap *map, const MemoryRanges *written) {
+    static char block[BATCH_SIZE];
+    size_t page = host_page_size();
+    uint64_t data_size = 0;
+
+    for (size_t i = 0; i < written->count; i++) {
+        uint64_t end = memory_range_end(&written->items[i]);
+
+        for (uint64_t start = written->items[i].start; start < end; start += sizeof block) {
+            size_t size = MIN(sizeof block, end - start);
+
+            if (vmm_memory_read(map, start, block, size) < 0)
+                return false;
+            for (size_t at = 0; at < size; at += page)
+                data_size += is_zeroes(block + at, page) ? 0 : page;
+            if (layer_is_too_large(data_size))
+                return true;
+        }
+    }
+    return false;
+}
+
 static int write_written_pages(const MemorySave *save, const MemoryMap *map, const MemoryRanges *written,
                                Error *error) {
     ON_EXIT(page_writer_done) PageWriter writer = {.fd = -1, .data_end = MEMORY_CHANGES_DATA_START};
     uint64_t size = memory_ranges_size(written, RANGE_DATA);
     uint64_t image_size = MIN(size + base_size(), sandbox_machine()->memory);
 
-    bool will_be_merged = layer_is_too_large(size / CERTAIN_MERGE_FACTOR) && image_size <= save->room;
-    writer.is_image = (will_be_merged && !save->is_short_lived) || !can_be_layer(save);
+    bool may_be_merged =
+        !save->is_short_lived && layer_is_too_large(size / LIKELY_MERGE_FACTOR) && image_size <= save->room;
+    writer.is_image = !can_be_layer(save) || (may_be_merged && data_outgrows_layer(map, written));
     int r = check_room(save, writer.is_image ? image_size : size, error);
     if (r < 0)
         return r;

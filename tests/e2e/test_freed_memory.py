@@ -75,3 +75,11 @@ def test_what_was_freed_just_before_a_snapshot_is_not_in_it(create):
     assert saved_bytes(snapshot, "still-in-use") >= MIB
     assert saved_bytes(snapshot, "no-longer-needed") < SIZE // 4
     assert create("--from", snapshot).output("md5sum </dev/shm/kept") == checksum
+
+
+@pytest.mark.slow
+def test_wiped_memory_does_not_make_a_save_copy_its_base(create):
+    box = create("--memory", "512M")
+    box.output(f"{fill('cached', 'no-longer-needed', 200 * MIB)}; rm cached")
+    saved = SNAPSHOTS / f"0/{box.snapshot()}.snapshot"
+    assert (saved / "memory").samefile(f"/var/lib/sbx/jails/{box.name}.job/memory")
