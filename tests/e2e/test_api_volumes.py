@@ -166,4 +166,5 @@ def test_a_user_lends_a_volume_only_to_a_task(api, store, users):
     assert sbxctl_json(*read(loan + proof), user="bob")["reason"] == "no_volume"
     order = {"command": ["true"], "volumes": mount(volume=loan + proof)}
     assert api.refusal("POST", "/v1/tasks", order) == (404, "no_volume")
+    output("sbxctl", "task", "remove", task, user="alice")
     output("sbxctl", "volume", "remove", "notes", user="alice")
