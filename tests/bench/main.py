@@ -1,7 +1,9 @@
-"""Runs the parts of the benchmark that are named, or all of them, or a command. It needs a lab."""
+"""Runs the named parts of the benchmark, or a command, or reach and every part. It needs a lab."""
 
 import os
 import sys
+import time
+import traceback
 from pathlib import Path
 
 import agents
@@ -26,6 +28,7 @@ import tasks
 import tunnels
 import waking
 import workspace
+from host import output
 
 PARTS = {
     "start": start.steps,
@@ -78,24 +81,53 @@ def configure(text):
     settings.write_text(text)
 
 
+def measure_part(part):
+    """Returns whether it worked. A part that fails must not cost the rest of a long run."""
+    begun = time.monotonic()
+    try:
+        PARTS[part]()
+    except Exception:
+        traceback.print_exc()
+        return False
+    finally:
+        output("systemctl", "stop", "sbx@*.service")
+        print(f"{part}: {time.monotonic() - begun:.0f} s", file=sys.stderr, flush=True)
+    return True
+
+
+def measure_parts(parts):
+    """Returns the names of those that failed."""
+    # A part that measures the pool turns it on itself.
+    configure(f"{LONG_LIVES}{ROOM}Pool=0\n")
+    output("systemctl", "stop", "sbx@*.service")
+    print(reach.command.describe_machine())
+    return [part for part in parts if not measure_part(part)]
+
+
+def run_command(name, words):
+    command, settings = COMMANDS[name]
+    configure(settings)
+    return command(words)
+
+
 def main():
     if "SBX_LAB_HOST" not in os.environ:
         sys.exit("This changes the host that it runs on. Use tests/bench/run.")
     words = sys.argv[1:]
     if words and words[0] in COMMANDS:
-        command, settings = COMMANDS[words[0]]
-        configure(settings)
-        sys.exit(command(words[1:]))
+        sys.exit(run_command(words[0], words[1:]))
     if unknown := set(words) - set(PARTS):
         sys.exit(
             f"No part is called {min(unknown)}. There are: {', '.join(PARTS)}; "
             f"or one of {', '.join(COMMANDS)}, alone"
         )
-    # A part that measures the pool turns it on itself.
-    configure(f"{LONG_LIVES}{ROOM}Pool=0\n")
-    print(reach.command.describe_machine())
-    for part in words or PARTS:
-        PARTS[part]()
+
+    failed = []
+    if not words and run_command("reach", []) != 0:
+        failed.append("reach")
+    failed += measure_parts(words or PARTS)
+    if failed:
+        sys.exit(f"These parts were not measured in full: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
