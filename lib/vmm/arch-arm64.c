@@ -26,8 +26,9 @@ typedef struct ZbootHeader {
 /* Firecracker's serial port is ttyS0 and QEMU's is ttyAMA0. A kernel uses the one that it finds. */
 const char arch_kernel_arguments[] = "console=ttyS0 console=ttyAMA0 pci=off 8250.nr_uarts=1 swiotlb=noforce";
 
-/* The search for EFI's variables, since no guest has firmware. */
-const char arch_unneeded_initcalls[] = "efisubsys_init";
+/* The search for certificates in EFI's variables, since no guest has firmware. efisubsys_init must run: it
+ * notes that the firmware is absent, and without that note the kernel calls a null pointer. */
+const char arch_unneeded_initcalls[] = "load_uefi_certs";
 
 /* A program cannot ask the CPU for this. The kernel makes /dev/kvm only if it can use it. */
 bool arch_has_virtualization(void) {
