@@ -13,13 +13,14 @@ sbx-api.service++
 
 # DESCRIPTION
 
-sbx-api lets programs use sandboxes, executions, files, snapshots, volumes and tasks over HTTP. This makes a
-key, starts a sandbox, runs a command in it, and stops it:
+sbx-api lets programs use sandboxes, executions, files, snapshots, volumes, images and tasks over
+HTTP. sbx's SDKs for Python, TypeScript and Go are its clients, and so is curl. This makes a key,
+starts a sandbox, runs a command in it, and stops it:
 
 ```
-key=$(sudo sbxctl key create agent)
-api() { curl -sS --unix-socket /run/sbx/api.sock -H "Authorization: Bearer $key" \\
-        "http://localhost/v1/$1" "${@:2}"; }
+export SBX_API_KEY=$(sudo sbxctl key create agent)
+api() { curl -sS --unix-socket /run/sbx/api.sock "http://localhost/v1/$1" \\
+        -H "Authorization: Bearer $SBX_API_KEY" "${@:2}"; }
 box=$(api sandboxes -X POST | jq -r .id)
 run=$(api sandboxes/$box/executions -d '{"command": ["uname", "-a"]}' | jq -r .id)
 api "sandboxes/$box/executions/$run?wait_seconds=60" | jq .output.stdout
@@ -76,10 +77,10 @@ for the tasks to end. It leaves snapshots, and whatever the tenant's other keys 
 also for a key that is revoked already. Version 0.1.0 did not record which key started a sandbox or a task.
 Such work is ended if only one key can have started it. Otherwise it is left, and sbxctl says so.
 
-A key belongs to a *tenant*, and sees only that tenant's sandboxes, snapshots, volumes and tasks. By default
-each key has a tenant of its own, which is named after the key's id. All keys of one tenant can use
-and clone what the tenant owns, whatever size, network and grants it has. To replace a key, create
-the new one with the old one's *--tenant*, and then revoke the old one.
+A key belongs to a *tenant*, and sees only that tenant's sandboxes, snapshots, volumes, built images
+and tasks. By default each key has a tenant of its own, which is named after the key's id. All keys
+of one tenant can use and clone what the tenant owns, whatever size, network and grants it has. To
+replace a key, create the new one with the old one's *--tenant*, and then revoke the old one.
 
 A key is valid only on the host that made it. On two hosts of a fleet, keys of the same tenant see
 the same tasks.
@@ -100,10 +101,10 @@ A key's rights are set by these options of *sbxctl key create*, and cannot be ch
 :  a sandbox's lifetime since its start, resume or wake; a running command may finish
 |  --max-sandboxes, --max-snapshots
 :  32, 32
-:  how many the tenant has; paused sandboxes count, and it may have as many volumes as snapshots
+:  how many the tenant has; paused sandboxes count, and it may have as many volumes, and as many images, as snapshots
 |  --max-storage
 :  MaxStoragePerTenant=
-:  the bytes in the tenant's saved sandboxes, volumes and tasks; see *sbx.storage*(7)
+:  the bytes in the tenant's saved sandboxes, volumes, images and tasks; see *sbx.storage*(7)
 |  --max-tasks
 :  10000
 :  the tenant's queued and running tasks
@@ -145,8 +146,8 @@ not include that user.
 
 # CONVENTIONS
 
-Ids have a prefix: sb\_, exe\_, snap\_, pv\_, task\_, key\_, wrk\_ or req\_. An image's id is its name.
-Times are seconds since the epoch.
+Ids have a prefix: sb\_, exe\_, snap\_, vol\_, img\_, wat\_, pv\_, task\_, key\_, wrk\_ or req\_.
+The id of one of the host's images is its name. Times are seconds since the epoch.
 
 A body is parsed as JSON whatever its Content-Type. A member or a query parameter that is not in the
 contract is refused. A later release may add members to replies. Every file path is a path in the
@@ -220,6 +221,34 @@ That sandbox counts against *--max-sandboxes* while the request lasts, and has t
 sbx.volume. A write is answered once it is on the host's disk. Such requests wait up to 2 minutes for
 each other, but are refused with *volume_in_use* if any other sandbox's use is in their way.
 
+## Builds
+
+This builds the Dockerfile in the folder named context, as *sbx.build*(7) describes. The key needs
+*--build*, and here also *--allow @public*:
+
+```
+{ echo '{"name": "app", "network": "public"}'; tar -cz -C context .; } |
+    curl -N -T - -X POST -H "Authorization: Bearer $SBX_API_KEY" \\
+    --unix-socket /run/sbx/api.sock http://localhost/v1/builds
+```
+
+The body's first line is the request in JSON, of at most 4M. The rest is a tar of the context, within
+*APIMaxTransfer=*. The reply is the log as server-sent events. What the key's rights do not allow is
+refused with a status, and any later failure is the last event. Hanging up, or a restart of the API,
+cancels the build.
+
+The builder is one of the tenant's sandboxes, with the label sbx.build, and its defaults are lowered
+to the key's ceilings. So is the new image's guest, until it is saved. The tenant's keys can see
+both and stop them, and can do nothing else with them. So no other key can read the build's secrets.
+
+The files that the context's .dockerignore names never reach the builder. That list must be a regular
+file. The SDKs still send those files to the host, unless their *exclude* names them.
+
+A build counts as one of the tenant's 8 large transfers; see *LIMITS*. A tenant may have
+as many images as *--max-snapshots* says, and a build needs room for one more, even if it replaces one.
+The tenant's images, their started guests and their caches all count against the *MaxSnapshotsPerUser=* that
+tenants share.
+
 ## Pauses
 
 A request that arrives while its sandbox is being saved waits for the save. After a snapshot or a
@@ -262,7 +291,7 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 |[ *Status*
 :< *Codes*
 |  400
-:  bad_request, bad_image, bad_workspace, unknown_user
+:  bad_request, bad_image, bad_volume, bad_workspace, unknown_user
 |  401
 :  unauthorized
 |  403
@@ -287,30 +316,6 @@ error codes are the reasons for *failed* in *sbx*(7), and some that only the API
 A request that is not well-formed HTTP, or has over 160K of headers, is refused by the HTTP library,
 without a JSON body. A connection for which the API cannot start a process gets *busy* before its
 request is read, so that reply does not use TLS.
-
-## Builds
-
-```
-{ echo '{"name": "app", "network": "public"}'; tar -cz -C context .; } |
-    curl -N -T - -X POST -H "Authorization: Bearer $KEY" \\
-    --unix-socket /run/sbx/api.sock http://localhost/v1/builds
-```
-
-The body's first line is the order, of at most 4M, and the rest is the context, within
-*APIMaxTransfer=*. The reply is the log as server-sent events. What the key's rights do not allow is
-refused with a status, and any later failure is the last event. Hanging up, or a restart of the API,
-cancels the build.
-
-The builder is one of the tenant's sandboxes, with the label sbx.build, and its defaults are lowered
-to the key's ceilings. So is the new image's guest, until it is saved. Any key of the tenant can reach
-them while they run, and so read the build's secrets.
-
-The files that the context's .dockerignore names never reach the builder. That list must be a regular
-file. The SDKs still send those files to the host, unless their *exclude* names them.
-
-A build takes one of the tenant's 8 turns for large transfers. A tenant may have
-as many images as *--max-snapshots* says, and a build needs room for one more, even if it replaces one.
-Its images, started guests and caches all take from the *MaxSnapshotsPerUser=* that tenants share.
 
 ## Mistakes in sbx.conf
 
@@ -399,4 +404,5 @@ The error *bad_config* names the file and the line. Which requests get it depend
 
 # SEE ALSO
 
-*sbx*(7), *sbx.eval*(7), *sbx.files*(7), *sbx.mcp*(7), *sbx.shell*(7), *sbx.task*(7), *sbx-preview*(8), *sbx-e2b*(8), *sbxctl*(1), *sbx.conf*(5)
+*sbx*(7), *sbx.eval*(7), *sbx.files*(7), *sbx.mcp*(7), *sbx.shell*(7), *sbx.task*(7), *sbx.port*(7),
+*sbx.volume*(7), *sbx.build*(7), *sbx-preview*(8), *sbx-e2b*(8), *sbxctl*(1), *sbx.conf*(5)

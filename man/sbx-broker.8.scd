@@ -13,11 +13,8 @@ sbx-broker.service++
 # DESCRIPTION
 
 These programs let a sandbox use databases and APIs without seeing their credentials. To set a
-source up, see *sbx.source*(5), and to use one, *sbx.broker*(7). To see what a job has asked for:
-
-```
-journalctl SBX_EVENT=call SBX_JOB=report
-```
+source up, see *sbx.source*(5), and to use one, *sbx.broker*(7). *JOURNAL* shows how to see what a job has
+asked for.
 
 The programs are in /usr/libexec/sbx. None is meant to be run by hand, and none runs as root.
 

@@ -9,6 +9,7 @@ sbx-disk, sbx-bake, sbx-sweep.service - admit a sandbox, make its disks, and cle
 */usr/libexec/sbx/sbx-disk prepare* _NAME_++
 */usr/libexec/sbx/sbx-disk teardown* _NAME_++
 */usr/libexec/sbx/sbx-disk sweep*++
+*/usr/libexec/sbx/sbx-disk space* _REQUEST_++
 */usr/libexec/sbx/sbx-disk rehearse*|*publish* @_KEY_++
 */usr/libexec/sbx/sbx-disk bake*|*bake-as-owner* _FOLDER_ _UID_ _GID_++
 */usr/libexec/sbx/sbx-disk bake-blank*++
@@ -45,7 +46,7 @@ two kinds of child:
 	. reads *sbx.conf*(5), and either the job file or the request from *sbx-launch*(8);
 	. chooses the VMM, pins and verifies the image or checks the snapshot, and applies the
 	  ceilings;
-	. checks that the owner may have the network and the sources that the job asks for;
+	. checks that the owner may have the network, the sources and the volumes that the job asks for;
 	. sets the unit's limits;
 	. checks that the host has room, and reserves two uids, memory and disk space. It holds a
 	  lock for this, so that simultaneous starts cannot exceed the host's capacity. Before it

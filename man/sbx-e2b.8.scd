@@ -12,8 +12,9 @@ sbx-e2b.service++
 
 # DESCRIPTION
 
-sbx-e2b speaks the protocol of E2B's SDKs for Python and JavaScript. A program that was written for
-them runs on this host once three variables are set:
+E2B is a hosted service for sandboxes. sbx-e2b speaks the protocol of its SDKs for Python and
+JavaScript, so a program that was written for them runs on this host once three variables are set.
+The last line here needs E2B's package, from *pip install e2b*:
 
 ```
 sudo sbxctl image build dev
@@ -54,9 +55,11 @@ run on, unless the key was revoked with *--stop*.
 
 # SANDBOXES
 
-The template *base* is the image dev, and *code-interpreter-v1* is data. Commands run as the user
-*user* in /home/user, and see *E2B_SANDBOX*, *E2B_SANDBOX_ID* and *E2B_TEMPLATE_ID*. A sandbox has its
-image's size, unless the request has *cpuCount* or *memoryMB*. That size never changes.
+At E2B, a *template* is what sbx calls an image, and has nothing to do with the templates of
+*sbx.clone*(7). The template *base* is the image dev, and *code-interpreter-v1* is data. Commands
+run as the user *user* in /home/user, and see *E2B_SANDBOX*, *E2B_SANDBOX_ID* and *E2B_TEMPLATE_ID*.
+A sandbox has its image's size, unless the request has *cpuCount* or *memoryMB*. That size never
+changes.
 
 ## Timeouts
 
@@ -134,7 +137,8 @@ through *sbx-api*(8).
 # PORTS
 
 *get_host(*_PORT_*)* gives _PORT_*-*_ID_*.*_DOMAIN_, where _DOMAIN_ comes from *PreviewURL=* in
-*sbx.conf*(5). *sbx-preview*(8) serves that name, once it is turned on:
+*sbx.conf*(5). *sbx-preview*(8) serves that name, once it is turned on. Here $id and $token are the
+*sandbox_id* and the *traffic_access_token* of a sandbox that has a server on port 3000:
 
 ```
 sudo systemctl enable --now sbx-preview.socket
@@ -171,7 +175,8 @@ interpreter ignores that variable, and always calls https://49999-_ID_._DOMAIN_.
 serve them, and each needs wildcard DNS and a wildcard certificate:
 
 - Set up *sbx-preview*(8) with TLS. It passes the requests for these two ports to sbx-e2b, through
-  sbx-e2b-relay.socket. It never passes on a request for the control plane.
+  sbx-e2b-relay.socket. It never passes on a request for the control plane, which is the part of
+  E2B's protocol that creates and manages sandboxes.
 - Leave previews off, give sbx-e2b a certificate for \*._DOMAIN_, and set *E2B_API_URL* to
   https://api._DOMAIN_, with the port if it has one.
 

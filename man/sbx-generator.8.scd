@@ -11,7 +11,7 @@ sbx-generator - make the ceilings of microvm.slice, the timers of jobs and the b
 # DESCRIPTION
 
 sbx-generator turns sbx's configuration into units and drop-ins. systemd runs it at boot and at each
-reload; see *systemd.generator*(7). To apply a new schedule or credential:
+reload; see *systemd.generator*(7). To apply a new schedule or credential, as root:
 
 ```
 systemctl daemon-reload

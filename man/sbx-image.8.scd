@@ -24,6 +24,10 @@ sudo sbxctl image import docker://alpine:3 alpine
 sbxctl run --image alpine -- cat /etc/os-release
 ```
 
+Those images serve all users of the host. A user can also build an image of their own from a
+Dockerfile, with no root; see *sbx.build*(7). The verbs *list*, *remove*, *tag* and *warm* on this page
+also handle such builds.
+
 *sbxctl image* runs /usr/libexec/sbx/sbx-image, which does not need systemd. An image's name is 1 to
 64 letters, digits, '\_', '.' or '-', and does not begin with '.'.
 
@@ -57,8 +61,8 @@ sbxctl run --image alpine -- cat /etc/os-release
 	Gives one of the caller's own builds one more name. *sbx.image*(5) has the rules.
 
 *warm* _NAME_
-	Boots one of the caller's own builds, and saves its started guest anew. Run it after an upgrade,
-	so that the image's sandboxes start fast again.
+	Boots one of the caller's own builds, and saves the running guest that its sandboxes start from;
+	see "The started guest" in *sbx.image*(5). Run it after an upgrade, so that they start fast again.
 
 # OPTIONS
 
@@ -251,14 +255,21 @@ either.
 
 # EXAMPLES
 
+As root, build one of the recipes that come with sbx, a recipe with more packages, and an image with
+a kernel of your own:
+
 ```
 sbxctl image build go
 sbxctl image build --base python --packages 'git jq' --pip polars tools
 sbxctl image build --base base --kernel ./linux-image-6.12.1.deb testing
+```
 
+Import an image from a registry, one from Docker, and a root file system:
+
+```
 sbxctl image import docker://alpine:3 alpine
 docker save app | sbxctl image import --memory 1G - app
-sbxctl image import --env PATH=/opt/bin --cwd /srv rootfs.tar.zst service
+sbxctl image import --env PATH=/opt/bin --cwd /srv rootfs.tar.gz service
 ```
 
 # EXIT STATUS
@@ -267,4 +278,4 @@ sbxctl image import --env PATH=/opt/bin --cwd /srv rootfs.tar.zst service
 
 # SEE ALSO
 
-*sbxctl*(1), *sbx.recipe*(5), *sbx.image*(5), *mmdebstrap*(1), *skopeo*(1), *umoci*(1)
+*sbxctl*(1), *sbx.recipe*(5), *sbx.image*(5), *sbx.build*(7), *mmdebstrap*(1), *skopeo*(1), *umoci*(1)

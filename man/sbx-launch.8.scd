@@ -16,11 +16,11 @@ sbx-launch-config.service++
 # DESCRIPTION
 
 sbx-launch, the launcher, does the few things for *sbxctl*(1) that need root. Its socket,
-/run/sbx/launch.sock, is started at boot, and is open to root and the group sbx. To let a user run
-sandboxes, from their next login on:
+/run/sbx/launch.sock, is started at boot, and is open to root and the group sbx. To let the user alice
+run sandboxes, from her next login on:
 
 ```
-usermod -aG sbx USER
+sudo usermod -aG sbx alice
 ```
 
 For a caller, the launcher:
@@ -30,6 +30,8 @@ For a caller, the launcher:
 - changes a running sandbox's network, which it has *sbx-net*(8) put in force;
 - opens a run's record, *sbx.run*(5);
 - stores, opens, imports and removes snapshots, *sbx.snapshot*(5);
+- stores, names and removes built images, *sbx.image*(5), and stores and removes volumes, *sbx.volume*(7);
+- has systemd listen on a sandbox's published ports, *sbx.port*(7);
 - says whether a task could use a snapshot or a volume, *sbx.task*(7);
 - reports what a user stores, *sbx.storage*(7).
 
@@ -67,9 +69,9 @@ It runs whenever the service stops, and whenever the process for one request is 
 The launcher runs as uid 0. Its only capabilities are CAP_CHOWN and CAP_SYS_RESOURCE, and it can
 write only to /run/sbx and /var/lib/sbx.
 
-A request holds names, and a machine's size, network and grants. It never holds a path, a command or
-an environment variable. To import a snapshot, the caller passes one open file, which the launcher
-copies without parsing it.
+A request holds names, and a machine's size, network and grants. It never holds a path of the host, a
+command or an environment variable. To store an imported snapshot, a built image or a new volume, the
+caller passes one open file, which the launcher copies without parsing it.
 
 The launcher does not parse *sbx.conf*(5) or the values of a caller's settings. *sbx-launch-config*
 does that for it. It also chooses which member of the pool is handed out or stopped, and decides

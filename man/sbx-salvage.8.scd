@@ -15,7 +15,7 @@ it, and it is not meant to be run by hand. It reads the workspace disk on standa
 libext2fs, without mounting it, and writes the files that the job made or changed to standard
 output. They are then checked like any other results; see *sbx*(7).
 
-*sbxctl snapshot extract* also runs it, to copy files out of a snapshot:
+*sbxctl snapshot extract* also runs it. This copies the files out of the snapshot named loaded:
 
 ```
 sbxctl snapshot extract loaded ./files

@@ -15,7 +15,8 @@ sbx-sleep.path++
 
 # DESCRIPTION
 
-sbx-sleep does the host's part of *sbx.sleep*(7). It needs no setting up. It keeps no state, and
+sbx-sleep stores the sandboxes that pause themselves, the *sleepers* of *sbx.sleep*(7), and removes
+those that have slept for too long. It needs no setting up. It keeps no state, and
 has no part in waking a sandbox.
 
 When a sandbox is due to pause, its supervisor connects to sbx-sleep.socket. sbx-sleep has the

@@ -26,7 +26,7 @@ a change to any of them leads to a new template:
 - the image's version, the guest's programs and the VMM's program;
 - the host's kernel and CPU;
 - the machine's CPUs, memory and disks;
-- whether the machine has a network device.
+- whether the machine has a network device, and how many read-only and writable volumes it has.
 
 What a network may reach is not part of the key, because a template's device has no address and is
 connected to nothing. Nor are *DiskBandwidth=*, *DiskIOPS=* and *NetworkBandwidth=*: a template is

@@ -19,8 +19,8 @@ processes that it has started:
 systemctl status sbx@report
 ```
 
-Clients connect to /run/sbx/jobs/_NAME_.job/control, which accepts only root and the sandbox's
-owner.
+Clients connect to /run/sbx/jobs/_NAME_.job/control, which serves root and the sandbox's owner. The
+relay of a published port may connect too, but can only open that port; see *sbx.port*(7).
 
 sbx-vm is root only until it has started the VMM. Before it reads a byte from the guest or a client,
 it moves to a private root folder, changes to a uid of its own, drops all capabilities and installs

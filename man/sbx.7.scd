@@ -6,62 +6,142 @@ sbx - run untrusted code in jailed microVMs, as systemd services
 
 # DESCRIPTION
 
-sbx runs untrusted code, such as what an AI agent wrote, in a virtual machine of its own. To build
-an image and run a first command, as root:
+sbx runs untrusted code, such as what an AI agent wrote, in a *sandbox*: a small virtual machine of
+its own. To build an image and run a first command, as root:
 
 ```
 sbxctl image build python
 sbxctl run -- python3 -c 'print(6 * 7)'
 ```
 
-The machine sees none of the host's files, except for a copy of one folder that you choose. It has
-no network device unless you ask for one. It can use databases and APIs through a broker, and never
-holds their credentials.
+A sandbox sees none of the host's files, except for copies that you give it. It has no network
+device unless you ask for one. It can use databases and APIs through a broker, and never holds
+their credentials.
 
-Users other than root must be in the group *sbx*. The host needs cgroup v2, Linux 5.14 or later,
-KVM, and a virtual machine monitor (VMM): either QEMU, or Firecracker with its
-jailer.
+Users other than root must be in the group *sbx*. The host needs an x86-64 or arm64 CPU, systemd,
+cgroup v2, Linux 5.14 or later, KVM, and a virtual machine monitor (VMM): either QEMU, or
+Firecracker with its jailer. *sbxctl doctor* checks all of that.
 
-|[ *To*
-:< *Read*
-|  run commands and copy files
-:  *sbxctl*(1)
-|  run a job from systemd, or on a schedule
-:  *sbx.job*(5), *sbx@.service*(8)
-|  install other software in a sandbox
-:  *sbx-image*(8), *sbx.recipe*(5)
-|  list, search, edit and watch a sandbox's files
-:  *sbx.files*(7)
-|  keep a shell's state between commands, or send a signal
-:  *sbx.shell*(7)
-|  reach a server that runs in a sandbox, or give it a URL
-:  *sbx.port*(7), *sbx-preview*(8)
-|  run a program that was written for E2B's SDKs
-:  *sbx-e2b*(8)
-|  give a sandbox a network
-:  *sbx.network*(7)
-|  give a sandbox a database or an API
-:  *sbx.source*(5), *sbx.broker*(7)
-|  share a data set, or keep files from one sandbox to the next
-:  *sbx.volume*(7)
-|  pause, snapshot, fork or roll back a sandbox
-:  *sbx.clone*(7)
-|  have an idle sandbox sleep instead of ending
-:  *sbx.sleep*(7)
-|  see what a sandbox uses
-:  *sbx.usage*(7)
-|  see, free and limit the space that users and tenants take
-:  *sbx.storage*(7)
-|  queue work for one host or several
-:  *sbx.task*(7)
-|  give an agent a sandbox, over MCP
-:  *sbx.mcp*(7)
-|  use sbx from a program
-:  *sbx-api*(8)
-|  set a host's limits, and check the host
-:  *sbx.conf*(5), *sbx-doctor*(8)
+The next section says which page to read for what. The rest of this page defines the terms, and
+describes what all sandboxes have in common.
 
-The rest of this page defines the terms, and describes what all sandboxes have in common.
+# WHERE TO READ ON
+
+The guides in /usr/share/doc/sbx/guides each follow one piece of work from start to finish, such as
+giving a coding agent a sandbox. The pages below are the reference.
+
+## Using a sandbox
+
+|[ *Page*
+:< *Says how to*
+|  *sbxctl*(1)
+:  run commands and copy files
+|  *sbx.job*(5)
+:  run a job from systemd, or on a schedule
+|  *sbx.shell*(7)
+:  keep a shell's state, or send a signal
+|  *sbx.eval*(7)
+:  run Python as a notebook does
+|  *sbx.language*(7)
+:  do the same in other languages
+|  *sbx.network*(7)
+:  give a sandbox a network
+|  *sbx.source*(5)
+:  define a database or an API for sandboxes
+|  *sbx.broker*(7)
+:  use one from inside a sandbox
+|  *sbx.port*(7)
+:  reach a server that runs in a sandbox
+|  *sbx-preview*(8)
+:  give such a server a URL
+|  *sbx.volume*(7)
+:  share files between sandboxes, or keep them
+|  *sbx.clone*(7)
+:  pause, snapshot, fork or roll back a sandbox
+|  *sbx.sleep*(7)
+:  have an idle sandbox sleep instead of ending
+|  *sbx.task*(7)
+:  queue work for one host or several
+|  *sbx.usage*(7)
+:  see what a sandbox uses
+
+## Choosing its software
+
+|[ *Page*
+:< *Says how to*
+|  *sbx.build*(7)
+:  build your own image from a Dockerfile
+|  *sbx-image*(8)
+:  build or import an image for all users
+|  *sbx.recipe*(5)
+:  say which packages such an image has
+
+## From a program or an agent
+
+|[ *Page*
+:< *Says how to*
+|  *sbx.mcp*(7)
+:  give an agent a sandbox, over MCP
+|  *sbx-api*(8)
+:  use sbx over HTTP, as its SDKs do
+|  *sbx.files*(7)
+:  list, search, edit and watch files
+|  *sbx-e2b*(8)
+:  run programs that use E2B's SDKs
+|  *sbx.e2b-commands*(7)
+:  use their commands and files
+|  *sbx.e2b-interpreter*(7)
+:  use their code interpreter
+|  *sbx.e2b-templates*(7)
+:  use and build their templates
+
+## Running a host
+
+|[ *Page*
+:< *Says how to*
+|  *sbx-doctor*(8)
+:  check that the host is fit for hostile code
+|  *sbx.conf*(5)
+:  set the host's limits and defaults
+|  *sbx@.service*(8)
+:  manage and cap sandboxes with systemctl
+|  *sbx.storage*(7)
+:  see, free and limit disk space
+|  *sbx-pool.service*(8)
+:  keep sandboxes ready, for faster starts
+|  *sbx-worker*(8)
+:  drain a host of its tasks
+|  *sbx.snapshot*(5)
+:  move a snapshot, and read its files
+|  *sbx.run*(5)
+:  read the record that a sandbox leaves
+|  *sbx.image*(5)
+:  read an image's files
+
+## The parts that run by themselves
+
+|[ *Page*
+:< *Describes the part that*
+|  *sbx-launch*(8)
+:  starts and stops sandboxes for users
+|  *sbx-disk*(8)
+:  admits a sandbox, and makes its disks
+|  *sbx-vm*(8)
+:  supervises one sandbox
+|  *sbx-template@.service*(8)
+:  saves a booted guest, for fast starts
+|  *sbx-net*(8)
+:  sets up a sandbox's network
+|  *sbx-proxy*(8)
+:  checks the names that a sandbox reaches
+|  *sbx-broker*(8)
+:  holds the credentials of data sources
+|  *sbx-sleep*(8)
+:  stores sandboxes that pause themselves
+|  *sbx-salvage*(8)
+:  recovers files from a VM that has died
+|  *sbx-generator*(8)
+:  makes units from the configuration
 
 # CONCEPTS
 
@@ -89,29 +169,41 @@ The rest of this page defines the terms, and describes what all sandboxes have i
 	names, and any user can see which units are running.
 
 *image*
-	The guest's kernel and read-only root file system; see *sbx-image*(8).
+	The guest's kernel and read-only root file system. The *host's images* are the admin's, and
+	every user can start from them; see *sbx-image*(8). A *built image* comes from a Dockerfile, and
+	only its owner can; see *sbx.build*(7).
 
 *template*, *snapshot*, *clone*
 	A template is a guest that was saved just after it booted, and a sandbox is normally
 	restored from one. A snapshot is the saved state of a running sandbox. A clone is a sandbox
 	that was restored from any saved guest. See *sbx.clone*(7).
 
+*shape*, *pool*, *member*
+	A sandbox's shape is what a start says about its machine, such as the image, the sizes and the
+	network. The pool keeps sandboxes of the shapes that are in demand ready in advance. Each of
+	those is a member of the pool until it is handed out. See *sbx-pool.service*(8).
+
 *workspace*, *results*
 	The workspace is the guest's /workspace. It starts empty, or as a copy of a folder on the
 	host. The results are the files that the job made or changed there.
 
-*source*, *grant*
+*volume*
+	A disk that outlives the sandboxes that mount it; see *sbx.volume*(7).
+
+*source*, *grant*, *broker*
 	A source is a database or an API that the admin has defined; see *sbx.source*(5). A sandbox
-	can use only the sources that it was granted.
+	can use only the sources that it was granted. It sends its requests to the broker, which is the
+	service on the host that holds the credentials.
 
 *task*, *key*, *tenant*
-	A task is a command that waits in a queue for a fresh sandbox, on one host or on any host of
-	a fleet; see *sbx.task*(7). A program uses sandboxes and tasks through *sbx-api*(8), with an
-	API key. Whatever it creates belongs to that key's tenant.
+	A task is a command that waits in a queue for a fresh sandbox; see *sbx.task*(7). Several hosts
+	that share one queue are a *fleet*. A program uses sandboxes and tasks through *sbx-api*(8),
+	with an API key. Whatever it creates belongs to that key's tenant, which is the API's
+	counterpart of a user.
 
 *run*
 	One start of a sandbox, identified by systemd's invocation ID. Its record, *sbx.run*(5), is
-	kept after the sandbox has ended.
+	kept after the sandbox has ended. A sandbox that is paused and resumed has several runs.
 
 # STATUSES
 
@@ -225,22 +317,25 @@ The sandbox could not start:
 	or *Results=* cannot be used. The message names the file and the line.
 
 *bad_image*
-	The image is missing or damaged.
+	The image is missing or damaged, or is for another architecture than the host's.
 
 *build_failed*, *bad_build_result*
 	A step of a Dockerfile failed, or the builder's description of the image was refused; see
 	*sbx.build*(7).
 
+*too_large*
+	A build's context, or the image that it made, is too large.
+
 *bad_workspace*
 	The workspace cannot be read, changed while it was read, or does not fit.
 
 *over_limit*
-	More was asked for than a ceiling of *sbx.conf*(5) allows, or the guest does not fit under a
-	*MemoryMax=*. Trying again does not help.
+	More was asked for than a ceiling of *sbx.conf*(5) or another limit allows, or the guest does not
+	fit under a *MemoryMax=*. Trying again does not help.
 
 *quota*
-	A snapshot, pause, fork, import or task does not fit in its owner's limit, and nothing was
-	lost. See *sbx.storage*(7).
+	A snapshot, pause, fork, import, volume, built image or task does not fit in its owner's limit,
+	and nothing was lost. See *sbx.storage*(7).
 
 *capacity*
 	The host is full at the moment. Try again when a sandbox has ended.
@@ -292,8 +387,8 @@ The sandbox could not start:
 	The snapshot or the exported file is damaged, or the key is wrong.
 
 *incompatible*
-	This host's VMM, CPU or sbx cannot resume the snapshot, or it does not fit the sandbox that
-	is to be rolled back.
+	This host's architecture, VMM, CPU or sbx cannot resume the snapshot, or it does not fit the
+	sandbox that is to be rolled back.
 
 *spent*
 	The snapshot has been used as many times as it may be.
@@ -400,7 +495,7 @@ environment is built from these, in order. A later value replaces an earlier one
   ~/.local/bin before the system's folders; and with a terminal *TERM*=xterm. A uid with no account
   gets the home /tmp and the shell /bin/sh. A sandbox with Node.js also has *NODE_OPTIONS*; see
   *sbx.clone*(7).
-. The image's variables, *sbx.recipe*(5).
+. The image's variables, from *sbx.recipe*(5) or from a Dockerfile's ENV.
 . *Environment=*, then *EnvironmentFile=*, then *Secret=*, *sbx.job*(5).
 . The options of *sbxctl run* or *sbxctl create*.
 . The options of *sbxctl exec* or *sbxctl eval*.
@@ -683,7 +778,7 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 	The key and the socket of *sbx-broker*(8).
 
 /var/lib/sbx/images/
-	Images, *sbx.image*(5).
+	The host's images, *sbx.image*(5).
 
 /var/lib/sbx/image-copies/
 	If the images are on another mount than the snapshots, one copy of each image's root file
@@ -693,8 +788,11 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 	A running sandbox's two disks, which are sparse files, and the files that it was started
 	from.
 
-/var/lib/sbx/snapshots/, /var/lib/sbx/templates/
-	See *sbx.snapshot*(5) and *sbx-template@.service*(8).
+/var/lib/sbx/snapshots/
+	Each user's snapshots, paused sandboxes, volumes and built images; see *sbx.snapshot*(5).
+
+/var/lib/sbx/templates/
+	Templates, *sbx-template@.service*(8).
 
 /var/lib/sbx/runs/
 	Records of runs, *sbx.run*(5).
@@ -729,11 +827,11 @@ Paths under /usr, here and in the other pages, follow the installation's prefix.
 /usr/libexec/sbx/
 	The helper programs, and guest.cpio with the guest's PID 1 and agent.
 
+/usr/share/doc/sbx/
+	The guides, the reference of the API, and the pages on sbx's design and its security.
+
 # SEE ALSO
 
-*sbxctl*(1), *sbx.conf*(5), *sbx.job*(5), *sbx.run*(5), *sbx@.service*(8), *sbx-image*(8),
-*sbx-launch*(8), *sbx-disk*(8), *sbx-vm*(8), *sbx-salvage*(8), *sbx-generator*(8), *sbx.clone*(7),
-*sbx.snapshot*(5), *sbx.storage*(7), *sbx-template@.service*(8), *sbx-pool.service*(8), *sbx.network*(7),
-*sbx-net*(8), *sbx-proxy*(8), *sbx.broker*(7), *sbx.source*(5), *sbx-broker*(8), *sbx-doctor*(8),
-*sbx-api*(8), *sbx.port*(7), *sbx-preview*(8), *sbx.task*(7), *sbx-worker*(8), *sbx.sleep*(7), *sbx-sleep*(8),
-*sbx.files*(7), *sbx.shell*(7), *sbx.usage*(7), *sbx.mcp*(7)
+*sbxctl*(1), *sbx.job*(5), *sbx.conf*(5), *systemctl*(1), *journalctl*(1)
+
+*WHERE TO READ ON* lists all of sbx's pages.

@@ -340,7 +340,7 @@ assert not result["truncated"]
 print(result["rows"])
 ```
 
-Read a result into a data frame:
+Read a result into a data frame, with the same function:
 
 ```
 import io, pandas
@@ -350,9 +350,10 @@ assert reply.headers.get("Sbx-Truncated") != "true"
 orders = pandas.read_csv(io.BytesIO(reply.content))
 ```
 
-Use an API's own client library, if the image has it:
+Use the source llm with its API's own client library, if the image has that:
 
 ```
+import os
 from openai import OpenAI
 
 client = OpenAI(base_url="http://proxy.internal/http/llm",

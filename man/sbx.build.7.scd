@@ -29,9 +29,10 @@ nothing else with them. In the builder, *buildah*(1) interprets the Dockerfile, 
 COPY --from and --chown, and RUN --mount. *Containerfile*(5) is the reference. As with Docker, the case of a
 stage's name does not matter. The option --link of COPY is accepted, and has no effect.
 
-The builder also adapts the files as an import does, and packs them. The host stores that file, and only
-guests mount it. The kernel and the agent never come from a build. *sbx.image*(5) says how the image is
-kept, and how ENV, WORKDIR and USER become its sandboxes' defaults.
+The builder also makes the files fit for a guest, as *WHAT A BUILD CHANGES* lists, and packs them
+into one file. The host stores that file, and only guests mount it. The kernel and the agent never
+come from a build. *sbx.image*(5) says how the image is kept, and how ENV, WORKDIR and USER become
+its sandboxes' defaults.
 
 A build needs no root. Do not use sudo, because sbxctl reads the builder's log and its description of the
 image with your rights.
@@ -108,9 +109,13 @@ only to a file in the context.
 
 # SECRETS
 
+A step of the Dockerfile asks for a secret by its id:
+
 ```
 RUN --mount=type=secret,id=npmrc,target=/root/.npmrc npm ci
 ```
+
+The build names the file that holds it:
 
 ```
 sbxctl image build --context . --allow @npm --secret id=npmrc,src="$HOME/.npmrc" app

@@ -64,14 +64,14 @@ affected, except as described under *The network*. To check the file, run *sbxct
 
 *AgentTimeout=*_TIME_
 	Roughly how long the guest's agent may stay silent before the VM is ended as vm_died; 1s to
-	1h. The same limit applies to freezing the workload before a save, to reseeding a clone, and
-	to running a clone's hooks. The default is 30s.
+	1h. The same limit applies to freezing the workload before a save, to reseeding a clone, to
+	running a clone's hooks, and to writing out the volumes of a sandbox that ends. The default is 30s.
 
 ## Ceilings
 
 Each of these limits one key of *sbx.job*(5), for job files and for every caller, including root. A
 request above a ceiling is refused as over_limit, and a default above a ceiling is lowered to it.
-Each may be *infinity*.
+Each may be *infinity*, except *MaxSleepTTL=*, which is at most 3650d.
 
 |[ *Key*
 :[ *Limits*
@@ -104,12 +104,14 @@ Each may be *infinity*.
 :  SleepTTL=
 :  30d
 
-*MaxTTL=* is also an absolute limit on a sandbox's lifetime, counted from before its boot. Neither
-*sbxctl extend* nor a long timeout can exceed it.
+*MaxTTL=* is also an absolute limit on a sandbox's lifetime, counted from before its boot. The time
+for which the sandbox is paused does not count. Neither *sbxctl extend* nor a long timeout can exceed
+it.
 
 ## Capacity
 
-A start that would exceed one of the first four keys is refused at once, as capacity.
+A start that would exceed *MaxSandboxes=*, *MaxSandboxesPerUser=* or one of the two factors below is
+refused at once, with the reason capacity.
 
 *MaxSandboxes=*_N_
 	How many sandboxes may run at a time. The default is 1024. With 0, no more start.
@@ -194,12 +196,14 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 	The largest request body for an HTTP source, and the limit on the size of a query's
 	parameters; at least 1K. The default is 32M.
 
-## Clones
+## The pool
+
+The pool keeps sandboxes ready in advance, which are its members; see *sbx-pool.service*(8).
 
 *Pool=*auto|_N_
 	Which sandboxes are kept ready for requests that give no name. The default is *auto*, which
-	keeps those that were started repeatedly of late. A number up to 1024 keeps so many of the
-	default shape, and 0 keeps none. See *sbx-pool.service*(8).
+	keeps members like the sandboxes that were recently started more than once. A number up to 1024
+	keeps that many, with the default image and size, and 0 keeps none.
 
 *PoolIdle=*_TIME_
 	With *Pool=auto*, how long a start counts as recent, and how long a member of the pool waits;
@@ -208,6 +212,8 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 *PoolMaxMembers=*_N_, *PoolMaxMemory=*_SIZE_
 	With *Pool=auto*, the most members, up to 1024, and the most memory for all of them with their
 	VMMs. The defaults are 16, and a quarter of the memory of microvm.slice.
+
+## Saved sandboxes and disk space
 
 *MaxPauseDelay=*_TIME_
 	How long a sandbox that is due to pause itself may run on unused while it cannot be stored;
@@ -218,15 +224,16 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 	snapshot. A fork counts even if its clones fail to start. The default is infinity.
 
 	With 0, forks are forbidden, but each snapshot can still be used once, to roll back. To
-	forbid snapshots, imports and pauses as well, set *MaxSnapshotsPerUser=0*.
+	forbid snapshots, imports, pauses, volumes and builds as well, set *MaxSnapshotsPerUser=0*.
 
 *MaxSnapshotsPerUser=*_N_
-	How many snapshots and paused sandboxes each user may have, including root. A fork counts as
-	one snapshot while its clones start. The default is 256.
+	How many snapshots, paused sandboxes, volumes and built images each user may have together,
+	including root. A fork counts as one snapshot while its clones start. The default is 256.
 
 *MaxStoragePerUser=*_SIZE_
-	How much one user, including root, may keep on this host in snapshots, paused sandboxes, forks
-	and tasks. *sbx.storage*(7) says what counts, and *sbxctl storage* shows it. The default is 256G.
+	How much one user, including root, may keep on this host in snapshots, paused sandboxes, forks,
+	volumes, built images and tasks. *sbx.storage*(7) says what counts, and *sbxctl storage* shows it.
+	The default is 256G.
 
 *MaxStoragePerTenant=*_SIZE_
 	The same for each tenant of the API. A key that was made with *--max-storage* has that limit
@@ -235,7 +242,7 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 *TemplatesMaxUse=*_SIZE_
 	The space for templates, *sbx-template@.service*(8). The default is 4G.
 
-## API, previews and tasks
+## The API and previews
 
 *APIPlaintext=*_BOOLEAN_
 	Whether *sbx-api*(8) and *sbx-e2b*(8) answer clients beyond the loopback without TLS. The
@@ -267,6 +274,8 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 	How many requests to previews may be under way at a time, from 16 to 2048. The default is 1024.
 	A change takes effect when sbx-preview.service is restarted.
 
+## Tasks
+
 *TaskStore=*_CONNECTION_
 	The PostgreSQL database that holds a fleet's tasks, as a URI or in libpq's keywords, with no
 	password; see *sbx.task*(7). By default a host keeps its own tasks, in SQLite.
@@ -293,8 +302,9 @@ time that any sandbox with a network starts or ends, the current *Block=*, *Unbl
 # [SANDBOX] KEYS
 
 A key in this section sets the default for job files and for *sbxctl*(1). Any key of *sbx.job*(5)
-can be used, except *Exec=*, *Workspace=*, *Results=*, *OnCalendar=*, *Grant=*, *From=* and
-*Rewrite=*. Environment variables that are set here reach the sandboxes of every user.
+can be used, except *Deny=*, *Volume=*, *Publish=*, *Grant=*, *From=*, *Rewrite=*, *Exec=*, *Label=*,
+*Workspace=*, *Results=*, *ResultsFrom=*, *ResultsDeletions=* and *OnCalendar=*. Environment
+variables that are set here reach the sandboxes of every user.
 
 # MISTAKES
 
@@ -309,7 +319,7 @@ The keys that begin with Task
 	Sandboxes still start. The API's routes for tasks and workers fail, and *sbx-worker*(8)
 	leases no tasks.
 
-The keys that begin with API or Preview
+*E2BTemplates=*, and the keys that begin with API or Preview
 	Sandboxes still start with sbxctl and systemctl. All of the API's routes fail, except those
 	that manage keys, and so do previews.
 
@@ -318,4 +328,5 @@ Any other key
 
 # SEE ALSO
 
-*sbx*(7), *sbx.job*(5), *sbx.network*(7), *sbx.broker*(7), *sbx@.service*(8)
+*sbx*(7), *sbx.job*(5), *sbx.network*(7), *sbx.broker*(7), *sbx.storage*(7), *sbx.task*(7),
+*sbx@.service*(8), *sbx-doctor*(8)

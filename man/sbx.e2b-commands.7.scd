@@ -6,14 +6,18 @@ sbx.e2b-commands - commands, terminals and files with E2B's SDKs
 
 # DESCRIPTION
 
-At E2B, a daemon in each guest serves commands and files. *sbx-e2b*(8) answers in its place, as
-release 0.6.4 of that daemon, envd. An image needs only bash, with which the SDKs start commands.
+Once *sbx-e2b*(8) is set up, E2B's SDKs run commands and handle files as they do at E2B:
 
 ```
+from e2b import Sandbox
+
 sandbox = Sandbox.create()
 sandbox.files.write("hello.py", "print('hello')")
 print(sandbox.commands.run("python3 hello.py").stdout)
 ```
+
+At E2B, a daemon in each guest serves these calls. sbx-e2b answers in its place, as release 0.6.4 of
+that daemon, envd. An image needs only bash, with which the SDKs start commands.
 
 # USERS AND PATHS
 

@@ -6,6 +6,9 @@ sbx.e2b-interpreter - E2B's code interpreter on sbx
 
 # DESCRIPTION
 
+Once *sbx-e2b*(8) is set up and the image *data* is built, E2B's code interpreter runs a notebook's
+cells in a sandbox:
+
 ```
 from e2b_code_interpreter import Sandbox
 
@@ -58,7 +61,8 @@ failed after the network refused it.
 
 # RESULTS
 
-Each output becomes a result. Python runs with both options of *sbx.eval*(7), so a list or a dict has
+Each output becomes a result. Python runs with *SBX_EVAL_FULL_DATA* and
+*SBX_EVAL_SHOW_SAVED_IMAGES*, which *sbx.eval*(7) describes. So a list or a dict has
 *json*, and an image that is saved to a file is shown. A type that E2B has no member for is in *extra*.
 
 A DataFrame has *data*, with about 85,000 values at most. If rows or columns are left out, *extra* has

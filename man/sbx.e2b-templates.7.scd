@@ -6,15 +6,20 @@ sbx.e2b-templates - using and building templates with E2B's SDKs
 
 # DESCRIPTION
 
-A key with the right *build* can build templates through *sbx-e2b*(8). The builder needs a network to pull an
-image or to install packages, and gets all that the key allows:
+A template of E2B's is what sbx calls an image. A key that was made with *--build* can build templates
+through *sbx-e2b*(8). The steps run in a sandbox, the *builder*. That needs a network to pull an image or to
+install packages, and gets all that the key allows:
 
 ```
 sudo sbxctl image build builder
-sudo sbxctl key create --e2b --build --allow @public
+export E2B_API_KEY=$(sudo sbxctl key create --e2b --build --allow @public)
 ```
 
+A program can then build a template, and start a sandbox from it:
+
 ```
+from e2b import Sandbox, Template
+
 template = Template().from_image("python:3.13").pip_install("pandas")
 Template.build(template, "analysis")
 sandbox = Sandbox.create("analysis")

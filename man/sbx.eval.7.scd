@@ -9,6 +9,7 @@ sbx.eval - running code as the cells of a notebook
 *sbxctl eval* runs code as Jupyter runs a cell, and keeps its variables for the next call:
 
 ```
+box=$(sbxctl create --workspace .)
 sbxctl eval "$box" <<'END'
 import pandas as pd
 sales = pd.read_csv("sales.csv")
@@ -26,11 +27,13 @@ Python runs on the image's IPython, 8.5 or later. So *display()*, *!command*, ma
 *%matplotlib inline*, *%pip* and *%%bash*, and a top-level *await* all work. An image without IPython
 runs plain Python, and its only outputs are the last expression and matplotlib's figures.
 
-In a sandbox that was restored from a template, the first Python context has IPython, numpy, pandas
-and matplotlib loaded already, if the image has them. This is the *warm start*. Until its first call,
-that process is the first that the guest kills when memory runs out. Any other context starts a new
-*python3* from the sandbox's *PATH*. So does the first one, if *Memory=* is too small for those
-libraries.
+A *context* is one interpreter with its variables, and a sandbox can have several; see *CONTEXTS*.
+
+In a sandbox that was restored from a template, as most are, the first Python context has IPython,
+numpy, pandas and matplotlib loaded already, if the image has them. This is the *warm start*. Until
+its first call, that process is the first that the guest kills when memory runs out. Any other
+context starts a new *python3* from the sandbox's *PATH*. So does the first one, if *Memory=* is too
+small for those libraries.
 
 # THE REPLY
 
@@ -146,8 +149,8 @@ line, scatter, bar or pie has the type other.
 
 ## Options
 
-Two variables change what Python displays when they are 1. Give them to a call or to the sandbox.
-They do not cost the warm start.
+Two environment variables change what Python displays when they are set to 1. Give them to a call or
+to the sandbox, with *--env*. A sandbox that has them still gets the warm start.
 
 *SBX_EVAL_FULL_DATA*
 	For a program that uses the outputs as data. A table has as many rows as fit in 85,000 values,
@@ -167,10 +170,10 @@ type that does not fit is left out of its output, and standard error says so.
 
 # CONTEXTS
 
-A context is one interpreter with its state. Name one to keep it apart from the others:
+Name a context to keep its variables and its folder apart from the others:
 
 ```
-echo 'import os; os.chdir("sales"); year = 2024' | sbxctl eval --context sales "$box"
+echo 'import os; os.chdir("/tmp"); year = 2024' | sbxctl eval --context sales "$box"
 echo 'year, os.getcwd()' | sbxctl eval --context sales "$box"
 sbxctl context list "$box"
 sbxctl context restart "$box" sales

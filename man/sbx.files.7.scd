@@ -7,9 +7,12 @@ sbx.files - reading, changing, searching and watching a sandbox's files through 
 # DESCRIPTION
 
 The API and the SDKs work on a sandbox's files without running a command, so the image needs no
-program for it:
+program for it. With the Python SDK, and a key from *sbx-api*(8) in *SBX_API_KEY*:
 
 ```
+import sbx
+
+box = sbx.Client().create_sandbox()
 box.upload("./project", "project", exclude=[".git"])
 for match in box.search("project", glob="*.py", pattern="debug")["matches"]:
     print(match["path"], match["line"], match["text"])
@@ -25,11 +28,11 @@ names here are those of the Python SDK. For the command line, see *COPYING* in *
 A relative path starts at /workspace. Every path in an answer is absolute, but for the name in an
 event.
 
-An operation has the rights of the guest's user *user*, which is the sandbox's own by default. With
-the user root, *owner* names a user who gets the files that are written and the folders that are
-made.
+An operation has the rights of the guest's user that its argument *user* names. The default is the
+sandbox's own user. With the user root, the argument *owner* names a user who gets the files that
+are written and the folders that are made.
 
-A name need not be UTF-8. An answer then has its bytes in *path_base64*, and a request with
+A file's name need not be UTF-8. An answer then has its bytes in *path_base64*, and a request with
 *encoding* set to base64 has all of its paths in base64. The Python and Go SDKs do both by
 themselves, and the TypeScript SDK takes such a path as bytes.
 
@@ -96,7 +99,8 @@ end in CR LF. A line of more than 1M is searched in pieces. A file is binary fro
 that has a NUL, and is counted in *skipped*, as is whatever the user may not read.
 
 A search that meets a limit gives what it has found, with *complete* false and the limit's name in
-*stopped_by*:
+*stopped_by*. A pattern that is not valid is refused as *bad_pattern*, with the status 400. These are
+the limits:
 
 |[ *Limit*
 :< *Is*

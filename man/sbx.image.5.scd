@@ -96,15 +96,18 @@ removal that has not finished.
 
 # VERIFICATION
 
-Before each start, sbx compares the files' sizes with the manifest, and checks that the kernel is
-ELF and the root is erofs. It computes a file's checksum only if the file's mtime differs from the
-manifest's. So keep the mtimes when you copy images (*cp -a*), or every start will read the whole
-image.
+Before each start, sbx compares the files' sizes with the manifest, and checks that the kernel and
+the root file system begin as their formats require. It computes a file's checksum only if the
+file's mtime differs from the manifest's. So keep the mtimes when you copy images (*cp -a*), or
+every start will read the whole image.
 
 These checks find accidental damage. They are no defence against someone who can write to the
 images.
 
 # BUILT IMAGES
+
+This builds an image from a Dockerfile, as *sbx.build*(7) describes, gives it a second name, uses it,
+and removes the first name:
 
 ```
 sbxctl image build --file Dockerfile --context . app:v1
@@ -225,4 +228,4 @@ The configuration has these members, of which only the first is required:
 
 # SEE ALSO
 
-*sbx-image*(8), *sbx.recipe*(5), *sbx.snapshot*(5)
+*sbx-image*(8), *sbx.recipe*(5), *sbx.build*(7), *sbx.snapshot*(5)

@@ -19,7 +19,7 @@ A job file describes the sandbox that sbx@_NAME_.service runs. For example,
 Exec=python3 -c 'print(6 * 7)'
 ```
 
-To run it, and read what it wrote:
+To run it, and read what it wrote, as root:
 
 ```
 systemctl start --wait sbx@hello
@@ -82,18 +82,18 @@ _WORDS_
 	it, and takes back what the guest frees; see *sbx.clone*(7).
 
 *Disk=*_SIZE_
-	The size of each of the two disks, the scratch disk and the workspace; 8M to 4T. The default
-	is 1G.
+	The size of each of the guest's two disks; 8M to 4T. One is /workspace. The other, the scratch
+	disk, takes whatever is written anywhere else. The default is 1G.
 
 *DiskBandwidth=*_SIZE_, *DiskIOPS=*_N_
 	Bytes a second and operations a second, counting reads and writes together. The limits apply
-	separately to the image, the scratch disk and the workspace. A burst may use one second's
-	worth, or on Firecracker two seconds' worth after an idle period. The minimums are 1M and
-	10, and either may be *infinity*. The defaults are 256M and 65536.
+	separately to the image, the scratch disk, the workspace and each volume. A burst may use one
+	second's worth, or on Firecracker two seconds' worth after an idle period. The minimums are 1M
+	and 10, and either may be *infinity*. The defaults are 256M and 65536.
 
 	Firecracker takes one piece of guest memory in an operation, which can be as little as 4K. So
 	if *DiskIOPS=* is not set, a larger *DiskBandwidth=* raises it to one operation for each 4K.
-	A saved guest keeps the limits that it was saved with.
+	A snapshot or a paused sandbox keeps the limits that it was saved with.
 
 ## The network
 
@@ -119,7 +119,7 @@ _WORDS_
 *NetworkBandwidth=*_RATE_
 	The cap for each direction; at least 100K, or *infinity*. The default is 100M.
 
-## Data sources
+## Volumes, ports and data sources
 
 *Volume=*_LIST_
 	Volumes to mount in the guest, each as _NAME_:_PATH_ or _NAME_:_PATH_:ro; see *sbx.volume*(7).
@@ -172,9 +172,9 @@ The host enforces these, whatever the guest does.
 
 *Idle=*_TIME_
 	Ends the sandbox after this long with no execution or copy in progress. The default is 2min.
-	*sbxctl attach*, *cancel* and *extend* restart the timer, but *list*, *status* and *logs* do
-	not. A process that a finished command left in the background does not keep the sandbox
-	alive.
+	Traffic to its ports restarts the timer. So do *sbxctl attach*, *cancel* and *extend*, but
+	*list*, *status* and *logs* do not. A process that a finished command left in the background
+	does not keep the sandbox alive.
 
 *OnTTL=*stop|pause|pause-disks, *OnIdle=*stop|pause|pause-disks
 	What happens when *TTL=* or *Idle=* runs out. The default, stop, ends the sandbox. With pause
@@ -201,11 +201,12 @@ The host enforces these, whatever the guest does.
 
 *User=*_NAME_|_UID_
 	The user in the guest: an account of the image, such as root, or any number. The default is
-	user.
+	the account named user. An image that was built from a Dockerfile has a default of its own; see
+	*sbx.image*(5).
 
 *WorkingDirectory=*_PATH_
 	A folder in the guest. A relative path starts at /workspace. The default is /workspace. But
-	if the image was imported with a WORKDIR, and the job has neither *Workspace=* nor
+	if the image was imported or built with a WORKDIR, and the job has neither *Workspace=* nor
 	*Results=*, the default is that WORKDIR.
 
 *Environment=*_WORDS_
@@ -307,4 +308,5 @@ Idle=infinity
 
 # SEE ALSO
 
-*sbx*(7), *sbx.conf*(5), *sbx.network*(7), *sbx.source*(5), *sbx@.service*(8), *sbxctl*(1)
+*sbx*(7), *sbx.conf*(5), *sbx.network*(7), *sbx.source*(5), *sbx.sleep*(7), *sbx.volume*(7),
+*sbx@.service*(8), *sbxctl*(1)

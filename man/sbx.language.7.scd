@@ -6,6 +6,8 @@ sbx.language - cells of bash, JavaScript and the languages of Jupyter's kernels
 
 # DESCRIPTION
 
+*sbxctl eval --language* runs a notebook's cell in another language than Python:
+
 ```
 box=$(sbxctl create --image dev)
 echo 'const words = ["a", "b"]' | sbxctl eval --language javascript "$box"
@@ -13,8 +15,8 @@ echo 'words.length' | sbxctl eval --language javascript "$box"
 echo 'cd /tmp; total=3' | sbxctl eval --language bash --context build "$box"
 ```
 
-*sbxctl eval --language* runs a cell in another language than Python. Contexts, outputs, timeouts and
-limits are those of *sbx.eval*(7). This page has what each language adds.
+Contexts, outputs, timeouts and limits are those of *sbx.eval*(7). This page has what each language
+adds.
 
 |[ *Language*
 :< *The sandbox needs*
@@ -70,7 +72,7 @@ arrives later, the rest of the cell still runs.
 
 # JUPYTER KERNELS
 
-This recipe, *sbx.recipe*(5), makes an image with R:
+To get an image with R, put this recipe in /etc/sbx/recipes/r.conf; see *sbx.recipe*(5):
 
 ```
 [Image]
@@ -79,7 +81,11 @@ Memory=1G
 Packages=python3-jupyter-client r-cran-irkernel
 ```
 
+Then build the image, and run a cell:
+
 ```
+sudo sbxctl image build r
+box=$(sbxctl create --image r)
 echo 'plot(cars); summary(cars)' | sbxctl eval --language r "$box"
 ```
 

@@ -27,14 +27,14 @@ Most other clients take this in their settings:
 
 # OPTIONS
 
-The options are those of *sbxctl create*, *sbxctl*(1), and they are the limits. No tool has an argument
-for the network, the grants, the size, the user or a folder of the host. If the model meets a limit, it is
-told which option to ask you for. These options differ, or are added:
+The options are those of *sbxctl create*, *sbxctl*(1). They set what the model may do, because no
+tool has an argument for the network, the grants, the size, the user or a folder of the host. If the
+model meets a limit, it is told which option to ask you for. These options differ, or are added:
 
 *--image* _NAME_
-	The default is data, or with *--workspace* dev. If that is not built, it is the other of the two, and
-	then python. An *Image=* in *sbx.conf*(5) comes before these. dev has compilers and Node.js, but no
-	matplotlib.
+	The default is the *Image=* of *sbx.conf*(5), if that is set. Otherwise it is the first of the
+	images data, dev and python that has been built. With *--workspace*, dev comes before data. The
+	image dev has compilers and Node.js, but no matplotlib; see *sbx.recipe*(5).
 
 *--name* _NAME_
 	Use your sandbox of that name, or start it, and keep it and its checkpoints after the client has
@@ -150,7 +150,7 @@ URL and a key, and can do only what that key may:
 
 ```
 claude mcp add --transport http sbx 'https://sbx.example.org/mcp?allow=@pypi' \\
-    --header "Authorization: Bearer $key"
+    --header "Authorization: Bearer $SBX_API_KEY"
 ```
 
 The URL takes the place of the options. These parameters mean what they do when the API starts a

@@ -30,7 +30,8 @@ no uploads from strangers.
 while the sandbox runs; see *UPDATES*.
 
 The guest has the interface eth0, an IPv4 address from *AddressPool=*, and the name server
-192.0.0.53. It can send TCP, UDP and pings. Nothing can connect to it.
+192.0.0.53. It can send TCP, UDP and pings. Nothing can connect to it over this network. To reach a
+server in a sandbox, see *sbx.port*(7).
 
 IPv6 packets, and packets with a forged source, are dropped silently. Anything else that is refused
 fails at once, with a TCP reset, an ICMP error, or a DNS answer that the name does not exist. All of
@@ -162,8 +163,10 @@ exactly the destination is allowed. A deny list gives no network by itself, and 
 It gives no right to ask for more, either. It cannot be a default; the admin has *Block=*.
 
 ```
-sbxctl run --network public --deny 203.0.113.0/24 -- python3 crawl.py
-sbxctl run --allow '*.example.org' --deny admin.example.org -- python3 sync.py
+sbxctl run --network public --deny 203.0.113.0/24 \\
+    --workspace . -- python3 crawl.py
+sbxctl run --allow '*.example.org' --deny admin.example.org \\
+    --workspace . -- python3 sync.py
 ```
 
 A denied *range* is closed, also to an allowed name that resolves into it. Without a port, its
@@ -173,10 +176,11 @@ A denied *name* does not resolve, and is refused as the site of a TLS or HTTP co
 address that an allowed name has resolved to. With a port, the name still resolves, and only that
 port is refused.
 
-Routed traffic is not inspected, so it cannot be held to a denied name. Therefore, *once any name is
-denied, public and @public reach the internet by name alone*, under the rules in *NAMES*. UDP, pings
-and addresses that were not looked up are then refused, and a protocol other than TLS and HTTP needs
-an entry with its port. A range that you list yourself is still routed, with every site in it.
+Traffic to an allowed address is routed without being inspected, so sbx cannot tell which name it is
+for. Therefore, *once any name is denied, public and @public reach the internet by name alone*,
+under the rules in *NAMES*. UDP, pings and addresses that were not looked up are then refused, and a
+protocol other than TLS and HTTP needs an entry with its port. A range that you list yourself is
+still routed, with every site in it.
 
 A server may answer to other names than the one that is denied. To close a server for certain, deny
 its addresses.
@@ -196,7 +200,7 @@ not denied, and let an allowed entry win over a denied range. Two such lists tra
 This installs a package, closes the network, and then runs code that can send nothing out:
 
 ```
-box=$(sbxctl create --allow @pypi)
+box=$(sbxctl create --allow @pypi --workspace .)
 sbxctl exec "$box" -- pip install polars
 sbxctl update --network none "$box"
 sbxctl exec "$box" -- python3 untrusted.py
@@ -378,6 +382,7 @@ A job that reaches one service on the internet and one database on the LAN:
 
 ```
 [Sandbox]
+Workspace=/srv/sync
 Exec=python3 sync.py
 Allow=api.example.org:443
 Allow=db.lan.example.org:5432 10.1.2.3:5432

@@ -4,24 +4,28 @@ sbx.port(7)
 
 sbx.port - reaching a server that runs in a sandbox
 
-# SYNOPSIS
+# DESCRIPTION
+
+To reach a server in a sandbox for a while, *forward* a local port to it. curl tries again here until
+the server has started:
 
 ```
 box=$(sbxctl create)
 sbxctl exec --detach --timeout infinity "$box" -- python3 -m http.server 3000
 sbxctl forward "$box" 8080:3000 &
-curl http://localhost:8080/
+curl --retry 8 --retry-all-errors http://localhost:8080/
 ```
 
-```
-sbxctl create --publish 8080:3000 --on-idle pause
-```
+To have a port of the host lead into a sandbox for as long as that exists, *publish* it:
 
-# DESCRIPTION
+```
+sbxctl create --publish 8081:3000 --on-idle pause
+```
 
 sbx carries TCP connections from the host to a port on a guest's loopback. They travel over the
-link that also carries commands. So the sandbox needs no network device, and gains no way to reach
-anything else. Any protocol over TCP works, HTTP and WebSockets among them. UDP is not carried.
+channel between the host and the guest that also carries commands. So the sandbox needs no network
+device, and gains no way to reach anything else. Any protocol over TCP works, HTTP and WebSockets
+among them. UDP is not carried.
 
 The server in the guest must listen on 127.0.0.1, on ::1, or on all addresses. sbx tries 127.0.0.1
 first. To the server, every connection comes from the loopback, so a server that trusts local
@@ -61,7 +65,8 @@ Clones do not inherit it, whether they come from a fork or from a snapshot.
 
 Root may publish any port. *MaxPublish=* in *sbx.conf*(5) bounds all other users, and the API. By
 default it allows 127.0.0.1 and ::1, with the ports from 1024 up except for 8477 to 8479, which are
-kept for sbx's own listeners. This also lets users take a range of ports on all IPv4 addresses:
+kept for sbx's own listeners. The following keeps the default ports on 127.0.0.1, and also lets users
+take a range of ports on all IPv4 addresses:
 
 ```
 [Host]
@@ -73,8 +78,9 @@ syntax. Tasks cannot publish ports.
 
 ## After a reboot
 
-A reboot closes every listener. *sbx-sleep*(8) then reopens the ports of each sleeper that a
-connection may wake. The ports of any other paused sandbox are published again when it is resumed.
+A reboot closes every listener. *sbx-sleep*(8) then reopens the ports of each sleeping sandbox that
+a connection may wake; see *sbx.sleep*(7). The ports of any other paused sandbox are published again
+when it is resumed.
 
 If a port has been taken meanwhile, or its address is not up yet, it stays closed and the journal has
 a warning. Each later start of sbx-sleep and each resume tries again. If *MaxPublish=* no longer
@@ -100,9 +106,11 @@ IPAddressAllow=localhost 192.0.2.0/24
 # THROUGH THE API
 
 The SDKs have *connect*, which gives one connection, and *forward*, which listens on a local port of
-the caller's own machine:
+the caller's own machine. In Python, where *box* is a sandbox with a server on port 3000:
 
 ```
+import httpx
+
 with box.forward(3000) as local:
     print(httpx.get(f"http://127.0.0.1:{local.port}/").text)
 ```

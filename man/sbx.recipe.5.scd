@@ -116,10 +116,10 @@ and each *Copy=* and *Run=*, adds to the lines before it. An empty value resets 
 	*sbx-image*(8) says how pip reaches its index.
 
 *Kernel=*_PACKAGE_|_PATH_
-	The guest's kernel. The default is the package linux-image-cloud-amd64, or -arm64. The kernel is
-	unpacked beside the root file system, and is not installed in it. It must provide the
-	modules that *sbx.image*(5) lists, either as modules or built in. An absolute path names one
-	of these:
+	The guest's kernel. The default is the package linux-image-cloud-amd64, or on arm64
+	linux-image-cloud-arm64. The kernel is unpacked beside the root file system, and is not
+	installed in it. It must provide the modules that *sbx.image*(5) lists, either as modules or
+	built in. An absolute path names one of these:
 
 	- a .deb, such as the kernel's *make bindeb-pkg* writes;
 	- a folder with one boot/vmlinuz-\* and its lib/modules/_RELEASE_;

@@ -11,7 +11,7 @@ sbx.run - the record that a sandbox leaves
 # DESCRIPTION
 
 Each start of a sandbox leaves a record with its ending and the end of its output, even if the start
-was refused. The owner reads it with *sbxctl*(1):
+was refused. The owner reads it with *sbxctl*(1), here for the sandbox named report:
 
 ```
 sbxctl status --json report
@@ -46,8 +46,8 @@ An *ending* consists of these members. All but *status* may be null.
 
 # FILES
 
-Root writes the first four files. The supervisor writes those in data/. They hold what the guest
-reported, so trust them no more than the guest.
+Root writes the first four files. The supervisor writes those in data/, which hold what the guest
+reported, so trust those no more than the guest.
 
 *run.json*
 	Written at the start: *format*, *name*, *invocation*, *owner* (a uid) and *created_usec*.

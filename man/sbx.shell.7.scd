@@ -10,6 +10,7 @@ A *kept shell* is a bash in a sandbox that keeps its folder, variables, function
 and background jobs from one call to the next:
 
 ```
+box=$(sbxctl create --image dev --workspace .)
 sbxctl exec --shell main "$box" -- 'cd project; source .venv/bin/activate'
 sbxctl exec --shell main "$box" -- 'npm run dev >dev.log 2>&1 &'
 sbxctl exec --shell main --timeout 2min "$box" -- 'pytest -x'
@@ -95,6 +96,8 @@ were then, and ends the others. The next call to a shell that was ended has *sta
 
 # SIGNALS
 
+To send a signal to any execution, and see how it ends:
+
 ```
 id=$(sbxctl exec --detach "$box" -- python3 -m http.server)
 sbxctl kill --signal TERM "$box" "$id"
@@ -129,7 +132,7 @@ become root there can forge them. Do not bill by them.
 	it leaves out what the shell had before. For an *eval*, it is the interpreter's peak since its
 	start. It is absent if the guest's kernel is older than Linux 5.19.
 
-A sandbox that an earlier release started or saved reports none of them. It refuses kept shells,
+A sandbox that version 0.1.0 started or saved reports none of them. It refuses kept shells,
 signals and *--wait-for-output* with the reason old_agent.
 
 # SEE ALSO

@@ -7,12 +7,12 @@ sbx.sleep - sandboxes that pause themselves, and wake when they are used
 # DESCRIPTION
 
 A sandbox normally ends when it has been idle for two minutes, or has run for fifteen. To have it
-pause instead:
+pause instead, here after ten idle seconds:
 
 ```
-box=$(sbxctl create --on-idle pause --on-ttl pause)
-sbxctl exec "$box" -- git init project
-sleep 180
+box=$(sbxctl create --on-idle pause --on-ttl pause --idle 10s)
+sbxctl exec "$box" -- mkdir -p project/src
+sleep 20
 sbxctl list                         # its state is paused
 sbxctl exec "$box" -- ls project    # wakes it, and runs
 ```

@@ -130,7 +130,8 @@ empty value restores the default. A key that belongs to another type of source i
 
 A credential file holds only the secret, as one line of up to 16K. A byte order mark and the line's
 end are ignored. systemd reads the file and passes it to the broker, so it can belong to root, with
-mode 600. An encrypted credential must carry the source's name:
+mode 600. An encrypted credential must carry the source's name. This reads the secret of the source
+shop from standard input, and encrypts it:
 
 ```
 systemd-creds encrypt --name=shop - /etc/sbx/shop.cred

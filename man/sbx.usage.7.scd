@@ -6,7 +6,7 @@ sbx.usage - what a sandbox uses, and how that is measured
 
 # DESCRIPTION
 
-*sbxctl list* shows each sandbox's CPU time and memory. To see more of one sandbox:
+*sbxctl list* shows each sandbox's CPU time and memory. To see more of the sandbox named box:
 
 ```
 $ sbxctl usage box

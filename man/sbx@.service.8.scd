@@ -36,7 +36,7 @@ force; see *sbx-net*(8).
 salvaged from its disk.
 
 The unit's main process is *sbx-vm*(8), and *sbx-disk*(8) and *sbx-net*(8) run before and after it.
-The unit also starts the sockets of *sbx-broker*(8) and *sbx-sleep*(8). While a sandbox sleeps, its
+The unit also starts the sockets of *sbx-broker*(8), sbx-net and *sbx-sleep*(8). While a sandbox sleeps, its
 unit is inactive; see *sbx.sleep*(7).
 
 # SUCCESS AND FAILURE

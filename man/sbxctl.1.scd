@@ -19,6 +19,7 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl shell list*|*close* ...++
 *sbxctl logs* _NAME_ [_ID_]++
 *sbxctl cp* [_OPTIONS_] _SRC_ _DST_++
+*sbxctl forward* _NAME_ [_LOCAL_:]_PORT_++
 *sbxctl list*++
 *sbxctl status*|*usage* _NAME_++
 *sbxctl preview* [_OPTIONS_] _NAME_ _PORT_++
@@ -29,6 +30,7 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl rollback* _NAME_ _SNAPSHOT_++
 *sbxctl fork* [_OPTIONS_] _NAME_++
 *sbxctl snapshot create*|*list*|*remove*|*export*|*import*|*extract* ...++
+*sbxctl volume create*|*list*|*cp*|*remove* ...++
 *sbxctl storage*|*df*++
 *sbxctl prune* [*--dry-run*] [*--records*] [*--older-than* _TIME_]++
 *sbxctl task submit* [_OPTIONS_] *--* _COMMAND_...++
@@ -37,7 +39,7 @@ sbxctl - run commands in sandboxes, and manage them
 *sbxctl worker list*|*drain*|*resume*|*forget* ...++
 *sbxctl audit-clones* [_OPTIONS_]++
 *sbxctl broker rotate-key* [*--revoke*]++
-*sbxctl image* *build*|*import*|*list*|*remove* ...++
+*sbxctl image* *build*|*import*|*list*|*remove*|*tag*|*warm*|*remove-cache* ...++
 *sbxctl doctor* [*--json*]
 
 # DESCRIPTION
@@ -63,9 +65,18 @@ rights. *sbx*(7) defines the terms, and explains how a command can end.
 
 Options may come before or after a verb's operands, as *--option* _VALUE_ or *--option*=_VALUE_. The
 command to run begins after *--*, or else at the first word after the operands that is not an
-option. sbxctl's own messages go to standard error.
+option. sbxctl's own messages go to standard error. *sbxctl* _VERB_ *--help* lists one verb's
+options, with an example.
+
+*attach*, *logs* and *status* also work after a sandbox has ended. They then use the caller's newest
+run of that name. *sbx.run*(5) says what is kept, and for how long.
+
+The verbs *task*, *key* and *worker* call the API, through the program /usr/libexec/sbx/sbx-request.
+If the API or its task store does not answer, they retry for 30 seconds.
 
 # VERBS
+
+## Starting sandboxes
 
 *run* _COMMAND_...
 	Starts a sandbox, runs the command in it as *exec* would, fetches the results if asked to,
@@ -81,6 +92,10 @@ option. sbxctl's own messages go to standard error.
 *mcp*
 	Gives an agent a sandbox, by serving the Model Context Protocol on standard input and output.
 	It takes the options of *create* except *--reuse*, and *--results*. See *sbx.mcp*(7).
+
+## Running commands
+
+An execution's _ID_ is its number in the sandbox, as *exec --detach*, *ps* and *status* print it.
 
 *exec* _NAME_ _COMMAND_...
 	Runs a command in a sandbox. Standard input is passed on, and every byte of output comes
@@ -129,11 +144,20 @@ option. sbxctl's own messages go to standard error.
 	for more. The execution's standard output comes first. Its standard error follows, on
 	standard error.
 
+## Files and ports
+
 *cp* _SRC_ _DST_
 	Copies a file or a tree into or out of a sandbox; see *COPYING*.
 
 *forward* _NAME_ [_LOCAL_:]_PORT_
 	Leads a local port to a port in the sandbox, until it is interrupted; see *sbx.port*(7).
+
+*preview* _NAME_ _PORT_
+	Prints a link at which a browser reaches the web server on that port of the sandbox, and serves
+	it until it is interrupted, the link expires or the sandbox ends. Only the last is a failure. An
+	admin must have turned previews on; see *sbx-preview*(8).
+
+## Looking at sandboxes, changing and stopping them
 
 *list*
 	Lists the caller's running and paused sandboxes, with the CPU time and the memory that the
@@ -145,11 +169,6 @@ option. sbxctl's own messages go to standard error.
 
 *usage* _NAME_
 	Shows the CPU time, memory and disk that a sandbox uses; see *sbx.usage*(7).
-
-*preview* _NAME_ _PORT_
-	Prints a link at which a browser reaches the web server on that port of the sandbox, and serves
-	it until it is interrupted, the link expires or the sandbox ends. Only the last is a failure. An
-	admin must have turned previews on; see *sbx-preview*(8).
 
 *extend* _NAME_ _TIME_
 	Adds _TIME_, which may be *infinity*, to the sandbox's time to live. This is refused if the
@@ -177,12 +196,14 @@ option. sbxctl's own messages go to standard error.
 	With several names, it goes on after a failure, and exits with the status of the first.
 	*--results* takes only one name.
 
+## Saving and cloning
+
 *pause* [*--disks-only*] _NAME_
 	Saves a held sandbox to disk, and stops its unit. Clients that are following one of its
 	commands are told that it is paused. *sbx.clone*(7) explains pauses, forks and snapshots.
 
 	With *--disks-only*, here or for a snapshot, the files are saved and the processes are not.
-	The guest then boots, on any CPU or VMM.
+	The guest then boots, on any VMM and any CPU of the same architecture.
 
 	Writing a sandbox's memory and disks, here or for a fork or a snapshot, may take 30 minutes.
 	After that the save fails, and the sandbox goes on as it was.
@@ -201,7 +222,8 @@ option. sbxctl's own messages go to standard error.
 	processes that were not reseeded. If one clone cannot start, none is kept.
 
 *snapshot create* [*--disks-only*] _SANDBOX_ [_NAME_]
-	Saves a sandbox's state, for use with *--from*, and prints the snapshot's name.
+	Saves a sandbox's memory and files, and prints the snapshot's name. *run --from* and
+	*create --from* start sandboxes from it.
 
 *snapshot list*
 	Lists the caller's snapshots. Root sees everybody's. The column HOLDS says "disks" for a
@@ -227,17 +249,22 @@ option. sbxctl's own messages go to standard error.
 	Copies all of a snapshot's /workspace to _DIR_, under the same guards as results. It starts
 	no VM, so it also works on a snapshot that this host cannot restore.
 
+## Volumes and disk space
+
 *volume create* _NAME_, *volume list*, *volume cp* _SRC_ _DST_, *volume remove* [_OWNER_/]_NAME_...
 	Manage disks that outlive sandboxes. *volume create* takes *--from* _DIR_ and *--size* _SIZE_.
 	*sbx.volume*(7) describes these verbs, and their JSON.
 
 *storage*
-	Shows how much the caller keeps on this host in snapshots, paused sandboxes, volumes and tasks,
-	and the limit; see *sbx.storage*(7). Root sees every user and every tenant of the API.
+	Shows how much the caller keeps on this host in snapshots, paused sandboxes, volumes, built
+	images and tasks, and the limit; see *sbx.storage*(7). Root sees every user and every tenant
+	of the API.
 
 *df*, *prune*
 	Show what takes the host's disk space, by owner and tenant, and free what nobody needs.
 	*sbx.storage*(7) describes both, with the options of *prune*.
+
+## Tasks
 
 *task submit* _COMMAND_...
 	Queues a command for a fresh sandbox, and prints the task's id; see *sbx.task*(7).
@@ -254,6 +281,22 @@ option. sbxctl's own messages go to standard error.
 
 *task remove* _ID_
 	Removes a finished task, with its output and files.
+
+## Images
+
+*image build* [*--file* _DOCKERFILE_] [*--context* _DIR_] _NAME_, *image remove-cache* [_NAME_]
+	Builds an image of your own from a Dockerfile, in a sandbox, or removes the caches of such
+	builds. *sbx.build*(7) has the options.
+
+*image build* _NAME_, *image import* _SOURCE_ _NAME_
+	Make an image for all users of the host: from a recipe, or from a container image, a tar or a
+	folder. Only root may use these verbs; see *sbx-image*(8).
+
+*image list*, *image remove* _NAME_, *image tag* _IMAGE_ _NAME_, *image warm* _NAME_
+	List and remove images, give one of your own another name, and save its started guest anew;
+	see *sbx-image*(8).
+
+## Running the host
 
 *key create* [_NAME_], *key list*, *key revoke* [*--stop*] _ID_
 	Make, list and revoke the keys of *sbx-api*(8). A new key is printed only once. With
@@ -281,22 +324,8 @@ option. sbxctl's own messages go to standard error.
 	Gives the broker a new key to sign tokens with. Earlier tokens stay valid until they expire,
 	or with *--revoke* are refused at once. Only root may use this verb; see *sbx-broker*(8).
 
-*image build* [*--file* _DOCKERFILE_] [*--context* _DIR_] _NAME_, *image remove-cache* [_NAME_]
-	Builds an image of your own from a Dockerfile, in a sandbox, or removes the caches of such
-	builds. *sbx.build*(7) has the options.
-
-*image*
-	Builds images from recipes, imports them from containers, tars and folders, and lists and
-	removes them; see *sbx-image*(8).
-
 *doctor*
 	Says whether this host is fit for hostile code; see *sbx-doctor*(8).
-
-The verbs *task*, *key* and *worker* call the API, through the program /usr/libexec/sbx/sbx-request.
-If the API or its task store does not answer, they retry for 30 seconds.
-
-*attach*, *logs* and *status* also work after a sandbox has ended. They then use the caller's newest
-run of that name. *sbx.run*(5) says what is kept, and for how long.
 
 # OPTIONS
 
@@ -481,12 +510,12 @@ Given to *create*, these are the defaults for each *exec* and *eval*.
 
 ## For task, key and worker
 
-*task submit* takes *--image*, *--from*, *--volume*, *--vcpus*, *--memory*, *--disk*, *--network*, *--allow*, *--deny*,
-*--grant*, *--label*, *--workspace*,
-*--timeout*, *--user*, *--cwd*, *--env*, *--env-file* and *--secret*, as *run* does.
-It also takes *--results-from* and *--results-deletions* report. Their values must be UTF-8.
-*task wait* takes *--results*. *sbx-api*(8) lists the options with which
-*key create* sets a key's rights.
+*task submit* takes *--image*, *--from*, *--volume*, *--vcpus*, *--memory*, *--disk*, *--network*,
+*--allow*, *--deny*, *--grant*, *--label*, *--workspace*, *--timeout*, *--user*, *--cwd*, *--env*,
+*--env-file*, *--secret* and *--results-from*, as *run* does. Their values must be UTF-8. It also
+takes *--results-deletions*, but not the value apply. *task wait* takes *--results*.
+
+*sbx-api*(8) lists the options with which *key create* sets a key's rights.
 
 *--architecture* amd64|arm64
 	The task runs only on a host of that architecture. By default, any host may run it.
@@ -666,11 +695,11 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	A report: *complete* and *salvaged*, which are booleans; the counts *files*, *bytes* and
 	*skipped*; and a *message*.
 
-*forward*
-	*name*, *address*, *host_port* and *guest_port*, as soon as it listens.
-
 	With *--results-deletions*, a report on results also has *deleted*, an array of paths, and
 	*deleted_count*. The array holds the first 10000 paths, and at most 256K of them.
+
+*forward*
+	*name*, *address*, *host_port* and *guest_port*, as soon as it listens.
 
 *list*
 	An array of objects with *name*, *invocation*, *owner* (a uid) and *state*. The state is
@@ -751,6 +780,9 @@ With *--json*, each verb prints the members below. The output is ASCII. A member
 	*name* and *removed*, and *owner* if it was not the caller's. With several names, an array,
 	as for *stop*.
 
+*volume*, *image*, *doctor*
+	See *sbx.volume*(7), *sbx-image*(8), *sbx.build*(7) and *sbx-doctor*(8).
+
 *task*, *key*, *worker*
 	The API's Task, Key or Worker, or for *list* an array of them. *key create* adds *secret*,
 	the key itself. *task wait* has the members of *run* in place of *outcome* and *output*.
@@ -823,15 +855,17 @@ sbxctl attach "$box" "$id"
 sbxctl stop --results ./out "$box"
 ```
 
-Try three ways from one state, and keep a point to go back to:
+Load data once, try three ways from that state, and go back to it:
 
 ```
+box=$(sbxctl create --workspace ./in)
 echo 'import pandas; data = pandas.read_csv("sales.csv")' | sbxctl eval "$box"
 sbxctl snapshot create "$box" loaded
 for clone in $(sbxctl fork --count 3 "$box"); do
     echo 'data.sample(1)' | sbxctl eval "$clone"
+    sbxctl stop "$clone"
 done
-sbxctl stop "$box" && sbxctl create --from loaded "$box"
+sbxctl rollback "$box" loaded
 ```
 
 Tell the code's own failure from any other ending:
@@ -844,4 +878,5 @@ sbxctl run --json --timeout 10s -- python3 - <answer.py |
 # SEE ALSO
 
 *sbx*(7), *sbx.eval*(7), *sbx.language*(7), *sbx.shell*(7), *sbx.mcp*(7), *sbx.clone*(7), *sbx.network*(7), *sbx.job*(5), *sbx.conf*(5), *sbx.run*(5),
-*sbx.broker*(7), *sbx.task*(7), *sbx-api*(8), *sbx-image*(8)
+*sbx.broker*(7), *sbx.port*(7), *sbx.volume*(7), *sbx.task*(7), *sbx.build*(7), *sbx-api*(8),
+*sbx-image*(8)

@@ -39,7 +39,7 @@ static void print_help(FILE *out) {
           "  sbxctl run --workspace ./in --results ./out -- python3 chart.py\n"
           "  box=$(sbxctl create) && sbxctl exec \"$box\" -- ls && sbxctl stop \"$box\"\n"
           "\n"
-          "See sbxctl VERB --help, and sbxctl(1).\n",
+          "See sbxctl VERB --help, and sbxctl(1). sbx(7) leads to all other pages.\n",
           out);
 }
 

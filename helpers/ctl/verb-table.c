@@ -91,7 +91,7 @@ const Verb verbs[] = {
         .run = verb_attach,
         .usage = "NAME ID",
         .summary = "Show an execution's output so far, then follow it",
-        .example = "sbxctl attach \"$box\" \"$(sbxctl exec --detach \"$box\" -- make)\"",
+        .example = "sbxctl attach \"$box\" \"$(sbxctl exec --detach \"$box\" -- python3 train.py)\"",
         .operands_min = 2,
         .operands_max = 2,
         .operands = {OPERAND_RUNNING_SANDBOX},
@@ -443,7 +443,7 @@ const Verb verbs[] = {
         .name = "storage",
         .run = verb_storage,
         .usage = "",
-        .summary = "Show how much your snapshots and tasks take, and your limit",
+        .summary = "Show how much your snapshots, volumes, images and tasks take, and your limit",
         .example = "sbxctl storage",
     },
     {
