@@ -10,16 +10,31 @@ import socket
 from contextlib import ExitStack
 from pathlib import Path
 
-from host import await_event, finish, main_pid, output, read_until, run, sbxctl_json, spawned, unit
+from host import (
+    await_end,
+    await_event,
+    finish,
+    leftovers,
+    main_pid,
+    output,
+    read_until,
+    run,
+    sbxctl_json,
+    show,
+    spawned,
+    unit,
+)
 
 STARTS = 12
+REQUESTS = Path("/run/sbx/requests")
+PREPARE = "/usr/libexec/sbx/sbx-disk prepare %i"
 
 
-def hold_starts(stack, drop_in, folder):
+def hold_starts(stack, drop_in, folder, *, before=(), after=(PREPARE,)):
     """Each start writes a line to `arrivals`, and then waits for `gate` to be unlocked."""
     os.mkfifo(folder / "arrivals")
     wait = f"sh -c 'echo >{folder}/arrivals; flock -s {folder}/gate true'"
-    steps = f"ExecStartPre=\nExecStartPre={wait}\nExecStartPre=/usr/libexec/sbx/sbx-disk prepare %i"
+    steps = "\n".join(f"ExecStartPre={step}" for step in ("", *before, wait, *after))
     drop_in("sbx@.service", f"[Service]\n{steps}\n")
     arrivals = stack.enter_context((folder / "arrivals").open("r+b", buffering=0))
     gate = stack.enter_context((folder / "gate").open("w"))
@@ -46,25 +61,70 @@ def test_starts_that_wait_share_one_connection_to_systemd(drop_in, configure, fo
         assert [finish(client)["reason"] for client in clients] == ["capacity"] * STARTS
 
 
+def kill_launcher():
+    """The stop waits for the sweep that follows the launcher's end."""
+    output("systemctl", "kill", "--signal=KILL", "sbx-launch.service")
+    output("systemctl", "stop", "sbx-launch.service")
+
+
 def test_a_start_fails_if_its_launcher_has_died(name, drop_in, folder, users):
     with ExitStack() as stack:
         arrivals, gate = hold_starts(stack, drop_in, folder)
         client = stack.enter_context(spawned("sbxctl", "create", "--json", name, user="alice"))
         read_until(arrivals, b"\n")
-        output("systemctl", "kill", "--signal=KILL", "sbx-launch.service")
-        assert finish(client)["status"] == "failed"
-        # The client has lost its connection, but the lock may go a moment later.
-        output("flock", f"/run/sbx/requests/{name}.job", "true")
+        kill_launcher()
+        assert finish(client)["reason"] == "unresponsive"
 
         fcntl.flock(gate, fcntl.LOCK_UN)
         assert "sbx-launch ended" in await_event(name, "refused")["MESSAGE"]
         await_event(name, "released")
         output("systemctl", "stop", unit(name))
+        assert show(name, "ActiveState") == "inactive"
         assert name not in [sandbox["name"] for sandbox in sbxctl_json("list")]
 
         # The control: with no request left, the same start does give root a sandbox.
         output("systemctl", "start", unit(name))
         assert sbxctl_json("status", name)["owner"] == 0
+
+
+def test_a_request_goes_if_its_launcher_dies_before_it_starts_the_unit(name):
+    output("systemctl", "restart", "sbx-launch.service")
+    stop = ("-e", "trace=linkat", "-e", "inject=linkat:signal=STOP")
+    with spawned("strace", "-f", *stop, "-p", main_pid("sbx-launch.service")) as strace:
+        read_until(strace.stderr, b"attached\n")
+        with spawned("sbxctl", "create", "--json", name) as client:
+            read_until(strace.stderr, b"stopped by SIGSTOP")
+            assert leftovers(name) == [REQUESTS / f"{name}.job"]
+            kill_launcher()
+            assert finish(client)["reason"] == "unresponsive"
+    assert leftovers(name) == []
+
+
+def test_a_start_that_fails_after_its_launcher_has_died_leaves_no_failed_unit(
+    name, drop_in, folder
+):
+    with ExitStack() as stack:
+        arrivals, gate = hold_starts(stack, drop_in, folder, before=[PREPARE], after=["false"])
+        stack.enter_context(spawned("sbxctl", "create", "--cold", name))
+        read_until(arrivals, b"\n")
+        kill_launcher()
+        fcntl.flock(gate, fcntl.LOCK_UN)
+        assert await_end(name)["reason"] == "boot_failed"
+        assert show(name, "ActiveState") == "inactive"
+
+        # The control: a start of the admin's own stays failed.
+        assert run("systemctl", "start", unit(name)).returncode != 0
+        assert show(name, "ActiveState") == "failed"
+        output("systemctl", "reset-failed", unit(name))
+
+
+def test_a_refused_start_is_not_reported_as_done_when_its_unit_is_reset(name):
+    # A launcher that exits would sweep the request away.
+    output("systemctl", "stop", "sbx-launch.service")
+    (REQUESTS / f"{name}.job").write_text("{}")
+    assert run("systemctl", "start", unit(name)).returncode != 0
+    output("systemctl", "stop", unit(name))
+    assert show(name, "ActiveState") == "inactive"
 
 
 def discard(name, invocation):
@@ -113,7 +173,9 @@ def test_a_start_fails_if_systemds_answer_is_lost(name, drop_in, folder, users):
         strace = stack.enter_context(spawned("strace", *reset, "-p", request))
         read_until(strace.stderr, b"attached\n")
         os.kill(request, signal.SIGCONT)
-        assert "did not answer StartUnit" in finish(client)["message"]
+        answer = finish(client)
+        assert "did not answer StartUnit" in answer["message"]
+        assert answer["reason"] == "unresponsive"
 
         fcntl.flock(gate, fcntl.LOCK_UN)
         assert "sbx-launch ended" in await_event(name, "refused")["MESSAGE"]

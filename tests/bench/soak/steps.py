@@ -195,7 +195,8 @@ def check_attempts(story, task):
         raise Lost("exited (disk_full)")
     require(outcome["exit_code"] == 0, "it failed", task)
     if not task["results"]["complete"]:
-        require(ledger.stranger_was_killed(since), "its results did not arrive", task)
+        attempt = story.job.ask_host("status", f"{task['id']}.{task['attempts']}")
+        require(ledger.run_was_killed(attempt["invocation"]), "its results did not arrive", task)
         raise Lost("a task exited, results reported missing")
 
 

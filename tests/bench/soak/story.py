@@ -72,7 +72,6 @@ class Story:
         self.sleeps = False
         # Whether the last request had an attempt whose effect is unknown, and whether any had.
         self.in_doubt = self.ever_in_doubt = False
-        self.is_repeating = False
 
     def record(self, box):
         """Returns the sandbox's status, once any run of it that was killed has ended."""
@@ -114,8 +113,8 @@ class Story:
             "boot_failed": own or stranger,
             "save_failed": own,
             "vm_died": stranger,
-            # The port of a start that has failed closes a moment later.
-            "port_in_use": self.is_repeating,
+            # An earlier attempt's sandbox has the port, until it finds that nobody claims it.
+            "port_in_use": self.in_doubt,
             "volume_in_use": self.ever_in_doubt,
             "volume_not_flushed": full or stranger or self.any_was_killed(),
             None: full or own or stranger or service,
@@ -133,7 +132,7 @@ class Story:
         self.in_doubt = False
         self.front.begin_request()
         for attempt in range(ATTEMPTS_MAX):
-            since, self.is_repeating = time.monotonic(), attempt > 0
+            since = time.monotonic()
             try:
                 answer = request()
                 self.count(what)

@@ -128,9 +128,7 @@ class Ledger:
             return self.services_killed[service] > since
 
     def launcher_explains(self, reason, since):
-        """A request that was waiting for systemd says that it has lost track, as host_error."""
-        is_typical = reason in ("unresponsive", "host_error")
-        return is_typical and self.service_was_killed("sbx-launch", since)
+        return reason == "unresponsive" and self.service_was_killed("sbx-launch", since)
 
     def disk_was_full(self, since, until=math.inf):
         return any(filled < until and since < freed for filled, freed in self.full_times)
