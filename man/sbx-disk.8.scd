@@ -68,15 +68,19 @@ two kinds of child:
 	Then it writes the run's verdict, which includes an ending if the supervisor could
 	not write one. Finally it logs the event *released*, and prunes old records and templates.
 
+	If *sbx-launch*(8) asked for the sandbox and it has no job file, the teardown resets the
+	unit's failed state. systemd then logs the unit as stopped, and a start that has failed as
+	canceled. The events *refused* and *ended* say what happened.
+
 	If the teardown itself is killed, the disks are removed when the next sandbox is admitted,
 	or at the next boot.
 
 *sweep*
 	Removes what killed processes and power cuts have left: the disks of jobs that have ended,
 	drafts of snapshots, the saved state of forks and of pauses that were cut short or resumed,
-	and old versions of images that were kept only for a running job. sbx-sweep.service runs it
-	at each boot, and *sbx-launch*(8) when it stops or one of its processes is killed. It is safe
-	to run while sandboxes run.
+	requests of a launcher that no start is queued for, and old versions of images that were kept
+	only for a running job. sbx-sweep.service runs it at each boot, and *sbx-launch*(8) when it
+	stops or one of its processes is killed. It is safe to run while sandboxes run.
 
 *space* _REQUEST_
 	*sbxctl df* and *sbxctl prune* run this. _REQUEST_ and the answer on standard output are JSON

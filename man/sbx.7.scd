@@ -424,7 +424,8 @@ A request could not be served (*sbx-api*(8) has more of these):
 	request.
 
 *unresponsive*
-	The sandbox's supervisor or sbx-launch did not answer in time.
+	The sandbox's supervisor, sbx-launch or systemd did not answer in time. The request may still
+	take effect.
 
 *copy_failed*
 	Some of the files were not copied, or the command's standard input could not be read.

@@ -93,10 +93,21 @@ static int adopt_machine(Settings *settings, const json_t *request, Error *error
     return r;
 }
 
+/* All jobs that wait for a template have asked for the same machine, so any of their requests will do. */
+static int read_template_request(const char *template, json_t **ret) {
+    auto_free Slot *slots = NULL;
+
+    int count = slot_list(&slots);
+    for (int i = 0; i < count; i++)
+        if (str_equal(slots[i].awaits, template) && job_read_file(slots[i].name, JOB_AWAITED, ret) >= 0)
+            return 0;
+    return -ENOENT;
+}
+
 int plan_template_job(Spec *spec, Error *error) {
     auto_json json_t *request = NULL;
 
-    int r = json_read_file(AT_FDCWD, template_request_path(template_key(spec->slot.name)).text, &request);
+    int r = read_template_request(spec->slot.name, &request);
     if (r < 0)
         return error_set(error, r,
                          "no sandbox has asked for this template; the first that needs one starts this unit");

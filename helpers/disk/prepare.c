@@ -131,8 +131,6 @@ static int prepare(const char *name, const char *invocation, const json_t *reque
     slot->pooled = json_get_flag(request, "pooled");
     slot->for_anyone = slot->pooled && slot->owner == 0 && !json_object_get(request, "settings");
     plan.spec.launched = request != NULL;
-    if (request)
-        (void)mknod(job_path(SBX_JOBS_DIR, name, JOB_REQUESTED).text, S_IFREG | 0600, 0);
 
     if (!job_is_template(name)) {
         int r = saved_guest_find_paused(&plan.spec, request, error);
@@ -155,6 +153,8 @@ int job_prepare(const char *name, const char *invocation) {
     int r;
 
     auto_close int request_fd = launch_request_take(name, &request);
+    if (request_fd != -ENOENT)
+        (void)mknod(job_path(SBX_JOBS_DIR, name, JOB_REQUESTED).text, S_IFREG | 0600, 0);
     launch_request_answer(request_fd, invocation, NULL);
     if (request_fd == -EOWNERDEAD)
         r = error_set(&error, request_fd,

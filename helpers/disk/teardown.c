@@ -6,6 +6,7 @@
 #include "filter-kill.h"
 #include "job-files.h"
 #include "journal.h"
+#include "launch-request.h"
 #include "network-steps.h"
 #include "network.h"
 #include "paths.h"
@@ -29,9 +30,8 @@ static bool became_ready(sd_bus *bus, const char *unit) {
     return ready >= begun;
 }
 
-/* A caller may never come back for a sandbox whose supervisor was killed, and its unit would stay failed for
- * ever. ResetFailedUnit also works on a unit that is still stopping. A failed start is left alone, because
- * sbx-launch waits for that result and then resets it. */
+/* The caller may never come back, and sbx-launch may have been killed, so the unit would stay failed for
+ * ever. ResetFailedUnit also works on a unit that is still stopping. */
 static void reset_failed_unit(const char *name) {
     JobPath unit = job_unit(name);
     auto_bus sd_bus *bus = NULL;
@@ -45,8 +45,11 @@ static void reset_failed_unit(const char *name) {
         return;
     if (manager_connect(&bus, &ignored) < 0)
         return;
-    if (became_ready(bus, unit.text))
-        (void)manager_call(bus, "ResetFailedUnit", NULL, &ignored, "s", unit.text);
+    /* After the reset, systemd would report a start that has failed as done. A stop cancels it first. */
+    if (!became_ready(bus, unit.text) &&
+        manager_call(bus, "StopUnit", NULL, &ignored, "ss", unit.text, "replace") < 0)
+        return;
+    (void)manager_call(bus, "ResetFailedUnit", NULL, &ignored, "s", unit.text);
 }
 
 /* If the image was rebuilt or removed meanwhile, this job may be the last to pin the old version. */
@@ -122,6 +125,7 @@ int job_tear_down(const char *name, const char *invocation) {
     }
     remove_surplus(report);
     reset_failed_unit(name);
+    launch_request_remove_stale(name);
     return r;
 }
 
@@ -132,6 +136,7 @@ int jobs_sweep(void) {
     job_files_sweep();
     snapshots_sweep();
     fd_close(&lock);
+    launch_requests_sweep();
     return image_collect(SBX_IMAGES_DIR, SBX_JOBS_DIR);
 }
 

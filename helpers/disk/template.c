@@ -24,33 +24,24 @@ JobPath template_path(const char *key) {
     return path;
 }
 
-JobPath template_request_path(const char *key) {
-    JobPath path;
-    snprintf(path.text, sizeof path.text, SBX_REQUESTS_DIR "/%s.template", key);
-    return path;
-}
-
 /* The draft is beside the folder that the template's supervisor saves to. */
 static JobPath draft_path(const char *name) {
     return job_path(SBX_TEMPLATES_DIR "/" SAVES_DIR, template_key(name), "");
 }
 
-/* Many jobs may ask at once. systemd merges their requests into one start of the unit. */
+/* Many jobs may ask at once. systemd merges their requests into one start of the unit. Each request is in its
+ * job's own folder, which systemd removes even if the job is stopped while it waits. */
 static int have_built(sd_bus *bus, Slot *slot, const char *key, const json_t *request, Error *error) {
-    auto_close int requests = dir_open(AT_FDCWD, SBX_REQUESTS_DIR);
-    JobPath request_path = template_request_path(key);
-
     snprintf(slot->awaits, sizeof slot->awaits, "%c%s", TEMPLATE_MARK, key);
     int r = slot_write(slot);
     if (r < 0)
         return error_system(error, r, "cannot write to " SBX_JOBS_DIR);
-    r = json_write_file(requests, basename(request_path.text), 0600, request);
+    r = job_write_file(slot->name, JOB_AWAITED, 0600, request);
     if (r < 0)
-        return error_system(error, r, "cannot write to " SBX_REQUESTS_DIR);
+        return error_system(error, r, "cannot write to " SBX_JOBS_DIR);
 
     JobPath unit = job_unit(slot->awaits);
     r = unit_run_job(bus, -1, "StartUnit", unit.text, NULL, error);
-    (void)unlink(request_path.text);
     if (r == 0)
         return error_set(error, EIO, "see journalctl -u %s", unit.text);
     return r;

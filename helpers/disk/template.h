@@ -17,8 +17,6 @@
 
 bool template_key_valid(const char *key);
 JobPath template_path(const char *key);
-/* The file in which a job leaves the machine settings of the template that it waits for. */
-JobPath template_request_path(const char *key);
 
 /* Opens the template that the planner named, and has it built first if it does not exist. If that fails, it
  * logs a warning and leaves the job to boot. */

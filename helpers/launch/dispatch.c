@@ -109,6 +109,9 @@ void serve_request(int connection, uid_t caller) {
         r = error_oom(&error);
     if (r >= 0)
         r = dispatch(&request, &error);
+    /* systemd's job may go on, so the caller must hear the same as if this process had died. */
+    if (r == -ENOLINK)
+        error_reason(&error, r, "unresponsive");
     held_files_announce();
     if (r < 0)
         (void)datagram_send(connection, message_from_error(&error), -1);

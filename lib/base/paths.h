@@ -78,6 +78,7 @@
 #define JOB_LIMITS "limits.json"   /* the unit's limits that are sbx's own and not the admin's */
 #define JOB_REFUSED "refused"      /* the ending, if root has said why the job does not start */
 #define JOB_REQUESTED "requested"  /* there if sbx-launch started the unit for a caller */
+#define JOB_AWAITED "awaited.json" /* the machine settings of the template that it waits for */
 #define JOB_GRANTS "grants.json"   /* its sources and its limits, for the broker; public */
 #define JOB_VOLUMES "volumes.json" /* the volumes that it has taken; public */
 #define JOB_NETWORK "network.json" /* from sbx-net to sbx-vm and sbx-proxy, who read it by their group */

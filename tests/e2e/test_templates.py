@@ -160,6 +160,9 @@ def test_a_template_whose_sandbox_has_gone_takes_room(configure, drop_in, name, 
         output("cat", folder / "admitted")
         output("systemctl", "stop", unit(name))
     assert sbxctl_json("create")["reason"] == "capacity"
+    # Its request for the template has gone with it. Only the locks and counters of admission stay.
+    kinds = {path.suffix for path in Path("/run/sbx/requests").iterdir()}
+    assert kinds <= {".lock", ".index", ".drains"}
     output("systemctl", "stop", "sbx-template@*")
     assert sbxctl_json("create")["state"] == "running"
 
