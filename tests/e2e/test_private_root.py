@@ -24,8 +24,8 @@ from host import (
     spawned,
     unit,
 )
-from ptrace_call import OPENAT, SOCKET, errno_of_call
 from sources import Caller, with_sqlite
+from tracee import traced
 from world import SHARED
 
 LIBRARIES = f"/usr/lib/{CPU}-linux-gnu"
@@ -105,7 +105,7 @@ def test_the_private_roots_hold_only_what_is_listed(caller):
     assert set(mounts_of(child_of(supervisor, "sbx-proxy"))) == {"/", f"{own_folder}/network.json"}
 
 
-@pytest.mark.x86
+@pytest.mark.arm64
 def test_the_filters_close_what_the_roots_leave_open(caller):
     """Each call has an invalid argument, so one that the filter lets through has no effect."""
     supervisor = show(caller.box.name, "MainPID")
@@ -113,17 +113,17 @@ def test_the_filters_close_what_the_roots_leave_open(caller):
     resolver = child_of(proxy, "sbx-proxy")
     no_such_protocol = 99
     calls = {
-        "stream": (SOCKET, socket.AF_UNIX, socket.SOCK_STREAM, no_such_protocol),
-        "datagram": (SOCKET, socket.AF_UNIX, socket.SOCK_DGRAM, no_such_protocol),
-        "packet": (SOCKET, socket.AF_UNIX, socket.SOCK_SEQPACKET, no_such_protocol),
-        "read": (OPENAT, -1, 0, os.O_RDONLY),
-        "write": (OPENAT, -1, 0, os.O_WRONLY),
-        "truncate": (OPENAT, -1, 0, os.O_RDONLY | os.O_TRUNC),
+        "stream": ("socket", socket.AF_UNIX, socket.SOCK_STREAM, no_such_protocol),
+        "datagram": ("socket", socket.AF_UNIX, socket.SOCK_DGRAM, no_such_protocol),
+        "packet": ("socket", socket.AF_UNIX, socket.SOCK_SEQPACKET, no_such_protocol),
+        "read": ("openat", -1, 0, os.O_RDONLY),
+        "write": ("openat", -1, 0, os.O_WRONLY),
+        "truncate": ("openat", -1, 0, os.O_RDONLY | os.O_TRUNC),
     }
 
     def allowed(pid):
-        answers = {name: errno_of_call(int(pid), *call) for name, call in calls.items()}
-        return {name for name, answer in answers.items() if answer != errno.EPERM}
+        with traced(int(pid)) as process:
+            return {name for name, call in calls.items() if process.call(*call) != -errno.EPERM}
 
     assert (allowed(front), allowed(proxy), allowed(resolver)) == ({"packet"}, set(), {"read"})
     with spawned("cat") as control:

@@ -148,7 +148,6 @@ def try_everything(process, folder, neighbour):
 @pytest.mark.parametrize(
     ("source", "own"), [("shop", PASSWORD), ("api", API_KEY)], ids=["pg", "http"]
 )
-@pytest.mark.x86
 def test_a_source_process_reaches_no_secret_but_its_own(served, caller, source, own):
     folder, _ = served
     for each in ("file", "shop", "api"):
@@ -183,7 +182,6 @@ def test_a_source_process_reaches_no_secret_but_its_own(served, caller, source, 
 
 
 @pytest.mark.parametrize("source", ["shop", "api", "file"])
-@pytest.mark.x86
 def test_a_source_process_may_ask_the_kernel_for_the_time(caller, source):
     """The C library does so on a host whose clock source the vDSO cannot read, such as HPET."""
     use(caller, source)
@@ -199,7 +197,6 @@ def login_of(caller, connection, *lines):
     return tuple(reply.rows[0])
 
 
-@pytest.mark.x86
 def test_peer_authentication_works_and_does_not_open_the_brokers_socket(caller):
     for connection in ("dbname=shop", "postgresql:///shop?host=/run/postgresql"):
         assert login_of(caller, connection) == ("sbx-broker", False)
@@ -209,7 +206,6 @@ def test_peer_authentication_works_and_does_not_open_the_brokers_socket(caller):
         assert not process.may_open(KEYS)
 
 
-@pytest.mark.x86
 def test_the_files_that_a_connection_names_are_read(served, caller, put, drop_in):
     folder, _ = served
     tls = {
@@ -239,7 +235,6 @@ def test_the_files_that_a_connection_names_are_read(served, caller, put, drop_in
             assert process.holds(b"PGPASSFILE=/") == (source == "shop")
 
 
-@pytest.mark.x86
 def test_revocation_lists_are_read(served, caller):
     """libpq would silently ignore an sslcrl that the process may not open."""
     folder, _ = served

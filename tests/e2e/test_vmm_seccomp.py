@@ -1,19 +1,17 @@
 """A VMM that its seccomp filter kills is reported as a security event, which no guest can forge."""
 
-import ctypes
 import os
 import signal
 import syslog
 
 import pytest
 from host import VMM, await_end, cgroup, ending, events, finish, sbxctl_json
+from registers import number_of, ptrace, set_current_call
 
-PTRACE_POKEUSER, PTRACE_DETACH, PTRACE_SYSCALL = 6, 17, 24
+PTRACE_DETACH, PTRACE_SYSCALL = 17, 24
 PTRACE_SEIZE, PTRACE_INTERRUPT, PTRACE_O_TRACESYSGOOD = 0x4206, 0x4207, 1
-# The offset of the system call's number among a thread's registers.
-ORIG_RAX = 15 * 8
 # Both VMMs' filters forbid this call. Without privileges it could do nothing anyway.
-SWAPOFF = 168
+SWAPOFF = number_of("swapoff")
 # What Firecracker and the host's kernel would log for execve, and a panic of the guest's kernel.
 FORGERY = (
     "echo '[vm:main] Shutting down VM after intercepting a bad syscall (59).' >/dev/console;"
@@ -22,19 +20,13 @@ FORGERY = (
 )
 
 
-def ptrace(request, pid, address=0, data=0):
-    libc = ctypes.CDLL(None, use_errno=True)
-    arguments = map(ctypes.c_long, (request, pid, address, data))
-    assert libc.ptrace(*arguments) == 0, os.strerror(ctypes.get_errno())
-
-
 def change_next_call(pid, number):
     """Makes a process's next system call another one. Its seccomp filters then judge that one."""
     ptrace(PTRACE_SEIZE, pid, data=PTRACE_O_TRACESYSGOOD)
     ptrace(PTRACE_INTERRUPT, pid)
     while os.WSTOPSIG(os.waitpid(pid, 0)[1]) != signal.SIGTRAP | 0x80:
         ptrace(PTRACE_SYSCALL, pid)
-    ptrace(PTRACE_POKEUSER, pid, ORIG_RAX, number)
+    set_current_call(pid, number)
     ptrace(PTRACE_DETACH, pid)
 
 

@@ -1,64 +1,43 @@
 """Makes a running process perform system calls, as code that had taken it over would.
 
 The kernel checks such a call against the process's own uid, Landlock rules and seccomp filters.
-This is for x86-64.
 """
 
-import ctypes
 import errno
 import os
+import re
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
-SINGLESTEP, GETREGS, SETREGS, DETACH, SEIZE, INTERRUPT = 9, 12, 13, 17, 0x4206, 0x4207
-SYSCALL_INSTRUCTION = b"\x0f\x05"
+from registers import (
+    CONVENTION,
+    Registers,
+    number_of,
+    ptrace,
+    read_registers,
+    set_current_call,
+    write_registers,
+)
+
+SINGLESTEP, DETACH, SEIZE, INTERRUPT = 9, 17, 0x4206, 0x4207
+AT_FDCWD = -100
 SCRATCH_SIZE = 4096
-NUMBERS = {
-    "close": 3,
-    "mmap": 9,
-    "ioctl": 16,
-    "socket": 41,
-    "connect": 42,
-    "socketpair": 53,
-    "kill": 62,
-    "fcntl": 72,
-    "truncate": 76,
-    "link": 86,
-    "unlink": 87,
-    "readlink": 89,
-    "chmod": 90,
-    "gettimeofday": 96,
-    "ptrace": 101,
-    "tgkill": 234,
-    "openat": 257,
-    "prlimit64": 302,
-    "process_vm_readv": 310,
-    "pidfd_open": 434,
+# On an architecture that lacks one of these calls, libc makes this call in its place.
+SUBSTITUTES = {
+    "chmod": lambda path, mode: ("fchmodat", AT_FDCWD, path, mode),
+    "link": lambda old, new: ("linkat", AT_FDCWD, old, AT_FDCWD, new),
 }
-libc = ctypes.CDLL(None, use_errno=True)
-
-
-class Registers(ctypes.Structure):
-    _fields_ = [
-        (name, ctypes.c_int64)
-        for name in (
-            *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx"),
-            *("rdx", "rsi", "rdi", "orig_rax", "rip", "cs", "eflags", "rsp", "ss", "fs_base"),
-            *("gs_base", "ds", "es", "fs", "gs"),
-        )
-    ]
-
-
-def ptrace(request, pid, data=None):
-    assert libc.ptrace(ctypes.c_long(request), pid, None, data) == 0, ctypes.get_errno()
 
 
 class Tracee:
     def __init__(self, pid, memory, registers):
         self.pid, self.memory, self.registers = pid, memory, registers
-        self.instruction = self._find_instruction()
-        self.scratch = 0
-        self.scratch = self.call("mmap", 0, SCRATCH_SIZE, 3, 0x22, -1, 0)
+        self.instruction = next(self._find_instructions())
+
+    @cached_property
+    def scratch(self):
+        return self.call("mmap", 0, SCRATCH_SIZE, 3, 0x22, -1, 0)
 
     def _regions(self, mode):
         for line in Path(f"/proc/{self.pid}/maps").read_text().splitlines():
@@ -67,34 +46,47 @@ class Tracee:
             if modes.startswith(mode):
                 yield start, os.pread(self.memory, end - start, start)
 
-    def _find_instruction(self):
-        code = (each for each in self._regions("r-x") if SYSCALL_INSTRUCTION in each[1])
-        start, data = next(code)
-        return start + data.index(SYSCALL_INSTRUCTION)
+    def _find_instructions(self):
+        """Skips the one that the thread is about to repeat, where arm64 would change the call."""
+        for start, code in self._regions("r-x"):
+            for match in re.finditer(re.escape(CONVENTION.instruction), code):
+                address = start + match.start()
+                is_current = address == self.registers[CONVENTION.program_counter]
+                if address % CONVENTION.alignment == 0 and not is_current:
+                    yield address
 
     def holds(self, secret):
         """Says whether the bytes are anywhere in the process's writable memory."""
         return any(secret in data for _, data in self._regions("rw"))
 
+    def _by_pointer(self, arguments):
+        used = 0
+        for value in arguments:
+            if isinstance(value, int):
+                yield value
+                continue
+            address = self.scratch + used
+            used += os.pwrite(self.memory, os.fsencode(value) + b"\0", address)
+            yield address
+
     def call(self, name, *arguments):
         """Returns the call's result, or a negative errno. Bytes and paths are passed by pointer."""
-        registers = Registers.from_buffer_copy(self.registers)
-        registers.rip, registers.rax, registers.orig_rax = self.instruction, NUMBERS[name], -1
-        free = self.scratch
-        for register, value in zip(
-            ("rdi", "rsi", "rdx", "r10", "r8", "r9"), (*arguments, *[0] * 6), strict=False
-        ):
-            if isinstance(value, int):
-                setattr(registers, register, value)
-                continue
-            setattr(registers, register, free)
-            free += os.pwrite(self.memory, os.fsencode(value) + b"\0", free)
-        ptrace(SETREGS, self.pid, ctypes.byref(registers))
+        if number_of(name) < 0:
+            return self.call(*SUBSTITUTES[name](*arguments))
+        registers = Registers(*self.registers)
+        registers[CONVENTION.program_counter] = self.instruction
+        registers[CONVENTION.number] = number_of(name)
+        values = self._by_pointer(arguments)
+        for position in CONVENTION.arguments:
+            registers[position] = next(values, 0)
+
+        write_registers(self.pid, registers)
+        set_current_call(self.pid, -1)
         ptrace(SINGLESTEP, self.pid)
         assert os.WIFSTOPPED(os.waitpid(self.pid, 0)[1])
-        ptrace(GETREGS, self.pid, ctypes.byref(registers))
-        assert registers.rip == self.instruction + len(SYSCALL_INSTRUCTION)
-        return registers.rax
+        after = read_registers(self.pid)
+        assert after[CONVENTION.program_counter] == self.instruction + len(CONVENTION.instruction)
+        return after[CONVENTION.result]
 
     def may(self, name, *arguments):
         """Says whether the call succeeds. It must not fail for any reason but a lack of rights."""
@@ -103,20 +95,19 @@ class Tracee:
         return result >= 0
 
     def may_open(self, path, flags=os.O_RDONLY):
-        return self.may("openat", -100, path, flags, 0o600)
+        return self.may("openat", AT_FDCWD, path, flags, 0o600)
 
 
 @contextmanager
 def traced(pid):
     """Stops the process, and lets it go on where it was afterwards."""
-    registers = Registers()
     ptrace(SEIZE, pid)
     ptrace(INTERRUPT, pid)
     os.waitpid(pid, 0)
-    ptrace(GETREGS, pid, ctypes.byref(registers))
+    registers = read_registers(pid)
     try:
         with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
             yield Tracee(pid, memory.fileno(), registers)
     finally:
-        ptrace(SETREGS, pid, ctypes.byref(registers))
+        write_registers(pid, registers)
         ptrace(DETACH, pid)
