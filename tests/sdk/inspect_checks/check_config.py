@@ -34,7 +34,7 @@ from sbx.inspect._plan import SetupError
         ("mem_limit: 64m", "at least 128m"),
         ("mem_limit: 1,5g", "not a size"),
         ("cpus: nan", "not a number"),
-        ("platform: linux/arm64", "linux/amd64"),
+        ("platform: linux/riscv64", "linux/amd64 or linux/arm64"),
         ("volumes: ['.:/data:ro']", "copy_mounts"),
         ("volumes: ['data:/data:ro']", "mount at /data"),
         ("extra_hosts: ['a.test:host-gateway']", "no IP address"),

@@ -1,5 +1,6 @@
 """What Inspect's own checks leave out, on real sandboxes."""
 
+import platform
 import time
 from types import SimpleNamespace
 
@@ -16,8 +17,10 @@ from inspect_ai.util import (
 from lifecycle import anyio_backend, compose, leftovers, sample, shell, task  # noqa: F401
 from sbx.inspect import _run
 
-SERVICE = """
+HERE, ELSEWHERE = ("amd64", "arm64") if platform.machine() == "x86_64" else ("arm64", "amd64")
+SERVICE = f"""
 image: base
+platform: linux/{HERE}
 mem_limit: 128m
 user: "1000:1000"
 working_dir: /srv/app
@@ -25,7 +28,7 @@ environment: [GREETING=hello]
 extra_hosts: ["blocked.test:127.0.0.9"]
 volumes: ["./given:/given:ro", "scratch:/scratch"]
 command: sh -c 'echo $$$$ >server.pid; exec sleep 9999'
-healthcheck: {test: test -s server.pid, start_period: 5m}
+healthcheck: {{test: test -s server.pid, start_period: 5m}}
 x-sbx:
   copy_mounts: true
   disk: 48m
@@ -122,6 +125,7 @@ def test_a_lease_is_renewed_with_no_event_loop(monkeypatch):
     [
         ("command: sh -c 'echo broken; exit 3'", r"(?s)command failed: .*code 3.*broken"),
         ("user: user:root", "its own group"),
+        (f"platform: linux/{ELSEWHERE}", f"the host is linux/{HERE}"),
         ("network_mode: bridge", "may not reach the whole internet"),
         ("x-sbx: {grants: [ledger]}", "grants: .*ledger"),
     ],

@@ -29,6 +29,11 @@ WARNINGS = {
     "ports": "is ignored. No port of the host leads into a sample's sandbox.",
     "shm_size": "is ignored. /dev/shm may use 30% of the sandbox's memory.",
 }
+PLATFORMS: dict[str, str | None] = {
+    "linux": None,
+    **dict.fromkeys(("linux/amd64", "linux/x86_64"), "amd64"),
+    **dict.fromkeys(("linux/arm64", "linux/arm64/v8", "linux/aarch64"), "arm64"),
+}
 AS_A_USER = "Root has every right in its own VM, so run the service as a `user` in its place."
 ADVICE = {
     "cap_drop": AS_A_USER,
@@ -94,8 +99,10 @@ def _check_runtime(service: Value, plan: Plan) -> None:
     for option in service["security_opt"].items():
         if not re.fullmatch(r"\w+[=:](unconfined|disable)", option.text()):
             raise option.refusal(f"sbx cannot apply {option.text()}")
-    if not re.fullmatch(r"linux(/(amd64|x86_64))?", service["platform"].text("linux")):
-        raise service["platform"].refusal("a sandbox is linux/amd64")
+    platform = service["platform"].text("linux")
+    if platform not in PLATFORMS:
+        raise service["platform"].refusal("a sandbox is linux/amd64 or linux/arm64, as its host is")
+    plan.architecture = PLATFORMS[platform]
     if not re.fullmatch(r"runc|crun|runsc|kata.*", service["runtime"].text("runc")):
         raise service["runtime"].refusal("a sandbox is a plain VM, with no GPU or other runtime")
     if service["restart"].text("no") not in ("no", "false"):

@@ -36,6 +36,8 @@ class Plan:
     image: str | None = None
     """With neither this nor a build, the host's default image is used."""
     may_pull: bool = True
+    architecture: str | None = None
+    """What the host must be: amd64 or arm64. With None, either will do."""
     build: Build | None = None
     build_allow: list[str] | None = None
     """What a build or a pull may reach. With None that is the internet, if the key may reach it."""

@@ -20,6 +20,7 @@ CHECK_SECONDS = 0.5
 SHOWN_BYTES = 8192
 # These only keep a container alive, which a sandbox does not need.
 IDLE_COMMANDS = (["tail", "-f", "/dev/null"], ["sleep", "infinity"])
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # An execution ends with its first process, and its timeout then no longer applies to the others.
 # So the service runs below a shell, which is killed once the service is ready.
@@ -33,6 +34,7 @@ async def set_up(
     """Gives the sandbox, and the folder in which its commands start."""
     box = await _start(run, plan, image, labels)
     try:
+        await _check_architecture(box, plan.architecture)
         folder = await _prepare_files(box, plan)
         for script in plan.setup:
             result = await run_command(box, ["/bin/sh", "-ec", script], SHOWN_BYTES, cwd=folder)
@@ -103,6 +105,18 @@ async def _shell(
         options["user"] = user
     result = await run_command(box, command, SHOWN_BYTES, **options)
     return _require_success(what, result)
+
+
+async def _check_architecture(box: AsyncSandbox, wanted: str | None) -> None:
+    """Only a sandbox can tell, because the API's host need not be this machine."""
+    if not wanted:
+        return
+    cpu = await _shell(box, "platform", "uname -m")
+    actual = ARCHITECTURES.get(cpu, "unknown")
+    if actual != wanted:
+        raise SetupError(
+            f"platform: the task is for linux/{wanted}, and the host is linux/{actual}"
+        )
 
 
 async def _prepare_files(box: AsyncSandbox, plan: Plan) -> str:
