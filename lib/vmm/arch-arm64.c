@@ -3,7 +3,6 @@
 
 #include "arch.h"
 #include "file.h"
-#include "format.h"
 #include "text.h"
 
 #define MAIN_ID_REGISTER "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"
@@ -52,6 +51,16 @@ int arch_check_vcpus(unsigned count, Error *error) {
                      GICV2_CPUS_MAX);
 }
 
+/* A GICv2 keeps each CPU's own interrupts in the first registers of its distributor, and Firecracker does not
+ * save those. So the timer's interrupt is off in a restored guest, and every sleep there lasts for ever. */
+int arch_check_firecracker(Error *error) {
+    if (!has_gicv2())
+        return 0;
+    return error_set(
+        error, ENOEXEC,
+        "firecracker loses a restored guest's timer with this host's interrupt controller, a GICv2");
+}
+
 /* Firecracker asks KVM for neither nested virtualization nor the performance counters. */
 int arch_firecracker_cpu_template(int kvm, json_t **ret) {
     *ret = json_object();
@@ -63,18 +72,26 @@ void arch_emulated_kernel_arguments(char *out, size_t size) {
     snprintf(out, size, "mitigations=off");
 }
 
-/* The first CPU stands for all, so that a host with large and small cores always gives the same answer. A
- * saved state holds the registers of the interrupt controller, and changes to memory are saved in the host's
- * pages. So both are a part of the model. */
+static unsigned counter_frequency(void) {
+    uint64_t hertz;
+
+    __asm__("mrs %0, cntfrq_el0" : "=r"(hertz));
+    return (unsigned)hertz;
+}
+
+/* The first CPU stands for all, so that a host with large and small cores always gives the same answer. The
+ * model also names what else a saved guest depends on. KVM accepts its registers only with the same CPU
+ * revision and interrupt controller. Changes to its memory are saved in the host's pages. And KVM cannot
+ * scale the counter, so at another frequency the guest's clocks would run at the wrong speed. */
 Processor arch_processor(void) {
     uint64_t capabilities = getauxval(AT_HWCAP), more = getauxval(AT_HWCAP2);
     Processor cpu = {.features = {capabilities, capabilities >> 32, more, more >> 32}};
     auto_free char *text = NULL;
 
     (void)file_read(AT_FDCWD, MAIN_ID_REGISTER, KIB, &text, NULL);
-    unsigned long id = strtoul(text ?: "", NULL, 16);
-    snprintf(cpu.model, sizeof cpu.model, "implementer %#lx part %#lx, %s, %s pages", id >> 24 & 0xff,
-             id >> 4 & 0xfff, has_gicv2() ? "GICv2" : "GICv3", format_size((uint64_t)getpagesize()).text);
+    unsigned id = (unsigned)strtoul(text ?: "", NULL, 16);
+    snprintf(cpu.model, sizeof cpu.model, "MIDR %#x, GICv%d, %dK pages, counter at %u Hz", id,
+             has_gicv2() ? 2 : 3, getpagesize() / (int)KIB, counter_frequency());
     return cpu;
 }
 

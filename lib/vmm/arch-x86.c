@@ -66,6 +66,10 @@ int arch_check_vcpus(unsigned count, Error *error) {
     return 0;
 }
 
+int arch_check_firecracker(Error *error) {
+    return 0;
+}
+
 /* Nested virtualization and the performance counters are large parts of KVM that a hostile guest could
  * attack. KVM refuses to turn on VMX or SVM for a guest whose CPUID lacks them. */
 static const CpuidMask *find_mask(uint32_t leaf) {

@@ -40,6 +40,9 @@ bool arch_has_virtualization(void);
 /* Fails if KVM on this host cannot give a guest that many CPUs. */
 int arch_check_vcpus(unsigned count, Error *error);
 
+/* Fails if Firecracker does not work on this host's hardware. */
+int arch_check_firecracker(Error *error);
+
 /* Returns the custom CPU template that hides nested virtualization and the performance counters. `kvm` is a
  * descriptor of /dev/kvm. */
 int arch_firecracker_cpu_template(int kvm, json_t **ret);

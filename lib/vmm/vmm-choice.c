@@ -63,6 +63,10 @@ static int check_installed(const Vmm *vmm, bool emulate, Error *error) {
     return requirements->check_installed(error);
 }
 
+static bool suits_hardware(const Vmm *vmm, Error *why) {
+    return vmm != &vmm_firecracker || arch_check_firecracker(why) >= 0;
+}
+
 /* `named` is NULL for VMM=auto. */
 static int find_usable(const Vmm *named, bool emulate, ReleaseCheck check, VmmChoice *choice, Error *error) {
     for (size_t i = 0; i < COUNT_OF(by_preference); i++) {
@@ -72,7 +76,7 @@ static int find_usable(const Vmm *named, bool emulate, ReleaseCheck check, VmmCh
         if (check_installed(vmm, emulate, error) < 0)
             continue;
 
-        int r = check(vmm, error);
+        int r = suits_hardware(vmm, error) ? check(vmm, error) : 1;
         if (r < 0)
             return r;
         if (r == 0) {
