@@ -16,6 +16,7 @@ class Architecture:
     board: str
     console: str
     emulated_cpu: tuple[str, ...]
+    emulated_for_firecracker: tuple[str, ...] = ()  # These options override those above.
 
     @property
     def is_foreign(self) -> bool:
@@ -39,6 +40,8 @@ ARM64 = Architecture(
     console="ttyAMA0",
     # This is the CPU and the interrupt controller of a Raspberry Pi 5.
     emulated_cpu=("-cpu", "cortex-a76", "-machine", "virtualization=on,gic-version=2"),
+    # sbx refuses Firecracker on a GICv2. Servers have this interrupt controller.
+    emulated_for_firecracker=("-machine", "gic-version=3"),
 )
 EVERY = (AMD64, ARM64)
 NATIVE = AMD64 if ARM64.is_foreign else ARM64

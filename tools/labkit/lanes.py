@@ -115,8 +115,8 @@ def _on_xfs(host: str, vmm: str, markers: str) -> LabLane:
     return replace(lane, name=f"{lane.name}-xfs").with_options(("--fs", "xfs"))
 
 
-def _on_arm64(vmm: str) -> LabLane:
-    lane = _end_to_end("vm", "bookworm", vmm, "smoke and not slow")
+def _on_arm64(vmm: str, markers: str) -> LabLane:
+    lane = _end_to_end("vm", "bookworm", vmm, f"arm64 or ({markers})")
     return replace(lane, name=f"{lane.name}-arm64", architecture=ARM64)
 
 
@@ -179,8 +179,8 @@ FULL: tuple[Lane, ...] = (
     MachineLane("lab"),
     _on_xfs("vm", "firecracker", "disks"),
     _on_xfs("container", "qemu", "disks and not vm_host"),
-    _on_arm64("qemu"),
-    _on_arm64("firecracker"),
+    _on_arm64("qemu", "smoke and not slow"),
+    _on_arm64("firecracker", "smoke and vmm and not slow"),
     *_released("firecracker", "not sdk_tools"),
     *_released("qemu", ""),
     SDK,

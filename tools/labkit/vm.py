@@ -69,6 +69,13 @@ def _nic(member: network.Member | None) -> str:
     return f"{tap},model=virtio-net-pci,mac=52:54:00:00:00:{member.number:02x}"
 
 
+def _cpu(plan: Plan) -> tuple[str, ...]:
+    if not plan.emulated:
+        return REAL_CPU
+    more = plan.architecture.emulated_for_firecracker if plan.vmm == "firecracker" else ()
+    return (*EMULATED_CPU, *plan.architecture.emulated_cpu, *more)
+
+
 def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path) -> Command:
     architecture = plan.architecture
     boot = _boot_files(scratch, root)
@@ -79,7 +86,7 @@ def prepare(scratch: Scratch, plan: Plan, root: Root, layer: Path, images: Path)
         *(plan.member.inside() if plan.member else []),
         *("env", f"TMPDIR={scratch.path}"),  # QEMU keeps the writes to its disks there.
         *(f"qemu-system-{architecture.cpu}", "-M", architecture.board, "-m", MEMORY),
-        *((*EMULATED_CPU, *architecture.emulated_cpu) if plan.emulated else REAL_CPU),
+        *_cpu(plan),
         *(
             "-nodefaults",
             "-nic",
