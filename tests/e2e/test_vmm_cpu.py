@@ -40,7 +40,7 @@ def test_a_guest_is_restored_with_the_cpu_that_its_record_names(create):
     assert saved_again["machine"]["cpu_masked"] is False
 
 
-@pytest.mark.smoke
+@pytest.mark.arm64
 @pytest.mark.skipif(CPU != "aarch64", reason="x86 has the tests above")
 def test_an_arm64_guest_has_neither_kvm_nor_counters(box):
     """The control is the lab's host, which has both and runs the same release of the kernel."""
