@@ -39,8 +39,10 @@ affected, except as described under *The network*. To check the file, run *sbxct
 	programs in /usr/local/sbin, /usr/local/bin, /usr/sbin and /usr/bin, and never in PATH.
 
 	sbx refuses Firecracker before 1.15, Firecracker 1.16.0, which can hang a guest's link after
-	a restore, and QEMU before 7.2. With auto it then takes QEMU in place of Firecracker, and each
-	start logs a warning that says why. Otherwise the start fails with *no_vmm*.
+	a restore, and QEMU before 7.2. It also refuses Firecracker on an arm64 host with a GICv2, such
+	as a Raspberry Pi, where a restored guest would get no timer interrupts. With auto it then takes
+	QEMU in place of Firecracker, and each start logs a warning that says why. Otherwise the start
+	fails with *no_vmm*.
 
 *Emulate=*_BOOLEAN_
 	Makes QEMU emulate the CPU, whether or not KVM works. Emulation is slow, and is

@@ -155,7 +155,8 @@ int template_rehearse(const char *name, const char *invocation) {
 
 /* A hole costs no read, so it does not count. */
 static bool chunk_was_read(int memory, char *map, off_t offset) {
-    unsigned char resident[TEMPLATE_CHUNK / PAGE];
+    /* A host with larger pages fills only the start. */
+    unsigned char resident[TEMPLATE_CHUNK / PAGE] = {0};
 
     off_t data = lseek(memory, offset, SEEK_DATA);
     if (data < 0 || data >= offset + (off_t)TEMPLATE_CHUNK)

@@ -63,7 +63,10 @@ def remove(*snapshots):
 @pytest.mark.vmm
 @pytest.mark.parametrize(
     "options",
-    [(), pytest.param(("--network", "public"), marks=pytest.mark.slow)],
+    [
+        pytest.param((), marks=pytest.mark.arm64),
+        pytest.param(("--network", "public"), marks=pytest.mark.slow),
+    ],
     ids=["plain", "network"],
 )
 def test_changes_are_laid_over_a_base_through_generations(create, options):
