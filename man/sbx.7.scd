@@ -646,7 +646,7 @@ These are the values of *SBX_EVENT*, each with its *MESSAGE_ID*:
 
 *execution_started* (f6d156257f3b4d1398c4147e1e3fc235)
 	A command was sent to the guest. Has *SBX_EXECUTION*. The message names the program, but not
-	its arguments.
+	its arguments, and has nothing of the text of a call in a kept shell.
 
 *execution_ended* (fe5f5208c9d7447fbfb8696e03bc930f)
 	A command's ending, with *SBX_EXECUTION* and *SBX_DURATION_USEC*. If the sandbox was started

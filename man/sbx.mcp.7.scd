@@ -186,7 +186,7 @@ result's images may have 600K together. There is no workspace, and there are no 
 A request that has the header Origin is refused with 403, so no web page can use /mcp. Only the
 API's own origin on the loopback is allowed. GET is
 refused with 405, because the server never speaks first. The journal has a record of each call,
-without its arguments: *journalctl SBX_EVENT=tool*.
+without its arguments: *journalctl SBX_EVENT=tool*. *sbx-broker*(8) does log the queries of a data source.
 
 # PROTOCOL
 

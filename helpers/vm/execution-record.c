@@ -185,10 +185,19 @@ static json_t *select_details(const json_t *source) {
     return details;
 }
 
+/* Arguments can hold secrets, so the journal gets only the program. A kept shell's call has no program: its
+ * one argument is the whole text. */
+static void log_start(const Execution *execution, const char *program, bool is_shell_call) {
+    Fields fields = {0};
+
+    fields_add_number(&fields, "SBX_EXECUTION", execution->id);
+    journal_log(EVENT_EXECUTION_STARTED, LOG_INFO, &fields, "Execution %" PRIu32 " started: %.200s",
+                execution->id, is_shell_call ? "a call in a kept shell" : program);
+}
+
 void execution_on_started(const Channel *channel, char *const *argv, const json_t *request,
                           const char *context) {
     Execution *execution = channel->execution;
-    Fields fields = {0};
 
     execution->record = new_record(execution->id, output_show_command(argv), now(CLOCK_REALTIME), request);
     set_context(execution, context);
@@ -198,10 +207,7 @@ void execution_on_started(const Channel *channel, char *const *argv, const json_
     if (execution->is_main)
         main_command_on_started();
     status_line_invalidate();
-
-    fields_add_number(&fields, "SBX_EXECUTION", execution->id);
-    journal_log(EVENT_EXECUTION_STARTED, LOG_INFO, &fields, "Execution %" PRIu32 " started: %.200s",
-                execution->id, argv[0]);
+    log_start(execution, argv[0], json_object_get(request, "shell") != NULL);
 }
 
 bool execution_awaits_pid(const Channel *channel) {

@@ -249,7 +249,9 @@ def test_the_api_and_the_worker_are_unprivileged():
     for service in ("sbx-api", "sbx-worker"):
         status = process_status(main_pid(service))
         assert status["Uid"].split() == 4 * [output("id", "-u", "sbx-api").strip()]
-        assert (int(status["CapBnd"], 16), status["NoNewPrivs"], status["Seccomp"]) == (0, "1", "2")
+        assert (int(status["CapBnd"], 16), status["NoNewPrivs"]) == (0, "1")
+        # In a container every process has the filters of its PID 1.
+        assert int(status["Seccomp_filters"]) > int(process_status(1)["Seccomp_filters"])
 
 
 @contextmanager

@@ -74,6 +74,10 @@ def test_a_key_reaches_its_ports_and_publishes_within_its_right():
             link.sendall(breach)
             assert read_to_end(link) == closing_with(1002)
 
+    with websocket(box) as link:
+        output("sbxctl", "key", "revoke", api.key["id"])
+        assert read_to_end(link).endswith(closing_with(1008))
+
 
 @pytest.mark.slow
 def test_a_silent_connection_gets_heartbeats_and_ends_with_its_key():

@@ -124,7 +124,8 @@ def test_a_build_that_is_cut_short_leaves_nothing(context):
 
 @pytest.mark.vmm
 def test_the_callers_limits_and_quota_apply(context, configure):
-    configure("[Host]\nMaxMemory=512M\nMaxStoragePerUser=1M\n")
+    configure("[Host]\nMaxMemory=512M\nMaxStoragePerUser=1M\nMaxAllow=@pypi\n")
+    assert build(context(), "app", *OPTIONS, "--network", "public")["reason"] == "not_allowed"
     assert build(context(), "app", *OPTIONS, "--memory", "1G")["reason"] == "over_limit"
     full = build(context(), "app", *OPTIONS)
     assert (full["reason"], stored_by("alice")) == ("quota", [])

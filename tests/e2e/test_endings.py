@@ -136,12 +136,13 @@ def test_whoever_comes_back_to_a_reclaimed_sandbox_is_told_why(create):
 @pytest.mark.vmm
 def test_stopping_gives_the_guest_no_say(create):
     box = create()
-    script = "trap 'echo hook' TERM HUP INT PWR && : >armed; sleep infinity & wait"
+    # The control: the script signals itself once, and that notice does show.
+    script = "trap 'echo hook' TERM HUP INT PWR; kill $$; : >armed; sleep infinity & wait"
     with box.running(script) as process:
         box.output("until test -e armed; do :; done")
         output("systemctl", "stop", unit(box.name))
         answer = finish(process)
-    assert (ending(answer), answer["stdout"]) == (("vanished", "stopped", 125), "")
+    assert (ending(answer), answer["stdout"]) == (("vanished", "stopped", 125), "hook\n")
     assert NOT_AT_FAULT in answer["message"]
     assert not leftovers(box.name)
 

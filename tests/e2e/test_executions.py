@@ -8,7 +8,6 @@ import random
 import signal
 import termios
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import pytest
 from host import (
@@ -229,6 +228,19 @@ def test_an_execution_overrides_the_sandboxs_environment(create, folder):
     assert box.output(script) == "from file/b/c/ /tmp\n"
 
 
+def places_that_hold(value, name):
+    """Searches the host's files, and all that the host says about the sandbox."""
+    folders = ("/run/sbx", "/run/systemd", "/var/lib/sbx/jails", "/var/lib/sbx/runs")
+    texts = {
+        "status": output("sbxctl", "status", "--json", name) + output("sbxctl", "list"),
+        "unit": output("systemctl", "show", unit(name)),
+        "journal": str(journal(f"SBX_JOB={name}")),
+    }
+    search = run("grep", "-rlF", "-D", "skip", value, *folders)
+    assert search.returncode in (0, 1), search
+    return [place for place, text in texts.items() if value in text] + search.stdout.split()
+
+
 def test_environment_values_are_write_only(name, job):
     value = f"value-{os.urandom(8).hex()}"
     job(f"Environment=FIRST={value}", "Disk=16M")
@@ -237,23 +249,10 @@ def test_environment_values_are_write_only(name, job):
     # The control: both variables reach the command. The script itself must not hold their value.
     script = 'test -n "$FIRST" && test "$FIRST" = "$SECOND" && sync && cat /proc/cmdline'
 
-    def places_that_hold_it():
-        folders = ("/run/sbx", "/run/systemd", "/var/lib/sbx/jails", "/var/lib/sbx/runs")
-        texts = {
-            "reply": output(*exec_, script),
-            "status": output("sbxctl", "status", "--json", name) + output("sbxctl", "list"),
-            "unit": output("systemctl", "show", unit(name)),
-            "journal": str(journal(f"SBX_JOB={name}")),
-        }
-        search = run("grep", "-rlF", "-D", "skip", value, *folders)
-        assert search.returncode in (0, 1), search
-        return [place for place, text in texts.items() if value in text] + search.stdout.split()
-
-    assert places_that_hold_it() == []
-    output(*exec_, "echo $FIRST >leak")
-    assert list(map(Path, places_that_hold_it())) == [
-        Path(f"/var/lib/sbx/jails/{name}.job/workspace.img")
-    ]
+    assert value not in output(*exec_, script)
+    assert places_that_hold(value, name) == []
+    output(*exec_, "echo $FIRST >leak; sync")
+    assert places_that_hold(value, name) == [f"/var/lib/sbx/jails/{name}.job/workspace.img"]
 
 
 def test_json_is_one_object_for_a_failure_too(box):

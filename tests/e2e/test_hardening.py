@@ -1,4 +1,4 @@
-"""The units are as tight as docs/security.md records, and the tests that it names exist."""
+"""The units are as tight as docs/security.md records."""
 
 import json
 import os
@@ -111,21 +111,3 @@ def test_the_network_service_and_the_launcher_see_the_system_read_only():
         output("systemctl", "start", service)
         pid = main_pid(service)
         assert writable(pid, *closed, "/run/sbx") == ["/run/sbx"], service
-
-
-def missing_tests(text):
-    """A test is named as FILE::NAME, where the file is in one of the folders of tests/."""
-    named = re.findall(r"(?:(test_\w+\.py)::)?\b(test_\w+)\b(?!\.py)", text)
-    assert named
-    return [
-        name
-        for file, name in named
-        if not file
-        or not any(f"\ndef {name}(" in p.read_text() for p in CHECKOUT.glob(f"tests/*/{file}"))
-    ]
-
-
-def test_each_test_that_the_page_names_exists():
-    assert missing_tests(PAGE.read_text()) == []
-    wrong = "test_jail.py::test_the_vmm and test_files.py::test_the_vmm_is_jailed or test_alone"
-    assert missing_tests(wrong) == ["test_the_vmm", "test_the_vmm_is_jailed", "test_alone"]

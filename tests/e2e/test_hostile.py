@@ -332,7 +332,7 @@ def box_worth_trimming(create):
         pytest.param([free_ranges(4095, 2)], id="past the end"),
         pytest.param([free_ranges(9, 2, 10, 1)], id="overlapping", marks=pytest.mark.slow),
         pytest.param([free_ranges(9, 1, 20)], id="half a range", marks=pytest.mark.slow),
-        pytest.param([free_ranges(9, 1)] * 3, id="unasked", marks=pytest.mark.slow),
+        pytest.param([free_ranges(9, 1)] * 3, id="unasked"),
     ],
 )
 def test_a_bad_list_of_free_blocks_ends_the_job(create, steps):

@@ -31,6 +31,7 @@ BREACHES = {
     "a connection that nobody asked for": write(frame(Frame.OPEN, channel=TUNNEL + 1, stream=OUT)),
     "beyond the table": write(frame(Frame.OPEN, channel=TUNNEL + CONNECTIONS_MAX, stream=OUT)),
 }
+USUAL = ("a flood past the window", "a connection that nobody asked for")
 FLOOD = write(data(b"x" * 4096), count=ENDLESS)
 
 
@@ -60,7 +61,7 @@ def test_an_agent_can_answer_and_refuse_but_not_word_the_refusal(create):
 
 @pytest.mark.parametrize(
     "breach",
-    [pytest.param(name, marks=[] if "flood" in name else pytest.mark.slow) for name in BREACHES],
+    [pytest.param(name, marks=[] if name in USUAL else pytest.mark.slow) for name in BREACHES],
 )
 def test_a_breach_on_a_port_ends_that_sandbox_alone(create, shared_box, breach):
     box = create()

@@ -120,13 +120,21 @@ def test_no_process_of_a_sandbox_has_a_user_namespace(box):
         assert namespace(pid, "user") == namespace(1, "user")
 
 
-@pytest.mark.vmm
-def test_only_the_vms_own_disks_are_writable_in_the_jail(box):
-    rows = [
+def mounts_in_jail(box):
+    return [
         row.split() for row in Path(f"/proc/{vmm_pid(box.name)}/mounts").read_text().splitlines()
     ]
-    writable = {row[1] for row in rows if "rw" in row[3].split(",")}
-    assert writable - {"/dump"} == {"/", "/scratch", "/workspace"}
+
+
+def writable_disks(box):
+    """Returns the jail's writable mounts, apart from its root and its memory dump."""
+    return {row[1] for row in mounts_in_jail(box) if "rw" in row[3].split(",")} - {"/", "/dump"}
+
+
+@pytest.mark.vmm
+def test_only_the_vms_own_disks_are_writable_in_the_jail(box):
+    rows = mounts_in_jail(box)
+    assert writable_disks(box) == {"/scratch", "/workspace"}
     assert "/memory" in {row[1] for row in rows}
     assert [row[2] for row in rows if row[1] == "/"] == ["tmpfs"]
 

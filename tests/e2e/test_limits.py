@@ -103,9 +103,9 @@ def test_one_user_cannot_take_every_place(configure, users, create):
         ("MaxDiskBandwidth=256M", "--disk-bandwidth=infinity"),
     ],
 )
-def test_a_ceiling_bounds_what_a_caller_may_ask_for(configure, ceiling, option):
+def test_a_ceiling_bounds_what_a_caller_may_ask_for(configure, users, ceiling, option):
     configure(f"[Host]\n{ceiling}\n")
-    answer = sbxctl_json("create", option)
+    answer = sbxctl_json("create", option, user="alice")
     assert ending(answer) == ("failed", "over_limit", 125)
     assert ceiling in answer["message"]
 
@@ -120,11 +120,14 @@ def test_a_guest_that_cannot_fit_is_refused_with_both_numbers(name, drop_in, edi
     assert "MemoryMax=900M" in answer["message"]
 
 
-def test_a_limit_that_would_be_inert_stops_the_start(configure):
-    if "memory" in Path("/sys/fs/cgroup/cgroup.controllers").read_text():
-        pytest.skip("this host has the controllers")
+def test_a_limit_that_would_be_inert_stops_the_start(configure, drop_in, name):
+    """The sandbox gets a slice that lacks a controller, so this also works on a host with all."""
+    drop_in("microvm-bare.slice", "[Slice]\nDisableControllers=pids\n")
+    drop_in(unit(name), "[Service]\nSlice=microvm-bare.slice\n")
     configure("[Host]\nRequireLimits=yes\n")
-    assert sbxctl_json("create")["reason"] == "no_limits"
+    answer = sbxctl_json("create", name)
+    output("systemctl", "stop", "microvm-bare.slice")
+    assert answer["reason"] == "no_limits"
 
 
 @pytest.mark.vm_host

@@ -163,7 +163,8 @@ def test_http_finds_a_clients_sandbox_again_and_no_other_clients():
 
     record = journal(since, "SBX_EVENT=tool")[0]
     assert (record["SBX_TOOL"], record["SBX_SANDBOX"]) == ("shell", first["id"])
-    assert record["SBX_KEY"] == api.key["id"] and "mine" not in json.dumps(record)
+    assert record["SBX_KEY"] == api.key["id"]
+    assert not re.search(r"mine=|\$\{?mine", json.dumps(journal(since)))
 
 
 def test_http_cancels_in_the_way_of_each_version(users):

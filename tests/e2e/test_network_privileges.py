@@ -19,6 +19,7 @@ from host import (
     read_until,
     run,
     sbxctl_json,
+    seccomp_filters,
     spawned,
 )
 from world import OTHER
@@ -141,7 +142,7 @@ def test_the_doctor_checks_without_root_and_without_a_callers_limits(configure, 
         [child] = output("ps", "-o", "pid=", "--ppid", doctor.pid).split()
         capabilities = CAP_DAC_READ_SEARCH | CAP_NET_ADMIN | CAP_SYS_PTRACE
         assert rights(child) == ({NOBODY}, capabilities, True)
-        assert process_status(child)["Seccomp"] == "2"
+        assert seccomp_filters(child) > seccomp_filters(doctor.pid)
         assert os.getsid(int(child)) == int(child)
         results = {check["check"]: check["result"] for check in release()["checks"]}
     wanted = ["configuration", "job-files", "network", "boot", "workload", "vmm-seccomp"]

@@ -172,11 +172,12 @@ def test_a_relay_can_start_nothing_of_its_own():
         start = refusal_of(user, LAUNCH, request="start", settings={"Memory": "none"})
         imported = refusal_of(user, LAUNCH, request="import", snapshot="empty")
         image = refusal_of(user, LAUNCH, request="import_image", snapshot="empty")
+        volume = refusal_of(user, LAUNCH, request="create_volume", snapshot="empty")
         curl = ("curl", "-s", "--unix-socket", "/run/sbx/local.sock", "http://localhost/v1/tasks")
         tasks = json.loads(output(*as_member(user), *curl))
-        return [start, imported, image, tasks.get("error", {}).get("code")]
+        return [start, imported, image, volume, tasks.get("error", {}).get("code")]
 
-    assert reasons("sbx-port") == ["not_allowed"] * 4
+    assert reasons("sbx-port") == ["not_allowed"] * 5
     assert "not_allowed" not in reasons("daemon")
 
 

@@ -59,6 +59,9 @@ def test_a_rollback_that_is_refused_or_fails_loses_nothing(create, configure, us
     path.write_text(whole.replace('"base"', '"other"'))
     assert "Image=other" in roll_back(box, once)["message"]
     assert roll_back(box, once, user="bob")["reason"] == "no_sandbox"
+    roots = output("sbxctl", "snapshot", "create", box.name).strip()
+    for user in ("alice", "root"):
+        assert roll_back(box, roots, user=user)["reason"] == "no_snapshot"
     assert sbxctl_json("rollback", "absent", once, user="alice")["reason"] == "no_sandbox"
     assert box.status()["invocation"] == first_run
 

@@ -19,6 +19,7 @@ from host import (
     output,
     process_status,
     read_until,
+    run,
     sbxctl_json,
     show,
     spawned,
@@ -26,10 +27,12 @@ from host import (
     vmm_pid,
 )
 from pattern import PAGE, Pattern, vmm_saved_memory
+from test_jail import writable_disks
 
 # sbx never merges a smaller layer into a new base.
 LAYER_LIMIT = 32 * MIB
 KEEPS_CHANGES = Path("/run/sbx/launch-keeps-changes")
+KTHREADD = "2"
 
 
 def stored(name, kind="snapshot"):
@@ -52,6 +55,19 @@ def resident(box):
 
 def clone_of(pattern, snapshot):
     return pattern.in_clone(Box(sbxctl_json("create", "--from", snapshot)["name"]))
+
+
+def check_memory_is_only_read(box):
+    """The opener, which has CAP_SYS_PTRACE, is gone by the time that the guest is served."""
+    lists = cgroup(box.name).rglob("cgroup.procs")
+    pids = [pid for each in lists for pid in each.read_text().split()]
+    # KVM puts kernel threads in a VMM's cgroup. A container sees them as pid 0.
+    processes = [pid for pid in pids if pid != "0" and process_status(pid)["PPid"] != KTHREADD]
+    assert {int(process_status(pid)["CapPrm"], 16) for pid in processes} == {0}
+    # A link in /proc has the mode 500 if its descriptor can only be read.
+    folders = (f"/proc/{pid}/fd" for pid in processes)
+    found = run("find", *folders, "-lname", "*/mem", "-printf", "%l %m\n").stdout
+    assert set(found.splitlines()) == {f"/proc/{vmm_pid(box.name)}/mem 500"}
 
 
 def remove(*snapshots):
@@ -83,7 +99,11 @@ def test_changes_are_laid_over_a_base_through_generations(create, options):
 
     child = clone_of(pattern, first)
     if VMM == "qemu":
-        assert "/changes\n" in Path(f"/proc/{vmm_pid(child.box.name)}/maps").read_text()
+        maps = Path(f"/proc/{vmm_pid(child.box.name)}/maps").read_text().splitlines()
+        assert {line.split()[1] for line in maps if line.endswith("/changes")} == {"rw-p"}
+    # Other clones share the changes. Firecracker's supervisor has just written them into its VMM.
+    assert writable_disks(child.box) == {"/scratch", "/workspace"}
+    check_memory_is_only_read(child.box)
     output("sbxctl", "stop", box.name)
     remove(first)
     child.write(range(0, 512, 3))
@@ -178,16 +198,7 @@ def test_a_guest_never_runs_on_its_base_alone(create, damage):
 
 
 def test_the_supervisor_can_only_read_its_vmms_memory(box):
-    """The opener, which has CAP_SYS_PTRACE, is gone by the time that the guest is served."""
-    processes = (cgroup(box.name) / "cgroup.procs").read_text().split()
-    assert {int(process_status(pid)["CapPrm"], 16) for pid in processes} == {0}
-    modes = {
-        (os.readlink(link), link.lstat().st_mode & 0o600)
-        for pid in processes
-        for link in Path(f"/proc/{pid}/fd").iterdir()
-        if link.is_symlink() and os.readlink(link).endswith("/mem")
-    }
-    assert modes == {(f"/proc/{vmm_pid(box.name)}/mem", 0o400)}
+    check_memory_is_only_read(box)
 
 
 @pytest.mark.slow

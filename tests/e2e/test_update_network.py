@@ -169,7 +169,8 @@ def test_nothing_that_is_saved_later_gets_back_what_was_taken_away(create):
 
 
 def test_a_snapshot_with_a_deny_list_has_a_format_that_the_first_release_refuses(create, folder):
-    box = create("--network", "public", "--memory", "128M", "--disk", "16M")
+    # A restored guest is saved as changes, and that format is refused with or without a list.
+    box = create("--cold", "--network", "public", "--memory", "128M", "--disk", "16M")
 
     def formats():
         """Returns the format of a new snapshot's record, and that of its export."""
@@ -179,9 +180,9 @@ def test_a_snapshot_with_a_deny_list_has_a_format_that_the_first_release_refuses
         (row,) = (row for row in sbxctl_json("snapshot", "list") if row["name"] == snapshot)
         return row["format"], *struct.unpack_from("<I", file.read_bytes(), 8)
 
-    assert formats() == (3, 1)
+    assert formats() == (1, 1)
     updated(box, "--deny", SHARED)
-    assert formats() == (3, 2)
+    assert formats() == (2, 2)
 
 
 def test_an_update_stays_within_the_owners_rights(users, configure, create):

@@ -22,6 +22,7 @@ from host import (
     unit,
     vmm_pid,
 )
+from test_jail import writable_disks
 
 # Most sandboxes here have one read-only and one writable volume, so that they share a template.
 BOTH = ("--volume", "data:/data:ro", "--volume", "work:/work")
@@ -144,9 +145,9 @@ def test_neither_root_in_the_guest_nor_the_vmm_can_write_to_a_read_only_volume(v
     assert box.exec(attack.format("/dev/vde"), "--user=root")["rc"] == 0
     assert box.exec(attack.format("/dev/vdd"), "--user=root")["rc"] != 0
     assert box.exec("mount -o remount,rw /data && touch /data/x", "--user=root")["rc"] != 0
-    for options in box.output("grep -E ' /(data|work) ' /proc/mounts").splitlines():
-        assert "nosuid,nodev" in options
+    assert box.output("grep -cE ' /(data|work) .*nosuid,nodev' /proc/mounts") == "2\n"
 
+    assert writable_disks(box) == {"/scratch", "/workspace", "/volume1"}
     jail = Path(f"/proc/{vmm_pid(box.name)}/root")
     os.close(os.open(jail / "volume1", os.O_WRONLY))
     with pytest.raises(OSError, match="Read-only"):
@@ -155,9 +156,10 @@ def test_neither_root_in_the_guest_nor_the_vmm_can_write_to_a_read_only_volume(v
     assert mounted_disks() == mounted_before
 
 
-def test_a_guest_that_does_not_flush_cannot_put_off_its_end(volumes, create, configure):
+@pytest.mark.parametrize("patience", ["5s", pytest.param("1h", marks=pytest.mark.slow)])
+def test_a_guest_that_does_not_flush_cannot_put_off_its_end(volumes, create, configure, patience):
     output("sbxctl", "run", *BOTH, "--", "true")
-    configure("[Host]\nAgentTimeout=5s\n")
+    configure(f"[Host]\nAgentTimeout={patience}\n")
     box = create(*BOTH)
     # The command ends once the agent has stopped, and so is never reported.
     with box.running("kill -STOP $(pgrep -xo sbx-agent); echo >/work/stopped; sync", "--user=root"):
