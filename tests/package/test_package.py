@@ -9,12 +9,19 @@ import pytest
 import world
 from guest import reachable
 from host import Box, await_event, job_uids, output, run, sbxctl_json, show
+from reader import CHECKOUT, Reader, section, steps_of
 from sources import Caller, with_sqlite
 
 if "SBX_LAB_HOST" not in os.environ:
     pytest.exit("These tests change the host that they run on. Use tests/run.", 2)
 
 CONFIGURATION = Path("/etc/sbx/sbx.conf")
+LAB_SETTINGS = Path("/etc/sbx/sbx.conf.d/lab.conf")
+DOCUMENTS = Path("/usr/share/doc/sbx")
+README = CHECKOUT / "README.md"
+TEAM_GUIDE = CHECKOUT / "docs/guides/team-host.md"
+# These checks of doctor's depend on the machine that runs the lab.
+WHAT_A_LAB_MAY_LACK = {"kvm", "cgroups", "limits"}
 BASE = ("--image", "base", "--cold", "--ttl", "1h", "--idle", "1h")
 
 
@@ -31,17 +38,52 @@ def package():
     return path
 
 
-def install(path):
-    output("dpkg", "--force-confold", "--install", path)
+@pytest.fixture(scope="module")
+def reader():
+    """A user who is in no group, and works in a checkout whose parent folder gets the packages."""
+    with Reader(groups=()) as user:
+        user.run("mkdir sbx; cd sbx")
+        yield user
 
 
-def test_it_installs_and_runs_a_job(package):
+def install_as_the_readme_says(reader, package, step):
+    """The lab has no network, so it has built the package and the image before it booted."""
+    (printed,) = reader.follow(
+        [step],
+        instead={
+            "sudo apt update && sudo apt build-dep .": ":",
+            "dpkg-buildpackage --no-sign --build=binary": f"cp {package} ..",
+            "sudo sbxctl image build python": "sudo sbxctl image list | grep -w python",
+            # The test looks at which checks have failed.
+            "sudo sbxctl doctor": "sudo sbxctl doctor || [ $? = 1 ]",
+        },
+    )
+    return printed
+
+
+def test_the_readme_leads_from_the_package_to_a_first_job(reader, package):
     assert not shutil.which("sbxctl")
-    edited = CONFIGURATION.read_text()
-    install(package)
-    assert CONFIGURATION.read_text() == edited
-    assert output("sbxctl", "run", *BASE, "--", "bash", "-c", "echo $((6 * 7))") == "42\n"
+    LAB_SETTINGS.parent.mkdir()
+    LAB_SETTINGS.write_text(CONFIGURATION.read_text() + "BootTimeout=4min\nAgentTimeout=4min\n")
+    CONFIGURATION.unlink()
+    installation, first_job = steps_of(section(README.read_text(), "## Install it"))
+
+    printed = install_as_the_readme_says(reader, package, installation)
+    assert re.search(r"(?m)^ok +boot ", printed), printed
+    assert set(re.findall(r"(?m)^failed +(\S+)", printed)) <= WHAT_A_LAB_MAY_LACK, printed
+    assert "log in again" in reader.run(first_job.commands, fails=True)
+
+    reader.log_in_again()
+    assert reader.follow([first_job]) == ["42\n"]
     assert "Sandbox" in output("journalctl", "-x", "SBX_EVENT=started")
+    # From here on, the package's own file is one that the admin has edited.
+    LAB_SETTINGS.replace(CONFIGURATION)
+    LAB_SETTINGS.parent.rmdir()
+
+
+def test_the_guides_are_installed():
+    installed = {path.name.removesuffix(".gz") for path in DOCUMENTS.glob("guides/*")}
+    assert installed == {path.name for path in CHECKOUT.glob("docs/guides/*")} != set()
 
 
 def test_every_program_and_unit_has_a_page_and_is_hardened(package):
@@ -61,11 +103,12 @@ def test_every_program_and_unit_has_a_page_and_is_hardened(package):
         assert not re.search("RUNPATH|RPATH|GNU_STACK.*RWE", facts), program
 
 
-def test_an_upgrade_leaves_jobs_running_and_reachable(package, tmp_path):
+def test_an_upgrade_leaves_jobs_running_and_reachable(reader, package, tmp_path):
     output("dpkg-deb", "--raw-extract", package, tmp_path / "next")
     control = tmp_path / "next/DEBIAN/control"
     control.write_text(re.sub("(?m)^Version: .*", r"\g<0>+1", control.read_text()))
-    output("dpkg-deb", "-Znone", "--build", tmp_path / "next", tmp_path / "next.deb")
+    (reader.home / package.name).unlink()
+    output("dpkg-deb", "-Znone", "--build", tmp_path / "next", reader.home)
     edited = CONFIGURATION.read_text()
 
     with with_sqlite():
@@ -80,7 +123,8 @@ def test_an_upgrade_leaves_jobs_running_and_reachable(package, tmp_path):
         held = ("--image", "base", "--timeout", "1h", "bash", "-c", "mkfifo go; cat go")
         task = output("sbxctl", "task", "submit", *held).strip()
         await_event(f"{task}.1", "execution_started")
-        install(tmp_path / "next.deb")
+        reader.run("cd ~/sbx")
+        reader.follow(steps_of(section(TEAM_GUIDE.read_text(), "## Upgrade sbx")))
         Box(f"{task}.1").exec("until [ -p go ]; do :; done; echo too >go")
         assert output("sbxctl", "task", "wait", task) == "too\n"
         assert Path(f"/proc/{supervisor}/exe").readlink().name.endswith("(deleted)")
