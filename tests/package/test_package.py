@@ -17,7 +17,6 @@ if "SBX_LAB_HOST" not in os.environ:
 
 CONFIGURATION = Path("/etc/sbx/sbx.conf")
 LAB_SETTINGS = Path("/etc/sbx/sbx.conf.d/lab.conf")
-DOCUMENTS = Path("/usr/share/doc/sbx")
 README = CHECKOUT / "README.md"
 TEAM_GUIDE = CHECKOUT / "docs/guides/team-host.md"
 # These checks of doctor's depend on the machine that runs the lab.
@@ -81,9 +80,11 @@ def test_the_readme_leads_from_the_package_to_a_first_job(reader, package):
     LAB_SETTINGS.parent.rmdir()
 
 
-def test_the_guides_are_installed():
-    installed = {path.name.removesuffix(".gz") for path in DOCUMENTS.glob("guides/*")}
-    assert installed == {path.name for path in CHECKOUT.glob("docs/guides/*")} != set()
+def test_the_package_has_the_guides(package):
+    """The lab's dpkg unpacks no documentation, so this looks into the package."""
+    listing = output("dpkg-deb", "--contents", package)
+    packed = set(re.findall(r"/usr/share/doc/sbx/guides/(\S+\.md)", listing))
+    assert packed == {path.name for path in CHECKOUT.glob("docs/guides/*")} != set()
 
 
 def test_every_program_and_unit_has_a_page_and_is_hardened(package):
