@@ -70,10 +70,10 @@ static int read_options(const json_t *request, ChannelOptions *ret, Error *error
     usec_t timeout = json_get_limit(request, "timeout_usec", setting_number(KEY_TIMEOUT));
 
     if (timeout > setting_number(KEY_MAX_TIMEOUT)) {
-        error_set(
-            error, ERANGE,
-            "--timeout %s: above this host's ceiling; ask for less, or raise MaxTimeout=%s in " SBX_HOST_CONF,
-            format_time(timeout).text, setting_text(KEY_MAX_TIMEOUT));
+        const char *origin = sandbox_spec()->settings.of[KEY_MAX_TIMEOUT].origin;
+        error_set(error, ERANGE,
+                  "--timeout %s: above this host's ceiling; ask for less, or raise MaxTimeout=%s in %s",
+                  format_time(timeout).text, setting_text(KEY_MAX_TIMEOUT), origin ?: SBX_HOST_CONF);
         snprintf(error->setting, sizeof error->setting, "%s", key_name(KEY_TIMEOUT));
         return error_reason(error, ERANGE, "over_limit");
     }

@@ -152,9 +152,8 @@ int settings_apply_ceilings(Settings *settings, Error *error) {
         const Setting *ceiling = &settings->of[ceilings[i].ceiling];
 
         if (wanted->number > ceiling->number && wanted->asked) {
-            error_set(error, ERANGE,
-                      "above this host's ceiling; ask for less, or raise %s=%s in " SBX_HOST_CONF,
-                      key_name(ceilings[i].ceiling), ceiling->text);
+            error_set(error, ERANGE, "above this host's ceiling; ask for less, or raise %s=%s in %s",
+                      key_name(ceilings[i].ceiling), ceiling->text, ceiling->origin ?: SBX_HOST_CONF);
             settings_blame(settings, ceilings[i].limited, ERANGE, error);
             return error_reason(error, ERANGE, "over_limit");
         }
