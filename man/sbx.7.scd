@@ -223,7 +223,8 @@ has the same ending as that command.
 		While the command ran, one of the sandbox's disks or the host's disk became full, or
 		the host failed one of the sandbox's writes. A write that fails between commands is
 		reported by the next one. This reason is reported even for exit code 0, and takes
-		precedence over *signal*.
+		precedence over *signal*. If a failed write has made a volume read-only, every later
+		command ends with it; see *sbx.volume*(7).
 
 *timed_out*
 	The command ran past its timeout, and was killed with every process that it had started.

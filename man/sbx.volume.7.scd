@@ -112,6 +112,10 @@ avoid it:
 sbxctl run --volume data:/data -- true
 ```
 
+If the host's disk is full when the guest writes a volume's journal, the volume becomes read-only
+for the rest of that sandbox's life. Each later command then ends with the reason disk_full. The
+volume keeps what was synced before, and the next sandbox can write to it again.
+
 # SNAPSHOTS AND CLONES
 
 A clone has the volumes of the sandbox that it was made from. It shares the read-only ones, which

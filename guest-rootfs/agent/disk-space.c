@@ -6,7 +6,11 @@
  * between. On a kernel that has no kprobes, the agent falls back on checking the free space.
  *
  * The host's disk can also run full for a while. The guest sees that as a failure to write pages back, which
- * its kernel records with __filemap_set_wb_err(). */
+ * its kernel records with __filemap_set_wb_err().
+ *
+ * A failed write to a volume's journal takes another way. The block layer logs it, for which it calls
+ * blk_status_to_str(), and ext4 then calls jbd2_journal_abort(). The volume takes no more writes until
+ * another guest mounts it. */
 #include "disk-space.h"
 
 #include <sys/statfs.h>
@@ -30,6 +34,8 @@ typedef struct Probe {
 
 static Probe refusals = {.function = "ext4_should_retry_alloc"};
 static Probe failed_writes = {.function = "__filemap_set_wb_err"};
+static Probe disk_errors = {.function = "blk_status_to_str"};
+static Probe aborted_journals = {.function = "jbd2_journal_abort"};
 /* How many of the failed writes some command's ending has reported. */
 static uint64_t reported_failures;
 
@@ -60,6 +66,13 @@ static uint64_t probe_read(const Probe *probe) {
     return sum;
 }
 
+static bool has_volume_drive(void) {
+    char device[16];
+
+    snprintf(device, sizeof device, DISK_PREFIX "%c", FIRST_VOLUME_LETTER);
+    return access(device, F_OK) == 0;
+}
+
 void space_watch(void) {
     uint64_t kprobe_type;
 
@@ -67,6 +80,10 @@ void space_watch(void) {
         return;
     probe_open(&refusals, (uint32_t)kprobe_type);
     probe_open(&failed_writes, (uint32_t)kprobe_type);
+    if (!has_volume_drive())
+        return;
+    probe_open(&disk_errors, (uint32_t)kprobe_type);
+    probe_open(&aborted_journals, (uint32_t)kprobe_type);
 }
 
 static bool is_full(const char *path) {
@@ -108,4 +125,7 @@ void space_report(SpaceMark mark, Fields *exit) {
         reported_failures = current.failed_writes;
     fields_add_number(exit, "disk_full", current.full || current.refusals > mark.refusals);
     fields_add_number(exit, "write_failed", current.failed_writes > mark.failed_writes);
+    /* Damage on the volume also aborts its journal, but that is not the host's fault. */
+    if (mark.for_command && probe_read(&disk_errors) > 0 && probe_read(&aborted_journals) > 0)
+        fields_add_number(exit, "volume_failed", 1);
 }

@@ -14,5 +14,6 @@ typedef struct SpaceMark {
 void space_watch(void);
 /* A command's mark goes back to the last failed write that a command has reported. */
 SpaceMark space_mark(bool for_command);
-/* Adds "disk_full" and "write_failed" to an EXIT frame, for the time since the mark. */
+/* Adds "disk_full" and "write_failed" to an EXIT frame, for the time since the mark. Once a failed write has
+ * made a volume read-only, it adds "volume_failed" for every command. */
 void space_report(SpaceMark mark, Fields *exit);

@@ -36,6 +36,12 @@ static const char *failure_reason(const Frame *exit) {
 
 /* `how` is a sentence that says how the process ended. */
 static Outcome describe_exit(const Frame *exit, const char *how, const char *reason) {
+    if (has_flag(exit, "volume_failed") && sandbox_machine()->writable_volumes != 0)
+        return outcome_new(STATUS_EXITED, "disk_full",
+                           "%s " HOST_DISK_FAILED
+                           ", and a volume has taken no writes since. That is not a fault in "
+                           "the code. Once the host has room, start a new sandbox with the volume.",
+                           how);
     if (host_disk_is_full() || has_flag(exit, "write_failed"))
         return outcome_new(STATUS_EXITED, "disk_full",
                            "%s " HOST_DISK_FAILED ", so its writes may have been lost. "

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from building import build, caches, make_tiny_root, remove_all_of, write_files
-from host import ending, finish, output, sbxctl, sbxctl_json, unit
+from host import SNAPSHOTS, ending, finish, output, run, sbxctl, sbxctl_json, unit
 from sleepers import DROWSY, await_sleep
 from test_crashes import killer
 
@@ -57,6 +57,37 @@ def test_a_write_that_fails_between_commands_is_reported_by_the_next(configure, 
     answer = box.exec("true")
     assert ending(answer) == ("exited", "disk_full", 0) and "host's own disk" in answer["message"]
     assert ending(box.exec("true")) == ("exited", None, 0)
+
+
+@pytest.mark.slow
+def test_a_volume_that_a_full_disk_has_made_read_only_is_not_blamed_on_later_commands(
+    configure, small_disk, create
+):
+    configure(NO_RESERVE)
+    small_disk(SNAPSHOTS, "32M")
+    output("sbxctl", "volume", "create", "--size", "32M", "work")
+    box = create("--volume", "work:/work")
+    assert ending(box.exec("echo kept >/work/early && sync /work/early /work")) == (
+        "exited",
+        None,
+        0,
+    )
+    filler = SNAPSHOTS / "filler"
+    run("cp", "/dev/zero", filler)
+    assert ending(box.exec("touch /work/late && sync /work")) == ("exited", "disk_full", 1)
+    filler.unlink()
+
+    # The first of these may still meet a write that has failed.
+    for _ in range(2):
+        answer = box.exec("touch /work/later")
+        assert "Read-only file system" in answer["stderr"]
+        assert ending(answer) == ("exited", "disk_full", 1)
+        assert "start a new sandbox" in answer["message"]
+    assert output("sbxctl", "cp", f"{box.name}:/work/early", "-") == "kept\n"
+
+    sbxctl("stop", box.name)
+    script = "touch /work/later && cat /work/early"
+    assert output("sbxctl", "run", "--volume", "work:/work", "sh", "-c", script) == "kept\n"
 
 
 @pytest.mark.slow
