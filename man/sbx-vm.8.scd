@@ -96,6 +96,11 @@ findmnt --task "$(systemctl show --value -p MainPID sbx@report)"
 	A short-lived child that counts the blocks of the guest's deleted files, or punches them out
 	of a disk's file. It has the supervisor's uid, root and filter.
 
+*The early writer*
+	A short-lived child on XFS and Btrfs. Whenever the guest's disks have grown by 32M, it has the
+	kernel write them to the host's disk, so that a save need not wait for that. A sandbox that
+	ends with its one command has none. It has the supervisor's uid, root and filter.
+
 *sbx-writeback*
 	Started when the unit first reaches its *MemoryHigh=*. Each time that happens, it has the
 	kernel write the dirty pages of the disks and of a save to the host's disk. It has the

@@ -65,6 +65,10 @@ static int open_terminal(Relay *relay, const Frame *start, int theirs[static STR
     return 0;
 }
 
+static uint32_t window_of(const Relay *relay, Stream stream) {
+    return relay->has_wide_window && stream == STREAM_OUT ? LINK_WIDE_WINDOW : LINK_WINDOW;
+}
+
 static int open_pipe(Relay *relay, Stream stream, int *ret_theirs) {
     int ends[2];
 
@@ -80,8 +84,9 @@ static int open_pipe(Relay *relay, Stream stream, int *ret_theirs) {
 
     /* Only the agent's end is non-blocking. */
     (void)fcntl(relay->fds[stream], F_SETFL, O_NONBLOCK);
+    /* The pipe holds a whole window, so that the agent and the process take turns less often. */
     if (relay->kind == RELAY_LARGE_PIPES)
-        (void)fcntl(relay->fds[stream], F_SETPIPE_SZ, LINK_WINDOW);
+        (void)fcntl(relay->fds[stream], F_SETPIPE_SZ, window_of(relay, stream));
     return 0;
 }
 
@@ -188,9 +193,7 @@ void relay_on_exit(Relay *relay) {
 }
 
 static uint32_t room_in_window(const Relay *relay, Stream stream) {
-    uint32_t window = relay->has_wide_window && stream == STREAM_OUT ? LINK_WIDE_WINDOW : LINK_WINDOW;
-
-    return window - relay->in_flight[stream];
+    return window_of(relay, stream) - relay->in_flight[stream];
 }
 
 static bool can_send(const Relay *relay, Stream stream) {

@@ -16,6 +16,7 @@ supervisor = static_library(
         'control-server.c',
         'disk-trim.c',
         'early-claim.c',
+        'early-writeback.c',
         'execution-history.c',
         'execution-record.c',
         'execution-start.c',

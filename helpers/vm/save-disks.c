@@ -12,6 +12,7 @@
 
 #include "blocking-work.h"
 #include "disk-trim.h"
+#include "early-writeback.h"
 #include "file.h"
 #include "lifecycle.h"
 #include "sandbox-spec.h"
@@ -253,10 +254,13 @@ usec_t save_disks_settle(usec_t current) {
     /* The save is over, or was refused, or its client has gone. */
     if (is_idle)
         drop_copies();
-    return disk_trim_settle(current, is_idle);
+    usec_t next_trim = disk_trim_settle(current, is_idle);
+    usec_t next_writeback = early_writeback_settle(current, is_idle && !disk_trim_is_running());
+    return MIN(next_trim, next_writeback);
 }
 
 void save_disks_done(void) {
     disk_trim_done();
+    early_writeback_done();
     memset(&preparation, 0, sizeof preparation);
 }

@@ -5,7 +5,7 @@
  * kernel then kills the VMM. MemoryHigh= makes the writers wait instead, and this file gives them something
  * to wait for.
  *
- * Below the limit nothing is written early, so the disks of a short job never reach the host's disk. Starting
+ * Below the limit this writes nothing, so the disks of a short job never reach the host's disk. Starting
  * a writeback blocks while that disk is busy, so it is done in a child. The child is started when the limit
  * is first reached, and stays until the supervisor exits. */
 #include "writeback.h"

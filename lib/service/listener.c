@@ -13,6 +13,7 @@
 #include "peer.h"
 #include "process.h"
 #include "rate-limit.h"
+#include "registry-holder.h"
 
 /* While there is no seat, new connections wait in the socket, and this is how often they are tried again. */
 #define RETRY_INTERVAL (10 * MSEC)
@@ -161,6 +162,8 @@ int listener_run(Server *server, Error *error) {
     int r = init_shared_state(server->max_connections, error);
     if (r < 0)
         return r;
+    /* This comes first, so that the child has no copy of the private key. */
+    registry_holder_start();
     r = server->load_tls(&tls, error);
     if (r < 0)
         return r;

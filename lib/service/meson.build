@@ -11,6 +11,7 @@ layer_sources = files(
     'preview-access.c',
     'rate-limit.c',
     'registry.c',
+    'registry-holder.c',
     'request-target.c',
     'resource.c',
     'rights.c',

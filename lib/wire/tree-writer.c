@@ -4,12 +4,14 @@
 #include <sys/sendfile.h>
 
 #include "file.h"
+#include "link.h"
 
 /* A DATA record that cannot be completed is filled up with zeroes, so none is longer than this. */
 #define PIECE_SIZE_MAX MIB
 /* sendfile() leaves references to a file's pages in a pipe, where they can still change. So this much at the
- * end of a range is copied. It is more than the agent's pipe holds, and so pushes those references out. */
-#define COPIED_TAIL_SIZE (512 * KIB)
+ * end of a range is copied. It is more than the agent's pipe and writer->pending hold together, and so pushes
+ * those references out. */
+#define COPIED_TAIL_SIZE (LINK_WIDE_WINDOW + 128 * KIB)
 
 int tree_sink_fd(const void *data, size_t size, void *userdata) {
     const int *fd = userdata;
