@@ -22,6 +22,7 @@
 #include "free-blocks.h"
 #include "process.h"
 #include "shared-memory.h"
+#include "volumes.h"
 #include "wait-for.h"
 
 #define RECORDS_AT_ONCE 512
@@ -37,6 +38,7 @@ typedef struct Question {
     int file_system;
     uint64_t from; /* in bytes */
     bool holds, flushes, is_cancelled;
+    bool is_frozen_already; /* It is a volume of a sandbox that is ending. */
     usec_t patience;
 
     pid_t child;
@@ -126,7 +128,7 @@ static int run_child(void *userdata) {
         return EXIT_FAILURE;
     if (question.flushes)
         (void)syncfs(question.file_system);
-    if (question.holds && freeze() < 0)
+    if (question.holds && !question.is_frozen_already && freeze() < 0)
         return EXIT_FAILURE;
     /* What was listed before a failure is still right. */
     (void)list_free_ranges(question.file_system, question.from, question.listing);
@@ -142,12 +144,12 @@ static int run_child(void *userdata) {
 /* The agent */
 
 /* The workload may have mounted something else there, whose free blocks say nothing about the disk. */
-static int open_file_system(const char *disk) {
+static int open_file_system(const char *disk, bool *ret_is_frozen) {
     bool is_scratch = str_equal(disk, "scratch");
     struct stat folder, device;
 
     if (!is_scratch && !str_equal(disk, "workspace"))
-        return -ENODEV;
+        return volumes_open_writable(disk, ret_is_frozen);
     auto_close int fd = is_scratch ? dir_open(boot_scratch_fd(), ".") : dir_open(AT_FDCWD, WORKSPACE);
     if (fd < 0)
         return fd;
@@ -165,7 +167,8 @@ static int start_child(const Frame *frame) {
     question.holds = frame_number(frame, "hold", 0);
     question.flushes = frame_number(frame, "flush", 0);
     question.patience = frame_number(frame, "patience", SECOND);
-    question.file_system = open_file_system(frame_field(frame, "disk", NULL) ?: "");
+    question.file_system =
+        open_file_system(frame_field(frame, "disk", NULL) ?: "", &question.is_frozen_already);
     if (question.file_system < 0)
         return question.file_system;
 

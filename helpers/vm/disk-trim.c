@@ -1,8 +1,10 @@
-/* Gives the blocks of the guest's deleted files back to the host: before a save, and from time to time.
+/* Gives the blocks of the guest's deleted files back to the host: before a save, from time to time,
+ * and for a volume also as the sandbox ends.
  *
  * A pass takes the disks in turn. It asks the agent for the free blocks, and counts those that the host's
  * file still has. If they are worth it, it asks again with the guest's file system held frozen, punches them
- * out, and releases the file system. So a guest with nothing to give back is never held up.
+ * out, and releases the file system. So a guest with nothing to give back is never held up. In the last
+ * pass nothing waits for the volumes any more, so that one punches at once, with no count.
  *
  * A guest that lies about its free blocks destroys only its own files. */
 #include "disk-trim.h"
@@ -12,9 +14,11 @@
 #include "blocking-work.h"
 #include "file.h"
 #include "free-blocks.h"
+#include "guest-volumes.h"
 #include "lifecycle.h"
 #include "sandbox-spec.h"
 #include "save-disks.h"
+#include "volume.h"
 
 /* How much a disk must have to give back, before a save and at other times. */
 #define LEAST_FOR_SAVE MIB
@@ -25,6 +29,14 @@
 /* After punching for this long, the guest's writers get a turn. */
 #define HOLD_TIME (250 * MSEC)
 #define PUNCH_MAX (64 * MIB)
+/* The disks are numbered as in GuestDisk, and the volumes follow. */
+#define DISKS_MAX (GUEST_DISK_COUNT + VOLUME_MOUNTS_MAX)
+
+typedef enum TrimOccasion {
+    TRIM_BY_THE_CLOCK,
+    TRIM_FOR_SAVE,
+    TRIM_AT_THE_END,
+} TrimOccasion;
 
 typedef enum TrimPhase {
     TRIM_RESTING,
@@ -35,9 +47,11 @@ typedef enum TrimPhase {
 typedef struct Trim {
     TrimPhase phase;
     usec_t began, next_pass;
-    bool is_for_save;
+    TrimOccasion occasion;
+    /* This is set from when the last pass is asked for. */
+    void (*on_last_pass_done)(void);
 
-    GuestDisk disk;
+    unsigned disk;
     uint64_t from;
     bool holds;
     /* This stays set after a pass that gave up waiting, so that a late answer is not taken for a later one.
@@ -46,7 +60,7 @@ typedef struct Trim {
     Buffer ranges;
 
     /* When each disk had last been written, as its turn began in this pass and in the last whole one. */
-    struct timespec written, trimmed[GUEST_DISK_COUNT];
+    struct timespec written, trimmed[DISKS_MAX];
 } Trim;
 
 static Trim trim;
@@ -67,11 +81,43 @@ static FreeRange range_at(size_t index) {
 }
 
 static uint64_t least_worthwhile(void) {
-    return trim.is_for_save ? LEAST_FOR_SAVE : LEAST_OTHERWISE;
+    return trim.occasion == TRIM_FOR_SAVE ? LEAST_FOR_SAVE : LEAST_OTHERWISE;
 }
 
 static usec_t pass_deadline(void) {
+    if (trim.occasion == TRIM_AT_THE_END)
+        return lifecycle_deadline();
     return trim.began + setting_number(KEY_AGENT_TIMEOUT);
+}
+
+/* The disks */
+
+/* Returns NULL for a disk that is no volume. */
+static const json_t *attachment_of(unsigned disk) {
+    return disk < GUEST_DISK_COUNT ? NULL : json_array_get(sandbox_spec()->volumes, disk - GUEST_DISK_COUNT);
+}
+
+/* Returns -1 for a disk that the sandbox does not have, or cannot delete files from. */
+static int descriptor_of(unsigned disk) {
+    const json_t *attachment = attachment_of(disk);
+
+    if (disk < GUEST_DISK_COUNT)
+        return sandbox_files()->punchable[disk];
+    if (!attachment || json_get_flag(attachment, "read_only"))
+        return -1;
+    return sandbox_files()->volumes[disk - GUEST_DISK_COUNT];
+}
+
+/* To its guest, a volume's drive may be as large as any volume. */
+static uint64_t capacity_of(unsigned disk) {
+    return disk < GUEST_DISK_COUNT ? sandbox_disk_size() : VOLUME_SIZE_MAX;
+}
+
+static void add_disk_name(Fields *order, unsigned disk) {
+    if (disk >= GUEST_DISK_COUNT)
+        fields_add(order, "disk", volume_drive_name(disk - GUEST_DISK_COUNT).text);
+    else
+        fields_add(order, "disk", disk == GUEST_DISK_SCRATCH ? "scratch" : "workspace");
 }
 
 /* The work in a child */
@@ -108,7 +154,7 @@ static int walk_next(Walk *walk, uint64_t *ret_start, uint64_t *ret_size) {
 }
 
 static Walk walk_begin(void) {
-    return (Walk){.disk = sandbox_files()->punchable[trim.disk]};
+    return (Walk){.disk = descriptor_of(trim.disk)};
 }
 
 /* Returns 1 if there is enough to give back. */
@@ -126,7 +172,7 @@ static int count_blocks(Error *error) {
 
 /* Returns 1 if the time was up before the end. */
 static int punch_blocks(Error *error) {
-    usec_t deadline = now(CLOCK_MONOTONIC) + HOLD_TIME;
+    usec_t deadline = trim.occasion == TRIM_AT_THE_END ? pass_deadline() : now(CLOCK_MONOTONIC) + HOLD_TIME;
     Walk walk = walk_begin();
     uint64_t start = 0, size = 0;
 
@@ -148,6 +194,8 @@ static void end_pass(void) {
     trim.phase = TRIM_RESTING;
     trim.next_pass = current + MAX(PASS_INTERVAL, REST_FACTOR * (current - trim.began));
     buffer_done(&trim.ranges);
+    if (trim.occasion == TRIM_AT_THE_END && guest_volumes_are_flushing())
+        trim.on_last_pass_done();
 }
 
 static void release(void) {
@@ -165,34 +213,40 @@ static void ask(bool holds) {
         return;
     }
     trim.phase = TRIM_ASKING;
-    trim.holds = holds;
+    trim.holds = holds || trim.occasion == TRIM_AT_THE_END;
     trim.awaits_answer = true;
 
-    fields_add(&order, "disk", trim.disk == GUEST_DISK_SCRATCH ? "scratch" : "workspace");
+    add_disk_name(&order, trim.disk);
     fields_add_number(&order, "from", trim.from);
-    fields_add_number(&order, "hold", holds);
+    fields_add_number(&order, "hold", trim.holds);
     /* What the guest writes out now, it need not write while it stands still. */
-    fields_add_number(&order, "flush", trim.is_for_save && !holds && trim.from == 0);
+    fields_add_number(&order, "flush", trim.occasion == TRIM_FOR_SAVE && !holds && trim.from == 0);
     fields_add_number(&order, "patience", setting_number(KEY_AGENT_TIMEOUT) / 4);
     agent_send_fields(FRAME_TRIM, 0, &order);
 }
 
-static bool disk_needs_a_look(GuestDisk disk) {
+static bool outlives_sandbox(unsigned disk) {
+    return attachment_of(disk) && attachment_writes_volume(attachment_of(disk));
+}
+
+static bool disk_needs_a_look(unsigned disk) {
     struct stat st;
 
-    if (fstat(sandbox_files()->punchable[disk], &st) < 0)
+    if (trim.occasion == TRIM_AT_THE_END && !outlives_sandbox(disk))
+        return false;
+    if (descriptor_of(disk) < 0 || fstat(descriptor_of(disk), &st) < 0)
         return false;
     if ((uint64_t)st.st_blocks * S_BLKSIZE < least_worthwhile())
         return false;
     trim.written = st.st_mtim;
-    /* A deletion takes a moment to reach the disk, and a save cannot wait for that. */
-    return trim.is_for_save || !timespec_equal(st.st_mtim, trim.trimmed[disk]);
+    /* A deletion takes a moment to reach the disk, and only a pass by the clock can wait for that. */
+    return trim.occasion != TRIM_BY_THE_CLOCK || !timespec_equal(trim.written, trim.trimmed[disk]);
 }
 
-static void go_to_disk(GuestDisk disk) {
-    while (disk < GUEST_DISK_COUNT && !disk_needs_a_look(disk))
+static void go_to_disk(unsigned disk) {
+    while (disk < DISKS_MAX && !disk_needs_a_look(disk))
         disk++;
-    if (disk == GUEST_DISK_COUNT) {
+    if (disk == DISKS_MAX) {
         end_pass();
         return;
     }
@@ -223,9 +277,9 @@ static void on_work_done(int result, Error *error) {
         go_past_ranges();
 }
 
-static void begin_pass(bool is_for_save) {
+static void begin_pass(TrimOccasion occasion) {
     trim.began = now(CLOCK_MONOTONIC);
-    trim.is_for_save = is_for_save;
+    trim.occasion = occasion;
     if (agent_has_feature(LINK_FEATURE_TRIM) && !trim.awaits_answer)
         go_to_disk(GUEST_DISK_SCRATCH);
     else
@@ -233,7 +287,19 @@ static void begin_pass(bool is_for_save) {
 }
 
 void disk_trim_begin_for_save(void) {
-    begin_pass(/* is_for_save= */ true);
+    begin_pass(TRIM_FOR_SAVE);
+}
+
+bool disk_trim_begin_last(void (*on_done)(void)) {
+    /* A save quiesces the link, so no question would reach the agent. */
+    if (save_is_in_progress())
+        return false;
+    trim.on_last_pass_done = on_done;
+    return true;
+}
+
+static bool is_in_last_pass(void) {
+    return trim.occasion == TRIM_AT_THE_END && guest_volumes_are_flushing();
 }
 
 static bool ranges_are_valid(void) {
@@ -244,7 +310,7 @@ static bool ranges_are_valid(void) {
     for (size_t i = 0; i < range_count(); i++) {
         uint64_t start = free_range_start(range_at(i)), end = free_range_end(range_at(i));
 
-        if (start < earliest || end == start || end > sandbox_disk_size())
+        if (start < earliest || end == start || end > capacity_of(trim.disk))
             return false;
         earliest = end;
     }
@@ -262,7 +328,8 @@ int disk_trim_on_frame(const Frame *frame) {
     int r = buffer_append(&trim.ranges, frame->payload, frame->size);
     if (r >= 0 && !ranges_are_valid())
         return -EPROTO;
-    if (r < 0 || lifecycle_is_ending() || blocking_work_is_running()) {
+    bool is_too_late = lifecycle_is_ending() && !is_in_last_pass();
+    if (r < 0 || is_too_late || blocking_work_is_running()) {
         release();
         end_pass();
         return 0;
@@ -278,13 +345,23 @@ int disk_trim_on_frame(const Frame *frame) {
     return 0;
 }
 
-usec_t disk_trim_settle(usec_t current, bool may_begin) {
+static void settle_while_ending(void) {
     /* A sandbox that is ending does not report the end of its work, but its agent may have a last order. */
     if (trim.phase == TRIM_WORKING && !blocking_work_is_running()) {
         release();
-        agent_link_flush();
-        end_pass();
+        if (is_in_last_pass())
+            go_past_ranges();
+        else
+            end_pass();
     }
+    /* A child may have been at work when the last pass was asked for. */
+    if (trim.on_last_pass_done && trim.occasion != TRIM_AT_THE_END && !blocking_work_is_running())
+        begin_pass(TRIM_AT_THE_END);
+}
+
+usec_t disk_trim_settle(usec_t current, bool may_begin) {
+    if (guest_volumes_are_flushing())
+        settle_while_ending();
     if (lifecycle_state() != STATE_RUNNING)
         return FOREVER;
 
@@ -298,7 +375,7 @@ usec_t disk_trim_settle(usec_t current, bool may_begin) {
     if (trim.next_pass == 0)
         trim.next_pass = current + PASS_INTERVAL;
     if (trim.phase == TRIM_RESTING && may_begin && current >= trim.next_pass)
-        begin_pass(/* is_for_save= */ false);
+        begin_pass(TRIM_BY_THE_CLOCK);
 
     if (trim.phase == TRIM_ASKING)
         return pass_deadline();

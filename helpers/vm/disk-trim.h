@@ -5,6 +5,10 @@
 
 /* Begins a thorough pass over the disks, for a save. No pass and no blocking work may be running. */
 void disk_trim_begin_for_save(void);
+/* Asks for a last pass, over the volumes that the agent has frozen for the end. Returns false if there is to
+ * be none. Otherwise `on_done` is called when the pass is over, unless the flush of the volumes ends first.
+ */
+bool disk_trim_begin_last(void (*on_done)(void));
 /* A pass ends within AgentTimeout=, and a save must not begin before it has. */
 bool disk_trim_is_running(void);
 

@@ -2,6 +2,7 @@
 
 #include "agent-features.h"
 #include "agent-link.h"
+#include "disk-trim.h"
 #include "file.h"
 #include "journal.h"
 #include "sandbox-spec.h"
@@ -17,6 +18,7 @@ typedef enum Flush {
 
 static struct {
     Flush flush;
+    bool is_trimming;   /* The flush is done, and the VMM lives on for the last pass of disk-trim.h. */
     bool is_frozen;     /* The agent has answered FREEZE, and has not been sent THAW since. */
     bool freeze_failed; /* That answer was a failure. */
 } volumes;
@@ -188,12 +190,20 @@ bool guest_volumes_begin_flush(const Outcome *ending, bool was_running) {
     return true;
 }
 
+bool guest_volumes_begin_trim(void (*on_done)(void)) {
+    if (volumes.flush != FLUSH_DONE || volumes.is_trimming)
+        return false;
+    volumes.is_trimming = disk_trim_begin_last(on_done);
+    return volumes.is_trimming;
+}
+
 bool guest_volumes_are_flushing(void) {
-    return volumes.flush == FLUSH_UNDER_WAY;
+    return volumes.flush == FLUSH_UNDER_WAY || volumes.is_trimming;
 }
 
 void guest_volumes_end_flush(void) {
-    if (guest_volumes_are_flushing())
+    volumes.is_trimming = false;
+    if (volumes.flush == FLUSH_UNDER_WAY)
         fail_flush("its guest did not finish writing to them");
 }
 
@@ -203,5 +213,6 @@ bool guest_volumes_flush_failed(void) {
 
 void guest_volumes_done(void) {
     volumes.flush = FLUSH_NOT_NEEDED;
+    volumes.is_trimming = false;
     volumes.is_frozen = false;
 }

@@ -24,8 +24,12 @@ void guest_volumes_on_thaw(void);
 /* Called when the sandbox begins to end. `was_running` says whether its guest can have written anything.
  * Returns whether the VMM is to live until the agent has answered FREEZE. */
 bool guest_volumes_begin_flush(const Outcome *ending, bool was_running);
+/* Called after that answer. Returns whether the VMM is to live on until `on_done` is called, so that the
+ * volumes give the blocks of deleted files back. */
+bool guest_volumes_begin_trim(void (*on_done)(void));
+/* Whether the VMM still lives for either of the two. */
 bool guest_volumes_are_flushing(void);
-/* Stops waiting for that answer. */
+/* Stops waiting for them. */
 void guest_volumes_end_flush(void);
 /* Whether the sandbox has ended with a volume that may lack the guest's last writes. */
 bool guest_volumes_flush_failed(void);
