@@ -7,6 +7,7 @@
 #include <endian.h>
 #include <sodium.h>
 
+#include "exported-volumes.h"
 #include "file.h"
 #include "memory-layers.h"
 
@@ -94,17 +95,23 @@ static int write_message(Cipher *cipher, const void *data, size_t size, uint8_t 
     return write_all(cipher->fd, cipher->encrypted, size + CIPHER_OVERHEAD);
 }
 
-/* Returns an object with the size of each part, by its name. */
-static int measure_parts(int snapshot, json_t **ret) {
+/* Returns an object with the size of each part and volume, by the name of its file. */
+static int measure_parts(const BundleSource *source, json_t **ret) {
+    const json_t *attachments = json_object_get(json_object_get(source->info, "machine"), MACHINE_VOLUMES);
     auto_json json_t *sizes = json_object();
     struct stat st;
 
     for (size_t i = 0; i < PART_COUNT; i++) {
-        const char *name = part_names[export_order[i]];
-        if (fstatat(snapshot, name, &st, 0) < 0)
+        Formatted name = export_file_name(i);
+        if (fstatat(source->snapshot, name.text, &st, 0) < 0)
             return -errno;
-        if (json_object_set_new(sizes, name, json_integer(st.st_size)) < 0)
+        if (json_object_set_new(sizes, name.text, json_integer(st.st_size)) < 0)
             return -ENOMEM;
+    }
+    for (size_t i = 0; i < source->volumes.count; i++) {
+        json_t *size = json_object_get(json_array_get(attachments, i), "size_bytes");
+        if (json_object_set(sizes, volume_drive_name(i).text, size) < 0)
+            return -EBADMSG;
     }
     *ret = TAKE(sizes);
     return 0;
@@ -113,10 +120,10 @@ static int measure_parts(int snapshot, json_t **ret) {
 static int write_contents(Cipher *cipher, const json_t *info, json_t *sizes) {
     bool once = json_get_number(info, "uses_max", 0) == 1;
 
+    auto_json json_t *machine = machine_for_export(json_object_get(info, "machine"));
     auto_json json_t *contents =
-        json_pack("{s:s*,s:s*,s:O*,s:b,s:O}", "name", json_get_text(info, "name", NULL), "sandbox",
-                  json_get_text(info, "sandbox", NULL), "machine", json_object_get(info, "machine"), "once",
-                  once, "sizes", sizes);
+        json_pack("{s:s*,s:s*,s:O,s:b,s:O}", "name", json_get_text(info, "name", NULL), "sandbox",
+                  json_get_text(info, "sandbox", NULL), "machine", machine, "once", once, "sizes", sizes);
     auto_free char *text = json_dumps(contents, JSON_COMPACT);
     if (!text)
         return -ENOMEM;
@@ -174,45 +181,66 @@ static int write_merged_memory(PartWriter *writer, int snapshot, int base, uint6
     return memory_layers_visit(&(LayeredMemory){base, changes, size, &ranges}, write_extents, writer);
 }
 
-static int write_part(PartWriter *writer, int snapshot, const json_t *info, Part part, uint64_t size) {
-    auto_close int fd = openat(snapshot, part_names[part], O_RDONLY | O_CLOEXEC);
+static int write_part(PartWriter *writer, const BundleSource *source, const char *name, uint64_t size) {
+    auto_close int fd = openat(source->snapshot, name, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
-    if (part == PART_MEMORY && json_get_flag(info, "has_changes"))
-        return write_merged_memory(writer, snapshot, fd, size);
+    if (str_equal(name, part_names[PART_MEMORY]) && json_get_flag(source->info, "has_changes"))
+        return write_merged_memory(writer, source->snapshot, fd, size);
     return write_extents(fd, 0, size, 0, writer);
 }
 
-static int write_bundle(Cipher *cipher, int snapshot, const json_t *info, const Buffer *secret) {
+/* Only the snapshot keeps writers away from its read-only volumes, and only while it has uses left. */
+static bool still_holds_volumes(int snapshot) {
+    auto_json json_t *info = NULL;
+
+    if (snapshot_read(snapshot, &info, &(Error){0}) < 0)
+        return false;
+    return snapshot_has_uses_left(info);
+}
+
+static int write_bundle(Cipher *cipher, const BundleSource *source, const Buffer *secret) {
     auto_json json_t *sizes = NULL;
     PartWriter writer = {cipher};
 
-    int r = write_header(cipher, secret, (uint32_t)snapshot_format(snapshot, info));
+    int r = write_header(cipher, secret, (uint32_t)snapshot_format(source->snapshot, source->info));
     if (r < 0)
         return r;
-    r = measure_parts(snapshot, &sizes);
+    r = measure_parts(source, &sizes);
     if (r < 0)
         return r;
-    r = write_contents(cipher, info, sizes);
+    r = write_contents(cipher, source->info, sizes);
     if (r < 0)
         return r;
 
-    for (size_t i = 0; i < PART_COUNT; i++) {
-        uint64_t size = json_get_number(sizes, part_names[export_order[i]], 0);
-        r = write_part(&writer, snapshot, info, export_order[i], size);
+    for (size_t i = 0; i < PART_COUNT + source->volumes.count; i++) {
+        Formatted name = export_file_name(i);
+        uint64_t size = json_get_number(sizes, name.text, 0);
+
+        if (i < PART_COUNT)
+            r = write_part(&writer, source, name.text, size);
+        else
+            r = write_extents(source->volumes.disks[i - PART_COUNT], 0, size, 0, &writer);
         if (r < 0)
             return r;
         writer.part_start += size;
     }
-    return write_message(cipher, "", 0, TAG_LAST);
+    return 0;
 }
 
-int bundle_write(int snapshot, const json_t *info, const Buffer *secret, int to, Error *error) {
+int bundle_write(const BundleSource *source, const Buffer *secret, int to, Error *error) {
     auto_free Cipher *cipher = cipher_new(to);
     if (!cipher)
         return error_oom(error);
 
-    int r = write_bundle(cipher, snapshot, info, secret);
+    int r = write_bundle(cipher, source, secret);
+    if (r < 0)
+        return error_system(error, r, "cannot write it");
+    if (source->volumes.count > 0 && !still_holds_volumes(source->snapshot)) {
+        error_set(error, ESTALE, "the snapshot was removed or used up during the export");
+        return error_reason(error, ESTALE, "no_snapshot");
+    }
+    r = write_message(cipher, "", 0, TAG_LAST);
     if (r < 0)
         return error_system(error, r, "cannot write it");
     return 0;
@@ -247,7 +275,7 @@ static int read_header(Cipher *cipher, Error *error) {
     if (r < 0)
         return r;
     uint32_t format = le32toh(cipher->header.format);
-    if (format < SNAPSHOT_FORMAT_FIRST || format > SNAPSHOT_FORMAT_DISKS_OR_DENY)
+    if (format < SNAPSHOT_FORMAT_FIRST || format > SNAPSHOT_FORMAT)
         return bad_bundle(error,
                           "it is from a newer sbx, or has been changed; upgrade this one to import it");
     return 0;
@@ -291,8 +319,8 @@ static uint64_t total_size(const json_t *contents) {
     const json_t *sizes = json_object_get(contents, "sizes");
     uint64_t total = 0;
 
-    for (size_t i = 0; i < PART_COUNT; i++) {
-        uint64_t size = json_get_number(sizes, part_names[export_order[i]], 0);
+    for (size_t i = 0; i < PART_COUNT + VOLUME_MOUNTS_MAX; i++) {
+        uint64_t size = json_get_number(sizes, export_file_name(i).text, 0);
         total += MIN(size, PART_SIZE_MAX);
     }
     return total;

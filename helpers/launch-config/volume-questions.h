@@ -8,5 +8,8 @@
 int answer_new_volume(json_t *request, json_t *answer, Error *error);
 /* Refuses to remove a volume that is in use. It is asked under slot_lock(). */
 int answer_remove_volume(const json_t *request, Error *error);
-/* An import brings no volumes, so its record must not claim any of this host's. */
-int check_imported_machine_has_no_volumes(const json_t *machine, Error *error);
+/* Opens the disk of the caller's `volume`, if that was made at `created_usec`. */
+int answer_open_volume(const json_t *request, int *ret_disk, Error *error);
+/* Checks the volumes of a snapshot that is to be imported, and answers with their `volume_count`. It raises
+ * the request's `size` to what must fit in the quota. */
+int answer_imported_volumes(json_t *request, json_t *answer, Error *error);

@@ -49,10 +49,10 @@ static int copy_parts(const Request *request, int draft, const json_t *limits) {
     uint64_t keep_free = json_get_number(limits, "keep_free", 0), room = json_get_limit(limits, "room", 0);
     uint64_t offset = 0;
 
-    for (size_t i = 0; i < PART_COUNT; i++) {
-        Part part = export_order[i];
-        uint64_t size = json_get_number(json_object_get(request->body, "sizes"), part_names[part], 0);
-        auto_close int to = draft_create_part(draft, part, size);
+    for (size_t i = 0; i < PART_COUNT + json_get_number(limits, "volume_count", 0); i++) {
+        Formatted name = export_file_name(i);
+        uint64_t size = json_get_number(json_object_get(request->body, "sizes"), name.text, 0);
+        auto_close int to = draft_create_part(draft, name.text, size);
         if (to < 0)
             return to;
         int r = import_copy(request->received_fd, offset, size, to, keep_free, &room);
