@@ -162,8 +162,8 @@ def test_an_import_cannot_claim_a_volume_of_the_host(volumes):
         "VCPUs": "1",
         "Memory": "128M",
         "Disk": "16M",
-        "DiskBandwidth": "infinity",
-        "DiskIOPS": "infinity",
+        "DiskBandwidth": "10M",
+        "DiskIOPS": "1000",
         "Network": "none",
     }
     disks = dict.fromkeys(("scratch.img", "workspace.img", "volume0"), 16 * MIB)
