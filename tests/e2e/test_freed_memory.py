@@ -45,7 +45,10 @@ def await_private_memory_below(box, limit):
 
 @pytest.mark.smoke
 @pytest.mark.vmm
-@pytest.mark.parametrize("options", [(), pytest.param(("--cold",), marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "options",
+    [pytest.param((), marks=pytest.mark.arm64), pytest.param(("--cold",), marks=pytest.mark.slow)],
+)
 def test_freed_memory_goes_back_to_the_host_and_can_be_used_again(create, options):
     box = create(*options)
     shared = Path(f"/var/lib/sbx/jails/{box.name}.job/memory")
