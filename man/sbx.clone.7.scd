@@ -47,7 +47,7 @@ workload runs, the use is given back. The exception is if the host itself went d
 
 A clone maps the saved memory privately, so clones share every page that they have not written to.
 On Firecracker, each clone has its own copy of a save's last changes, which take at most 32M or an
-eighth of the saved memory.
+eighth of the saved memory. The clones of one fork share them if that takes less memory.
 Shared pages are a timing side channel between the clones, and a template's clones can belong to
 different users. To do without templates, set *Cold=yes* in *sbx.conf*(5).
 

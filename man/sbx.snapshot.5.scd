@@ -20,7 +20,7 @@ sbxctl snapshot import --key-file ready.key ready.sbx    # on the other host
 ```
 
 *sbx.clone*(7) explains snapshots. This page describes their files. A snapshot is in format 3 if it
-has *memory.changes*, in format 2 if it has the disks alone or a deny list, and otherwise in format
+has *memory.changes* or volumes, in format 2 if it has the disks alone or a deny list, and otherwise in format
 1. sbx refuses a snapshot in a newer format than it knows, as version 0.1.0 does with 2 and 3.
 
 Only root can enter /var/lib/sbx/snapshots, and an owner reaches their own folder through
@@ -62,7 +62,8 @@ in use, and one that is not locked is removed by the next sweep.
 	*volumes*, *volume_drives*
 		If the sandbox had volumes, an array as in *sbx.run*(5), and the letter r or w for
 		each one's drive. The files volume0 to volume7 are the copies of the writable ones.
-		Such a snapshot is in the newest format.
+		An entry with *imported* has no *owner* and no *created_usec*, and has such a file
+		even if it is read-only.
 
 	*vmm*, *vmm_version*, *emulated*, *cpu*, *cpu_features*, *link_version*
 		What a host must match to restore the snapshot. They are ignored if it has no memory.
@@ -128,6 +129,8 @@ A guest that was restored from a template or a save is saved as that memory, its
 file of changes. The file holds all that differs from the base, however many saves lie between
 them. Once the changes pass both 32M and an eighth of the base, or the guest has freed three
 quarters of the base, sbx merges the two into a new *memory*, which later saves take as their base.
+On Firecracker it also does that for a fork whose clones' copies of the changes would take more than
+the new *memory*.
 
 The base is a hard link, so it stays for as long as any save or sandbox needs it. Any snapshot or
 template can be removed at any time. To copy snapshots with their sharing, use a program that keeps
@@ -168,10 +171,11 @@ Each message is the length of its plaintext in 32 bits, followed by the sealed b
 header is the additional data.
 
 - The first message is JSON, with *name*, *sandbox*, *machine*, *once*, and *sizes*, the sizes of
-  the files.
+  the files. Each of the machine's *volumes* has exactly the members *name*, *path*, *size_bytes*,
+  *read_only*, *private* and *imported*.
 - Each following message is a 64-bit offset and up to 1M of data. The offset is into the
   concatenation of state, memory, scratch.img, workspace.img, executions, sandbox.json and
-  base.erofs. Bytes that no message covers are zero.
+  base.erofs, followed by volume0 and so on for each volume. Bytes that no message covers are zero.
 - The last message is empty, and has the final tag. Nothing may follow it.
 
 # IMPORTING
@@ -187,6 +191,8 @@ put a VMM into any state, and it is the jail that contains such a VMM. In partic
   bandwidth.
 - An imported Allow= opens no more than an ordinary user could ask for.
 - Imported grants are ignored.
+- An import brings the disks of its volumes, and cannot name a volume of this host's; see
+  *sbx.volume*(7).
 - A snapshot of the disks alone gives the VMM no state and no kernel. Only the guest reads its bytes.
 - If a snapshot that has only one use is exported, each import of it can be used once.
 

@@ -49,8 +49,8 @@ Each host of a fleet counts for itself.
 
 *running*
 	Saved state that running sandboxes still hold. This is the last pause of a sandbox that was
-	resumed, and the root file system of a user's clone whose snapshot has been removed. It
-	goes when the sandbox ends, and a new pause takes the room of the last one.
+	resumed, and the root file system and the imported volumes of a user's clone whose snapshot
+	has been removed. It goes when the sandbox ends, and a new pause takes the room of the last one.
 
 *tasks*
 	The input files of tasks that are queued or running, and the output and result files of those

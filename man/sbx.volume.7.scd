@@ -55,8 +55,8 @@ With *--json*, a volume has *name*, *owner*, *created_usec*, *size_bytes* and *u
 *--volume* and *Volume=* take _NAME_:_PATH_, or _NAME_:_PATH_:ro for a read-only mount. A sandbox
 can have 8 volumes.
 
-_PATH_ is absolute, has at most 255 bytes, and has no space, colon, comma, quote, . or .. in it. It
-cannot be /, /etc or /workspace, or be in /dev, /proc, /run, /sys or another volume. The folder is made if it is
+_PATH_ is absolute, has at most 255 bytes, and has no space, colon, semicolon, comma, quote, . or .. in
+it. It cannot be /, /etc or /workspace, or be in /dev, /proc, /run, /sys or another volume. The folder is made if it is
 missing, and what it held is hidden. The start fails if the path leads through a symbolic link.
 
 A volume may be mounted below /workspace, where it must not hide any file. Results leave it out.
@@ -130,13 +130,29 @@ A rollback is refused for a sandbox that has a writable volume, because its old 
 the changed disk. That includes restoring a checkpoint of *sbx.mcp*(7). Read-only volumes must be
 the same in the sandbox and the snapshot.
 
-A snapshot that has volumes cannot be exported.
+# EXPORTS
+
+An export of a snapshot holds all of its volumes: the copies of the writable ones, and the whole of
+each read-only one. So it is as large as their files, and whoever has its key can read them.
+
+An import keeps them inside the snapshot. It makes no volume, and uses none, even if you have one of
+the same name. Its clones share the read-only disks, and get copies of the others, as above. The
+disks go with the last snapshot or sandbox that has them. To get at their files, start a clone and
+use *sbxctl cp*.
+
+The disks count against the quota with what they hold, and a shared one counts once. An import is
+refused unless the full sizes of its writable volumes would fit in the quota too.
 
 # SPACE
 
 A volume counts against its owner's quota with its full size, and as one snapshot against
 *MaxSnapshotsPerUser=*; see *sbx.storage*(7). On the host's disk it takes only what has been written
-to it, and that includes files which have been deleted since. Purging the package removes all volumes.
+to it. Purging the package removes all volumes.
+
+The blocks of deleted files go back to the host before each save, and when the writer ends in order.
+While it runs, sbx looks for them every 10 seconds. The end may take longer for that, within the time
+that the guest has to write its files. A volume that takes less than 8M is left alone, except for a
+save. What a killed writer had deleted goes back under the next writer.
 
 # SECURITY
 

@@ -243,6 +243,17 @@ void volumes_thaw(void) {
     }
 }
 
+int volumes_open_writable(const char *drive, bool *ret_is_frozen) {
+    const char *number = text_after(drive, "volume");
+    uint64_t index;
+
+    if (!number || !text_to_number(number, &index) || index >= volume_count || volumes[index].read_only)
+        return -ENODEV;
+    *ret_is_frozen = volumes[index].is_frozen;
+    /* Looking the folder up again would fail if the workload has mounted something over it. */
+    return posix_result(fcntl(volumes[index].top, F_DUPFD_CLOEXEC, 0));
+}
+
 bool volumes_skip(const char *path, bool is_folder, const void *top) {
     VOLUME_EACH (volume) {
         const char *rest = text_after(volume->path, top);

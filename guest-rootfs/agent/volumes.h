@@ -16,5 +16,9 @@ int volumes_finish(const Frame *order, Error *error);
 int volumes_check_unchanged(Error *error);
 void volumes_thaw(void);
 
+/* Opens the top folder of the writable volume on that drive, such as "volume0". *ret_is_frozen says whether
+ * it stays frozen until volumes_thaw(). */
+int volumes_open_writable(const char *drive, bool *ret_is_frozen);
+
 /* A TreeWriter's `skips`, which leaves the volumes out of a tree. `top` is the path of that tree. */
 bool volumes_skip(const char *path, bool is_folder, const void *top);

@@ -15,7 +15,6 @@
 #include "show-values.h"
 #include "verb-errors.h"
 #include "verb-output.h"
-#include "volume.h"
 
 #define RANDOM_NAME_LENGTH 10
 #define SNAPSHOT_ROW "%-*s  %-10s %-10s %-7s %-16s  %-7s %-6s %s\n"
@@ -166,10 +165,6 @@ static int read_exportable(const Options *options, int snapshot, json_t **ret_in
             error, EPERM, "has_secrets",
             "the sandbox was given a secret, which may still be in its memory; add --copy-secrets if "
             "the secret may leave this host");
-    if (json_object_get(json_object_get(info, "machine"), MACHINE_VOLUMES))
-        return verb_error(error, EINVAL, "incompatible",
-                          "it has volumes, and an export must be whole by itself; sbxctl volume cp copies a "
-                          "volume's files");
     if (!snapshot_has_uses_left(info))
         return verb_error(error, EMLINK, "spent", "it was made for one use, and has been used");
     *ret_info = TAKE(info);
@@ -184,7 +179,7 @@ static int sync_and_rename(int fd, const char *from, const char *to, Error *erro
     return 0;
 }
 
-static int export_under_temporary_name(const char *path, int snapshot, const json_t *info, const Buffer *key,
+static int export_under_temporary_name(const char *path, const BundleSource *source, const Buffer *key,
                                        Error *error) {
     auto_free char *temporary = text_format("%s.XXXXXX", path);
     if (!temporary)
@@ -193,7 +188,7 @@ static int export_under_temporary_name(const char *path, int snapshot, const jso
     if (fd < 0)
         return error_system(error, errno, "cannot write it");
 
-    int r = bundle_write(snapshot, info, key, fd, error);
+    int r = bundle_write(source, key, fd, error);
     if (r < 0) {
         (void)unlink(temporary);
         return r;
@@ -235,8 +230,7 @@ static int name_unnamed_file(int fd, const char *path) {
 
 /* The bundle is written to a file without a name. So `path` appears only once it is complete, and an export
  * that is killed leaves nothing. */
-static int export_to_file(const char *path, int snapshot, const json_t *info, const Buffer *key,
-                          Error *error) {
+static int export_to_file(const char *path, const BundleSource *source, const Buffer *key, Error *error) {
     struct stat st;
 
     /* The rename would replace a device such as /dev/null. */
@@ -248,11 +242,11 @@ static int export_to_file(const char *path, int snapshot, const json_t *info, co
     auto_close int fd = open_unnamed_beside(path);
     /* Some file systems, such as NFS, have no files without a name. */
     if (fd == -EOPNOTSUPP)
-        return export_under_temporary_name(path, snapshot, info, key, error);
+        return export_under_temporary_name(path, source, key, error);
     if (fd < 0)
         return error_system(error, fd, "cannot write it");
 
-    int r = bundle_write(snapshot, info, key, fd, error);
+    int r = bundle_write(source, key, fd, error);
     if (r < 0)
         return r;
     r = name_unnamed_file(fd, path);
@@ -266,6 +260,7 @@ int verb_snapshot_export(const Options *options, Connection *connection, Error *
     const char *path = options->operands[1];
     bool to_stdout = str_equal(path, "-");
     ON_EXIT(buffer_done) Buffer key = {0};
+    ON_EXIT(saved_volumes_done) SavedVolumes volumes = {0};
     auto_json json_t *info = NULL;
 
     if (to_stdout && (options->json || isatty(STDOUT_FILENO)))
@@ -278,14 +273,18 @@ int verb_snapshot_export(const Options *options, Connection *connection, Error *
     int r = read_exportable(options, snapshot, &info, error);
     if (r < 0)
         return error_prefix(error, r, "%s", name);
+    r = client_open_saved_volumes(snapshot, info, &volumes, error);
+    if (r < 0)
+        return error_prefix(error, r, "%s", name);
     r = key_file_read_or_create(options->key_file, &key, error);
     if (r < 0)
         return r;
 
+    BundleSource source = {snapshot, info, volumes};
     if (to_stdout)
-        r = bundle_write(snapshot, info, &key, STDOUT_FILENO, error);
+        r = bundle_write(&source, &key, STDOUT_FILENO, error);
     else
-        r = export_to_file(path, snapshot, info, &key, error);
+        r = export_to_file(path, &source, &key, error);
     if (r < 0)
         return error_prefix(error, r, "%s", path);
     return print_if_json(options, info);

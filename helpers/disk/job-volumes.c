@@ -43,6 +43,8 @@ static int provide(const Spec *spec, const SavedGuest *saved, const json_t *atta
         auto_close int placeholder = job_file_create(spec, drive, size);
         return MIN(placeholder, 0);
     }
+    if (attachment_is_linked(attachment))
+        return saved_guest_link(saved, drive, job_path(SBX_JAILS_DIR, spec->slot.name, drive).text);
     if (!is_saved_copy && !may_have(spec, attachment))
         return -EPERM;
     if (!is_private)

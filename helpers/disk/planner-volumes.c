@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "confine.h"
+#include "exported-volumes.h"
 #include "storage.h"
 #include "volume-use.h"
 
@@ -84,23 +85,6 @@ static int plan_asked_volumes(Spec *spec, const VolumeMounts *mounts, Error *err
     return copy_unrecovered(spec->volumes, error);
 }
 
-static bool are_same_mounts(const VolumeMounts *mounts, const json_t *attachments) {
-    if (mounts->count != json_array_size(attachments))
-        return false;
-    for (size_t i = 0; i < mounts->count; i++) {
-        const json_t *attachment = json_array_get(attachments, i);
-        const VolumeMount *mount = &mounts->of[i];
-
-        if (!str_equal(mount->name, json_get_text(attachment, "name", "")))
-            return false;
-        if (!str_equal(mount->path, json_get_text(attachment, "path", "")))
-            return false;
-        if (mount->read_only != json_get_flag(attachment, "read_only"))
-            return false;
-    }
-    return true;
-}
-
 static int adopt_volumes(Spec *spec, const json_t *saved, uid_t snapshot_owner, Error *error) {
     json_t *attachment;
     size_t i;
@@ -117,7 +101,7 @@ static int adopt_volumes(Spec *spec, const json_t *saved, uid_t snapshot_owner, 
         /* A saved guest keeps only its own owner's volumes from changing. Root's snapshot of a user's sandbox
          * has another's, and so has a paused task. */
         uid_t owner = (uid_t)json_get_number(attachment, "owner", UINT32_MAX);
-        if (owner == snapshot_owner)
+        if (owner == snapshot_owner || attachment_is_imported(attachment))
             continue;
         if (!json_get_flag(attachment, "private") || json_get_flag(attachment, "read_only")) {
             error_set(error, EPERM, "the snapshot needs the volume %s, which is another user's",
@@ -133,11 +117,17 @@ int plan_volumes(Spec *spec, const json_t *snapshot, Error *error) {
     const Settings *settings = &spec->settings;
     VolumeMounts mounts;
 
+    /* Release 0.1.0 imported a record with whatever members it had. */
+    if (json_get_flag(snapshot, "imported")) {
+        int r = imported_volumes_check(json_object_get(snapshot, "machine"), error);
+        if (r < 0)
+            return r;
+    }
     int r = volume_mounts_parse(settings->of[KEY_VOLUME].text, &mounts, error);
     if (r < 0)
         return settings_blame(settings, KEY_VOLUME, r, error);
     /* Saved disks get the volumes that are asked for. With the saved copies, the writes would be lost. */
-    if (mounts.count == 0 || (!spec->disks_only && are_same_mounts(&mounts, saved))) {
+    if (mounts.count == 0 || (!spec->disks_only && attachments_match_mounts(saved, &mounts))) {
         uid_t snapshot_owner = (uid_t)json_get_number(snapshot, "owner", UINT32_MAX);
         return saved ? adopt_volumes(spec, saved, snapshot_owner, error) : 0;
     }

@@ -34,13 +34,14 @@ static int receive(int connection, json_t **ret, Error *error) {
 static void serve(int connection) {
     auto_json json_t *message = NULL;
     auto_json json_t *answer = json_object();
+    auto_close int file = -1;
     Error error = {0};
 
     int r = receive(connection, &message, &error);
     if (r >= 0)
         r = answer_question(json_get_text(message, "question", ""), json_object_get(message, "request"),
-                            answer, &error);
-    (void)datagram_send(connection, r < 0 ? message_from_error(&error) : TAKE(answer), -1);
+                            answer, &file, &error);
+    (void)datagram_send(connection, r < 0 ? message_from_error(&error) : TAKE(answer), file);
 }
 
 int main(void) {

@@ -79,8 +79,8 @@ static int check_part_sizes(const Settings *machine, const json_t *sizes, Error 
     return 0;
 }
 
-static int check_imported_snapshot(Settings *host, const json_t *request, Error *error) {
-    int r = check_imported_machine_has_no_volumes(json_object_get(request, "machine"), error);
+static int check_imported_snapshot(Settings *host, const json_t *request, json_t *answer, Error *error) {
+    int r = answer_imported_volumes((json_t *)request, answer, error);
     if (r < 0)
         return r;
     r = shape_adopt(host, json_object_get(request, "machine"), error);
@@ -104,7 +104,7 @@ static int answer_import(Settings *host, const json_t *request, json_t *answer, 
     else if (str_equal(json_get_text(request, "request", ""), "create_volume"))
         r = answer_new_volume((json_t *)request, answer, error);
     else
-        r = check_imported_snapshot(host, request, error);
+        r = check_imported_snapshot(host, request, answer, error);
     if (r < 0)
         return r;
     return answer_import_room(host, request, answer, error);
@@ -171,7 +171,8 @@ static int answer_start(const json_t *request, json_t *answer, Error *error) {
     return 0;
 }
 
-int answer_question(const char *question, const json_t *request, json_t *answer, Error *error) {
+int answer_question(const char *question, const json_t *request, json_t *answer, int *ret_file,
+                    Error *error) {
     ON_EXIT(settings_done) Settings host = {0};
 
     if (str_equal(question, "keep"))
@@ -186,6 +187,8 @@ int answer_question(const char *question, const json_t *request, json_t *answer,
         return answer_image_name(request, answer, error);
     if (str_equal(question, "remove_volume"))
         return answer_remove_volume(request, error);
+    if (str_equal(question, "open_volume"))
+        return answer_open_volume(request, ret_file, error);
     if (str_equal(question, "sleep"))
         return answer_sleep(request, answer, error);
     if (str_equal(question, "expire"))

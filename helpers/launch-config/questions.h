@@ -9,5 +9,6 @@
 
 #include "json.h"
 
-/* `request` is the request that sbx-launch got from its caller. */
-int answer_question(const char *question, const json_t *request, json_t *answer, Error *error);
+/* `request` is the request that sbx-launch got from its caller. Only the question "open_volume" sets
+ * *ret_file. */
+int answer_question(const char *question, const json_t *request, json_t *answer, int *ret_file, Error *error);

@@ -3,12 +3,27 @@
 #include "file.h"
 #include "paths.h"
 #include "storage-count.h"
+#include "volume.h"
 
 #define USER_LIMIT_NAME "MaxStoragePerUser= in " SBX_HOST_CONF
 /* So many fit in one answer. */
 #define OWNERS_MAX 1400
 
-/* A clone keeps the base of a snapshot that has been removed, and an imported base can have any size. */
+static void count_imported_volumes_of(StorageCount *count, const char *job) {
+    auto_json json_t *file = NULL;
+    const json_t *attachment;
+    size_t i;
+
+    (void)job_read_file(job, JOB_VOLUMES, &file);
+    json_array_foreach (json_object_get(file, MACHINE_VOLUMES), i, attachment) {
+        JobPath disk = job_path(SBX_JAILS_DIR, job, volume_drive_name(i).text);
+        if (attachment_is_linked(attachment))
+            count->storage.bytes[STORAGE_RUNNING] += storage_measure_base(count, AT_FDCWD, disk.text);
+    }
+}
+
+/* A clone keeps the base and the imported volumes of a snapshot that has been removed, and they can have any
+ * size. */
 static int count_bases_of_running(StorageCount *count, uid_t owner) {
     auto_free Slot *slots = NULL;
 
@@ -20,6 +35,7 @@ static int count_bases_of_running(StorageCount *count, uid_t owner) {
             continue;
         JobPath base = job_path(SBX_JAILS_DIR, slots[i].name, JAIL_BASE);
         count->storage.bytes[STORAGE_RUNNING] += storage_measure_base(count, AT_FDCWD, base.text);
+        count_imported_volumes_of(count, slots[i].name);
     }
     return 0;
 }

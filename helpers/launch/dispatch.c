@@ -21,6 +21,10 @@ static int request_asset(Request *request, Error *error) {
     return ask_config("asset", request->body, &request->answer, error);
 }
 
+static int request_open_volume(Request *request, Error *error) {
+    return ask_config_for_file("open_volume", request->body, &request->answer, &request->reply_fd, error);
+}
+
 /* This gives a caller no new power, because members also give way to any start that needs their room. */
 static int request_drain_pool(Request *request, Error *error) {
     return pool_drain(error);
@@ -52,6 +56,8 @@ static const struct {
     {"name_image", request_name_image},
     {"create_volume", request_create_volume},
     {"remove_volume", request_remove_volume},
+    {"open_volume", request_open_volume},
+    {"import_with_volumes", request_import},
     {"asset", request_asset},
     {"drain_pool", request_drain_pool},
 };

@@ -7,6 +7,7 @@
 #include "length-counter.h"
 #include "paths.h"
 #include "unit-requests.h"
+#include "volume.h"
 
 #define FORK_TIMEOUT_MS (6 * 3600 * 1000)
 
@@ -46,21 +47,21 @@ static JobPath path_of_kept_copy(const struct stat *st) {
 /* Gives the draft a file that the job only reads, so that the snapshot outlives the image or the earlier save
  * that the file came from. That is a hard link, or a copy if the file is on another file system. An image's
  * root is copied only once, and later saves link to that copy. */
-static int add_shared_part(const char *job, int draft, Part part, bool follows_link) {
-    JobPath path = job_path(SBX_JAILS_DIR, job, part_names[part]);
+static int add_shared_part(const char *job, int draft, const char *name, bool follows_link) {
+    JobPath path = job_path(SBX_JAILS_DIR, job, name);
     struct stat st;
 
     auto_close int from = open(path.text, O_RDONLY | O_CLOEXEC | (follows_link ? 0 : O_NOFOLLOW));
     if (from < 0 || fstat(from, &st) < 0)
         return -errno;
-    if (linkat(AT_FDCWD, path.text, draft, part_names[part], AT_SYMLINK_FOLLOW) == 0)
+    if (linkat(AT_FDCWD, path.text, draft, name, AT_SYMLINK_FOLLOW) == 0)
         return 0;
 
-    bool is_from_image = part == PART_BASE && errno == EXDEV;
+    bool is_from_image = errno == EXDEV && str_equal(name, part_names[PART_BASE]);
     JobPath kept = path_of_kept_copy(&st);
-    if (is_from_image && linkat(AT_FDCWD, kept.text, draft, part_names[part], 0) == 0)
+    if (is_from_image && linkat(AT_FDCWD, kept.text, draft, name, 0) == 0)
         return 0;
-    auto_close int to = draft_create_part(draft, part, (uint64_t)st.st_size);
+    auto_close int to = draft_create_part(draft, name, (uint64_t)st.st_size);
     if (to < 0)
         return to;
     int r = file_copy_range(from, 0, (uint64_t)st.st_size, to, 0);
@@ -69,7 +70,7 @@ static int add_shared_part(const char *job, int draft, Part part, bool follows_l
     /* Later saves will trust the copy, also after a power cut. */
     if (fsync(to) < 0)
         return -errno;
-    (void)!linkat(draft, part_names[part], AT_FDCWD, kept.text, 0);
+    (void)!linkat(draft, name, AT_FDCWD, kept.text, 0);
     return 0;
 }
 
@@ -82,7 +83,20 @@ static int take_memory(const char *job, int saves, int draft) {
     if (r < 0)
         return r;
     /* A symbolic link may by now lead to a newer snapshot of the same name. */
-    return add_shared_part(job, draft, PART_MEMORY, /* follows_link= */ false);
+    return add_shared_part(job, draft, part_names[PART_MEMORY], /* follows_link= */ false);
+}
+
+static int add_base_and_imported_volumes(const char *job, int draft, const json_t *machine) {
+    const json_t *attachments = json_object_get(machine, MACHINE_VOLUMES);
+
+    for (size_t i = 0; i < json_array_size(attachments); i++) {
+        if (!attachment_is_linked(json_array_get(attachments, i)))
+            continue;
+        int r = add_shared_part(job, draft, volume_drive_name(i).text, /* follows_link= */ true);
+        if (r < 0)
+            return r;
+    }
+    return add_shared_part(job, draft, part_names[PART_BASE], /* follows_link= */ true);
 }
 
 /* All forks of one run count against MaxForks= together, and their clones share one series of numbers. */
@@ -159,7 +173,7 @@ static int store(const Request *request, const Save *save, Draft *draft, Error *
     if (r >= 0)
         r = volume_copies_take(save->folder, draft->fd);
     if (r >= 0)
-        r = add_shared_part(request->name, draft->fd, PART_BASE, /* follows_link= */ true);
+        r = add_base_and_imported_volumes(request->name, draft->fd, json_object_get(info, "machine"));
     if (r < 0)
         return error_system(error, r, "cannot store the saved sandbox in " SBX_SNAPSHOTS_DIR);
 

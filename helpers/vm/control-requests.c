@@ -206,6 +206,7 @@ static int handle_save(Client *client, const json_t *request, Error *error) {
         .disks_only = json_get_flag(request, "disks_only"),
         .keeps_changes = json_get_flag(request, "keeps_changes"),
         .for_rollback = json_get_flag(request, "for_rollback"),
+        .clones = kind == SNAPSHOT_FORK ? MIN(json_get_number(request, "count", 1), FORK_COUNT_MAX) : 0,
     };
     if (!save_disks_prepare(client, &order))
         return REQUEST_NOT_YET;

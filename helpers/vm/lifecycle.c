@@ -310,7 +310,8 @@ static void kill_vmm(void) {
 int lifecycle_on_done(const Frame *done) {
     if (guest_volumes_are_flushing()) {
         guest_volumes_on_frozen(done);
-        kill_vmm();
+        if (!guest_volumes_begin_trim(kill_vmm))
+            kill_vmm();
     }
     if (lifecycle_is_ending())
         return 0;

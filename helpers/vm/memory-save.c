@@ -386,7 +386,10 @@ static bool merge_pays(const MemorySave *save, const Layer *layer) {
     /* Zeroes cost a clone nothing if its VMM maps them. */
     if (sandbox_spec()->vmm->maps_changes)
         return layer_is_too_large(data);
-    return layer_is_too_large(data + memory_ranges_size(&layer->ranges, RANGE_ZEROES));
+
+    /* Each clone gets its own copy of a layer, where all would share one merged image. */
+    uint64_t copy_size = data + memory_ranges_size(&layer->ranges, RANGE_ZEROES);
+    return layer_is_too_large(copy_size) || save->clones * copy_size > still_used + copy_size;
 }
 
 static int copy_piece(int fd, uint64_t start, uint64_t end, uint64_t at, void *userdata) {

@@ -9,6 +9,7 @@ typedef struct MemorySave {
     uint64_t room;       /* How many bytes the files may take. */
     bool keeps_changes;  /* Whoever stores the save can take changes, and link their base. */
     bool is_short_lived; /* It is about to be thrown away, so no merge pays. */
+    uint64_t clones;     /* How many clones are known to start from it. */
 } MemorySave;
 
 /* Returns the most room that a save of this guest may need, as far as that is known before it stops. */

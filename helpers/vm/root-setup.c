@@ -168,11 +168,13 @@ static int open_volumes(Handover *handover, Error *error) {
 
     for (unsigned i = 0; i < MIN(json_array_size(spec->volumes), VOLUME_MOUNTS_MAX); i++) {
         JobPath path = job_path(SBX_JAILS_DIR, spec->slot.name, volume_drive_name(i).text);
-        handover->files.volumes[i] = open(path.text, O_RDONLY | O_CLOEXEC);
+        bool is_writable = attachment_drive_is_writable(json_array_get(spec->volumes, i));
+
+        handover->files.volumes[i] = open(path.text, (is_writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
         if (handover->files.volumes[i] < 0)
             return error_system(error, errno, "cannot open %s", path.text);
         machine->volumes++;
-        if (attachment_drive_is_writable(json_array_get(spec->volumes, i)))
+        if (is_writable)
             machine->writable_volumes |= 1U << i;
     }
     return 0;

@@ -24,7 +24,7 @@ typedef struct JobFiles {
     int vmm_dump;
     int rehearsed_memory;            /* The memory file of a template that is being tried out. */
     int punchable[GUEST_DISK_COUNT]; /* Both disks again, for making holes where the guest has no files. */
-    int volumes[VOLUME_MOUNTS_MAX];  /* Read-only. There are as many as the machine has volumes. */
+    int volumes[VOLUME_MOUNTS_MAX];  /* As many as the machine has, each with the access of its drive. */
 } JobFiles;
 
 typedef struct JobNetwork {

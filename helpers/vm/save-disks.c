@@ -2,7 +2,8 @@
  *
  * Before the workload is frozen, the blocks of deleted files are dropped. Then each large disk is dealt with
  * ahead of the stop. On ext4 it is copied, and the stop only corrects what has changed since. A file system
- * with reflinks shares the blocks at the stop, but has to write them out first, so that is done ahead. */
+ * with reflinks shares the blocks at the stop, but has to write them out first, so that is done ahead. A VMM
+ * that syncs the disks at the stop needs that on ext4 too. */
 #include "save-disks.h"
 
 #include <poll.h>
@@ -17,6 +18,7 @@
 #include "lifecycle.h"
 #include "sandbox-spec.h"
 #include "save-parts.h"
+#include "vmm-control.h"
 
 /* A smaller disk is copied in about the time that it takes to start a process for that. */
 #define LARGE_DISK (8 * MIB)
@@ -186,7 +188,7 @@ static void on_worked_ahead(int result, Error *error) {
         drop_copies();
 }
 
-static bool plan_ahead(GuestDisk disk) {
+static bool plan_ahead(GuestDisk disk, const SaveOrder *order) {
     struct statfs fs;
     struct stat st;
 
@@ -199,6 +201,8 @@ static bool plan_ahead(GuestDisk disk) {
         preparation.ahead[disk] = (Ahead){.is_copied = true, .written = st.st_mtim, .bytes = bytes};
     else
         preparation.ahead[disk] = (Ahead){.is_flushed = true};
+    if (vmm_control_for(sandbox_spec()->vmm)->save_syncs_disks && !order->disks_only)
+        preparation.ahead[disk].is_flushed = true;
     return true;
 }
 
@@ -212,7 +216,7 @@ static void begin_working_ahead(const SaveOrder *order) {
     if (save_parts_check_room(order, &(Error){0}) < 0)
         return;
     for (GuestDisk disk = 0; disk < GUEST_DISK_COUNT; disk++)
-        has_work |= plan_ahead(disk);
+        has_work |= plan_ahead(disk, order);
     if (has_work)
         blocking_work_start(work_ahead, on_worked_ahead);
 }

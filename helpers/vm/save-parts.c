@@ -119,7 +119,8 @@ bool save_parts_are_unfinished(void) {
 
 int save_parts_finish(const SaveOrder *order, Error *error) {
     const int needed[] = {sandbox_files()->saves, vmm_memory_files()->base, vmm_memory_files()->changes};
-    MemorySave save = {.folder = sandbox_files()->saves, .is_short_lived = order->for_rollback};
+    MemorySave save = {
+        .folder = sandbox_files()->saves, .is_short_lived = order->for_rollback, .clones = order->clones};
 
     int r = blocking_work_keep_only(needed, COUNT_OF(needed));
     if (r >= 0)

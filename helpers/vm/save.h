@@ -20,6 +20,7 @@ typedef struct SaveOrder {
     bool disks_only;
     bool keeps_changes; /* The client's sbx-launch can store SNAPSHOT_CHANGES. */
     bool for_rollback;  /* It is a pause that a rollback is to follow at once. */
+    uint64_t clones;    /* How many a fork is for. It is 0 for any other save. */
 } SaveOrder;
 
 SavePhase save_phase(void);

@@ -8,6 +8,7 @@
 #include "client-launch.h"
 #include "file.h"
 #include "paths.h"
+#include "volume.h"
 
 /* A save goes at the speed of the host's disk once its page cache has reached the unit's MemoryHigh=. */
 #define SAVE_TIMEOUT (30 * MINUTE)
@@ -257,6 +258,9 @@ int client_import_snapshot(const char *name, const json_t *contents, int parts, 
     json_object_del(arguments, "invocation");
     json_object_set_new(arguments, "snapshot", json_string(name));
 
-    LaunchRequest request = {.verb = "import", .arguments = arguments, .passed_fd = &parts};
+    /* An older sbx-launch refuses this verb, where it would leave the volumes out. */
+    bool has_volumes = json_object_get(json_object_get(contents, "machine"), MACHINE_VOLUMES) != NULL;
+    const char *verb = has_volumes ? "import_with_volumes" : "import";
+    LaunchRequest request = {.verb = verb, .arguments = arguments, .passed_fd = &parts};
     return ask_store(&request, NULL, error);
 }

@@ -37,6 +37,7 @@ layer_sources = files(
     'client-removal.c',
     'client-reuse.c',
     'client-published.c',
+    'client-saved-volumes.c',
     'client-snapshot.c',
     'client-space.c',
     'client-storage.c',

@@ -1,6 +1,7 @@
 #include "volume-mount.h"
 
 #define SEPARATORS " \t,\"'"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define SYNTAX "write NAME:PATH or NAME:PATH:ro, as in data:/data:ro"
 
 /* The agent needs these folders as they are. */
@@ -70,6 +71,9 @@ static int parse_path(char *path, VolumeMount *mount, Error *error) {
                          VOLUME_PATH_MAX);
     if (!is_plain_text(path))
         return error_set(error, EINVAL, "the path must be UTF-8, with no control character");
+    /* A slip such as data:/data;ro would otherwise mount the volume for writing, and in another place. */
+    if (strchr(path, ';') || strstr(path, NO_BREAK_SPACE))
+        return error_set(error, EINVAL, "the path has a semicolon or a no-break space; " SYNTAX);
 
     while ((component = strtok_r(NULL, "/", &rest))) {
         if (str_equal(component, ".") || str_equal(component, ".."))

@@ -144,8 +144,8 @@ int draft_begin(Draft *draft, Error *error) {
     return 0;
 }
 
-int draft_create_part(int draft, Part part, uint64_t size) {
-    auto_close int fd = openat(draft, part_names[part], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+int draft_create_part(int draft, const char *name, uint64_t size) {
+    auto_close int fd = openat(draft, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0 || ftruncate(fd, (off_t)size) < 0)
         return -errno;
     return take_fd(&fd);

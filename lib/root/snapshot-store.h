@@ -41,7 +41,7 @@ struct Draft {
 
 int draft_begin(Draft *draft, Error *error);
 /* Makes a part as a sparse file in the draft's folder, and returns a descriptor to write it with. */
-int draft_create_part(int draft, Part part, uint64_t size);
+int draft_create_part(int draft, const char *name, uint64_t size);
 /* Removes the draft unless it was published. */
 void draft_done(Draft *draft);
 /* Adds the members that all snapshots have to `info`, and gives the draft its name if its check passes. */

@@ -3,6 +3,7 @@ layer_sources = files(
     'abandoned-snapshot.c',
     'architecture.c',
     'built-image.c',
+    'exported-volumes.c',
     'first-run.c',
     'grants-file.c',
     'held-image.c',

@@ -13,7 +13,7 @@ const char *const part_names[PART_COUNT] = {
     [PART_BASE] = "base.erofs",
 };
 
-const Part export_order[PART_COUNT] = {
+static const Part export_order[PART_COUNT] = {
     PART_STATE, PART_MEMORY, PART_SCRATCH, PART_WORKSPACE, PART_EXECUTIONS, PART_SANDBOX, PART_BASE,
 };
 
@@ -21,6 +21,15 @@ static const char *const kind_names[SNAPSHOT_KIND_COUNT] = {
     [SNAPSHOT_NAMED] = "snapshot", [SNAPSHOT_PAUSED] = "paused", [SNAPSHOT_FORK] = "fork",
     [SNAPSHOT_IMAGE] = "image",    [SNAPSHOT_VOLUME] = "volume",
 };
+
+Formatted export_file_name(size_t index) {
+    Formatted name;
+
+    if (index >= PART_COUNT)
+        return volume_drive_name(index - PART_COUNT);
+    snprintf(name.text, sizeof name.text, "%s", part_names[export_order[index]]);
+    return name;
+}
 
 const char *snapshot_kind_name(SnapshotKind kind) {
     return kind_names[kind];
@@ -44,6 +53,14 @@ JobPath snapshot_entry(const char *name, SnapshotKind kind) {
     JobPath entry;
     snprintf(entry.text, sizeof entry.text, "%s.%s", name, kind_names[kind]);
     return entry;
+}
+
+SnapshotKind snapshot_entry_parse(const char *entry, char ret_name[static NAME_LENGTH_MAX + 1]) {
+    const char *suffix = strrchr(entry, '.');
+
+    if (!suffix || !job_name_from_entry(entry, suffix, ret_name))
+        return SNAPSHOT_KIND_COUNT;
+    return snapshot_kind_from_name(suffix + 1);
 }
 
 JobPath saves_path(const char *job, const char *file) {

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "format.h"
 #include "slot.h"
 
 /* The oldest format and the newest. See snapshot_format(). */
@@ -32,8 +33,9 @@ typedef enum Part {
 } Part;
 
 extern const char *const part_names[PART_COUNT];
-/* The order in which an export holds the parts, and in which sbx-launch is passed them for an import. */
-extern const Part export_order[PART_COUNT];
+/* Names the files of an export in their order, which is also the one in which sbx-launch is passed them for
+ * an import. The PART_COUNT parts come first, and then the disk of each volume. */
+Formatted export_file_name(size_t index);
 
 /* A set of parts, with one bit for each. */
 typedef unsigned PartSet;
@@ -84,6 +86,8 @@ const char *snapshot_kind_name(SnapshotKind kind);
 SnapshotKind snapshot_kind_from_name(const char *name);
 int snapshot_name_check(const char *name, Error *error);
 JobPath snapshot_entry(const char *name, SnapshotKind kind);
+/* The reverse. Returns SNAPSHOT_KIND_COUNT for an entry that is no snapshot's. */
+SnapshotKind snapshot_entry_parse(const char *entry, char ret_name[static NAME_LENGTH_MAX + 1]);
 JobPath saves_path(const char *job, const char *file);
 
 /* Reads SNAPSHOT_INFO, and adds the member "uses". */

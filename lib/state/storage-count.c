@@ -3,6 +3,7 @@
 #include "file.h"
 #include "image.h"
 #include "paths.h"
+#include "volume-mount.h"
 
 #define LISTED_MEMORY_MAX 256
 
@@ -44,10 +45,29 @@ void storage_count_set_memory(StorageCount *count, const json_t *list) {
         (void)json_object_set_new(count->known_memory, json_string_value(identity), json_true());
 }
 
+/* Returns the size of those disks of its volumes that were counted before, as the disks of another snapshot.
+ */
+static uint64_t measure_repeated_volumes(StorageCount *count, int snapshot) {
+    uint64_t repeated = 0;
+    struct stat st;
+
+    for (size_t i = 0; i < VOLUME_MOUNTS_MAX; i++) {
+        Formatted drive = volume_drive_name(i);
+
+        if (fstatat(snapshot, drive.text, &st, 0) < 0)
+            continue;
+        if (storage_measure_base(count, snapshot, drive.text) == 0)
+            repeated += (uint64_t)st.st_blocks * S_BLKSIZE;
+    }
+    return repeated;
+}
+
 uint64_t storage_measure_snapshot(StorageCount *count, int snapshot) {
     uint64_t size = snapshot_size(snapshot);
     struct stat memory;
 
+    uint64_t repeated = measure_repeated_volumes(count, snapshot);
+    size -= MIN(size, repeated);
     /* Even a memory image that this snapshot made may be the base of another that was counted first. */
     if (!snapshot_has_changes(snapshot) && fstatat(snapshot, part_names[PART_MEMORY], &memory, 0) == 0)
         size -= MIN(size, (uint64_t)memory.st_blocks * S_BLKSIZE);
@@ -129,9 +149,8 @@ static int count_entries(StorageCount *count, int folder, bool images, SnapshotF
     DIR_EACH (entry, stream) {
         char name[NAME_LENGTH_MAX + 1];
 
-        const char *suffix = strrchr(entry->d_name, '.');
-        SnapshotKind kind = suffix ? snapshot_kind_from_name(suffix + 1) : SNAPSHOT_KIND_COUNT;
-        if (kind == SNAPSHOT_KIND_COUNT || !job_name_from_entry(entry->d_name, suffix, name))
+        SnapshotKind kind = snapshot_entry_parse(entry->d_name, name);
+        if (kind == SNAPSHOT_KIND_COUNT)
             continue;
         if ((kind == SNAPSHOT_IMAGE) != images)
             continue;

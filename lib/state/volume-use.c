@@ -18,6 +18,8 @@ typedef struct User {
 
 /* A reader's private copy counts too, because the volume must not change while the copy is being made. */
 static bool holds_volume(const json_t *attachment) {
+    if (attachment_is_imported(attachment))
+        return false;
     return json_get_flag(attachment, "read_only") || attachment_writes_volume(attachment);
 }
 
@@ -113,12 +115,9 @@ static int search_saved_guests(const Search *search, int folder) {
     DIR_EACH (entry, stream) {
         char name[NAME_LENGTH_MAX + 1];
 
-        const char *suffix = strrchr(entry->d_name, '.');
-        SnapshotKind kind = suffix ? snapshot_kind_from_name(suffix + 1) : SNAPSHOT_KIND_COUNT;
+        SnapshotKind kind = snapshot_entry_parse(entry->d_name, name);
         bool may_read = kind == SNAPSHOT_NAMED || kind == SNAPSHOT_FORK;
         if (kind != SNAPSHOT_PAUSED && (!may_read || search->writers_only))
-            continue;
-        if (!job_name_from_entry(entry->d_name, suffix, name))
             continue;
         int r = add_uses_of_saved_guest(search, folder, name, kind);
         if (r < 0)
@@ -212,10 +211,8 @@ static int check_attachment(const json_t *attachment, const char *job, Error *er
     int r = volume_read_of_user(owner, name, &record, error);
     if (r < 0)
         return r;
-    if (!json_equal(json_object_get(record, "created_usec"), json_object_get(attachment, "created_usec"))) {
-        error_set(error, ENOENT, "the volume %s has been removed, and another has its name now", name);
-        return error_reason(error, ENOENT, "no_volume");
-    }
+    if (!json_equal(json_object_get(record, "created_usec"), json_object_get(attachment, "created_usec")))
+        return volume_replaced(name, error);
     return volume_check_free(owner, name, json_get_flag(attachment, "read_only"), job, error);
 }
 
@@ -241,7 +238,9 @@ int attachments_check_ready(const json_t *attachments, const char *job, Error *e
     if (r < 0)
         return r;
     json_array_foreach (attachments, i, attachment) {
-        if (attachment_drive_is_writable(attachment) || !attachment_needs_recovery(attachment))
+        if (attachment_drive_is_writable(attachment) || attachment_is_imported(attachment))
+            continue;
+        if (!attachment_needs_recovery(attachment))
             continue;
         error_set(error, EAGAIN, "another sandbox has just written to the volume %s; try again",
                   json_get_text(attachment, "name", ""));

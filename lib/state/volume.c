@@ -26,6 +26,31 @@ bool attachment_writes_volume(const json_t *attachment) {
     return !json_get_flag(attachment, "read_only") && !json_get_flag(attachment, "private");
 }
 
+bool attachment_is_imported(const json_t *attachment) {
+    return json_get_flag(attachment, "imported");
+}
+
+bool attachment_is_linked(const json_t *attachment) {
+    return attachment_is_imported(attachment) && !attachment_drive_is_writable(attachment);
+}
+
+bool attachments_match_mounts(const json_t *attachments, const VolumeMounts *mounts) {
+    if (mounts->count != json_array_size(attachments))
+        return false;
+    for (size_t i = 0; i < mounts->count; i++) {
+        const json_t *attachment = json_array_get(attachments, i);
+        const VolumeMount *mount = &mounts->of[i];
+
+        if (!str_equal(mount->name, json_get_text(attachment, "name", "")))
+            return false;
+        if (!str_equal(mount->path, json_get_text(attachment, "path", "")))
+            return false;
+        if (mount->read_only != json_get_flag(attachment, "read_only"))
+            return false;
+    }
+    return true;
+}
+
 int volume_name_check(const char *name, Error *error) {
     /* In Volume=, "." would be taken for the current folder of the host. */
     if (name_valid(name) && !str_equal(name, "."))
@@ -102,6 +127,11 @@ uint64_t volume_bytes_in(int entry) {
 
 int volume_missing(const char *name, Error *error) {
     error_set(error, ENOENT, "you have no volume named %s; sbxctl volume list shows yours", name);
+    return error_reason(error, ENOENT, "no_volume");
+}
+
+int volume_replaced(const char *name, Error *error) {
+    error_set(error, ENOENT, "the volume %s has been removed, and another has its name now", name);
     return error_reason(error, ENOENT, "no_volume");
 }
 

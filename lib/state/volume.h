@@ -6,7 +6,7 @@
  * An *attachment* says how one sandbox has one volume. It is an object with the members name, owner,
  * created_usec and size_bytes, which are the volume's, and path, read_only and private. A private attachment
  * is a copy that only this sandbox has. A machine's description lists its attachments in MACHINE_VOLUMES, in
- * the order of their drives. */
+ * the order of their drives. exported-volumes.h describes the attachments of an imported snapshot. */
 #pragma once
 
 #include "snapshot.h"
@@ -36,6 +36,11 @@ JobPath attachment_path(const json_t *attachment, const char *file);
 bool attachment_drive_is_writable(const json_t *attachment);
 /* Whether the guest writes to the volume itself, and not to a copy. */
 bool attachment_writes_volume(const json_t *attachment);
+/* Whether the disk came with an imported snapshot, so that no volume of this host's is behind it. */
+bool attachment_is_imported(const json_t *attachment);
+/* Whether it is an imported disk on a read-only drive. Sandboxes and snapshots share that by hard links. */
+bool attachment_is_linked(const json_t *attachment);
+bool attachments_match_mounts(const json_t *attachments, const VolumeMounts *mounts);
 
 int volume_name_check(const char *name, Error *error);
 int volume_size_check(uint64_t size, Error *error);
@@ -51,4 +56,5 @@ bool attachment_needs_recovery(const json_t *attachment);
 uint64_t volume_bytes_in(int entry);
 
 int volume_missing(const char *name, Error *error);
+int volume_replaced(const char *name, Error *error);
 int volume_name_taken(const char *name, Error *error);

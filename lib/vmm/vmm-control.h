@@ -23,6 +23,8 @@ typedef struct VmmMemoryLayout {
 /* Each operation blocks until the VMM has answered. */
 typedef struct VmmControl {
     VmmMemoryLayout memory;
+    /* Saving the state also syncs every disk, while the guest stands still. */
+    bool save_syncs_disks;
     /* Restores the saved guest, and calls `before_start` just before it runs. This is NULL for a VMM that
      * restores its guest by itself when it starts. */
     int (*load)(const VmmHandle *vmm, int (*before_start)(Error *error), Error *error);

@@ -135,6 +135,27 @@ def test_a_base_outlives_its_template_and_an_export_needs_none(create, folder):
     assert clone_of(pattern, "moved").wrong_pages() == []
 
 
+@pytest.mark.slow
+@pytest.mark.vmm
+def test_the_clones_of_a_large_fork_share_its_changes(create):
+    box = create("--memory", "128M")
+    base = template_of(box) / "memory"
+    pattern = Pattern(box, 20 * MIB)
+    pattern.write(range(len(pattern.versions)))
+
+    def memory_of(clone):
+        return Path(f"/var/lib/sbx/jails/{clone.name}.job/memory")
+
+    (only,) = box.fork()
+    assert memory_of(only).samefile(base)
+    output("sbxctl", "stop", only.name)
+    first, *_, last = box.fork(6)
+    assert memory_of(first).samefile(memory_of(last))
+    # QEMU's clones map the changes, so only Firecracker's need them in a new base.
+    assert memory_of(first).samefile(base) == (VMM == "qemu")
+    assert pattern.in_clone(last).wrong_pages() == []
+
+
 @pytest.mark.disks
 def test_large_changes_become_a_base_that_clones_share(create):
     box = create()

@@ -169,7 +169,7 @@ def test_a_guest_that_does_not_flush_cannot_put_off_its_end(volumes, create, con
     assert stopped["reason"] in ("stopped", "vm_died") and stopped["volumes_flushed"] is False
 
 
-def test_a_snapshot_keeps_its_volumes_as_they_were(volumes, create, folder):
+def test_a_snapshot_keeps_its_volumes_as_they_were(volumes, create):
     box = create(*BOTH)
     box.output("echo then >/work/file")
     snapshot = box.snapshot()
@@ -183,8 +183,6 @@ def test_a_snapshot_keeps_its_volumes_as_they_were(volumes, create, folder):
     assert snapshot in volume("remove", "data")["message"]
     assert refusal("-v", "data:/data") == "volume_in_use"
     assert refusal("--from", snapshot, "-v", "data:/other:ro") == "incompatible"
-    exported = sbxctl("snapshot", "export", "--key-file", folder / "key", snapshot, folder / "out")
-    assert "it has volumes" in exported.stderr
     seen = output("sbxctl", "run", "--from", snapshot, "--", "cat", "/data/rows", "/work/file")
     assert seen == "rows\nthen\n"
     output("sbxctl", "snapshot", "remove", snapshot)

@@ -223,8 +223,8 @@ static void fuzz_bundle(Input input) {
 
     if (!accepted(bundle_read(from, &(Buffer){0}, parts, &contents, &error), &error))
         return;
-    for (Part part = 0; part < PART_COUNT; part++)
-        room += (double)json_get_number(json_object_get(contents, "sizes"), part_names[part], 0);
+    for (size_t i = 0; i < PART_COUNT + VOLUME_MOUNTS_MAX; i++)
+        room += (double)json_get_number(json_object_get(contents, "sizes"), export_file_name(i).text, 0);
     REQUIRE(fstat(parts, &st) == 0 && (double)st.st_size <= room);
 }
 

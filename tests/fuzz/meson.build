@@ -2,7 +2,7 @@ image_parsers = declare_dependency(link_with: image_parts, dependencies: archive
                                    include_directories: '../../helpers/image')
 
 # A target NAME has fuzz-NAME.c, corpus/NAME and perhaps dictionaries/NAME. Here is what it links beyond lib/,
-# and the functions that it has a STAND_IN for.
+# its further sources, and the functions that it has a STAND_IN for.
 targets = {
     'api': {'links': api_contract},
     'broker': {'links': [broker_tokens, source_rules, front_routes, microhttpd],
@@ -23,12 +23,13 @@ targets = {
                 'wraps': ['crypto_pwhash', 'crypto_secretstream_xchacha20poly1305_pull', 'slot_is_current']},
     'salvage': {'links': salvage_walk},
     'settings': {'links': image_parsers},
-    'supervisor': {'links': supervisor_parts,
+    'supervisor': {'links': supervisor_parts, 'sources': 'supervisor-checks.c',
                    'wraps': ['blocking_work_is_running', 'blocking_work_start', 'clock_gettime',
                              'process_guard_begin', 'process_guard_end', 'process_spawn', 'request_dispatch',
                              'sd_journal_sendv', 'sd_notify', 'sd_notifyf', 'socket_connect', 'tunnel_write',
                              'port_stream_write', 'vmm_control_for']},
     'tree': {},
+    'volumes': {},
 }
 
 fuzzing = '-fsanitize=fuzzer-no-link' in get_option('c_args')
@@ -39,7 +40,8 @@ foreach name, target : targets
     foreach function : target.get('wraps', [])
         link_args += '-Wl,--wrap=' + function
     endforeach
-    program = executable('fuzz-' + name, 'fuzz-@0@.c'.format(name), link_whole: harness, link_args: link_args,
+    program = executable('fuzz-' + name, 'fuzz-@0@.c'.format(name), target.get('sources', []),
+                         link_whole: harness, link_args: link_args,
                          dependencies: [all_layers, target.get('links', [])])
     if not fuzzing
         test('fuzz-' + name, program, args: meson.current_source_dir() / 'corpus' / name)

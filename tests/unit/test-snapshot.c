@@ -79,7 +79,7 @@ static void no_changed_or_cut_export_is_accepted(void **state) {
     Error error = {0};
     size_t size;
 
-    assert_accepted(bundle_write(snapshot, info, &secret, file, &error), &error);
+    assert_accepted(bundle_write(&(BundleSource){snapshot, info}, &secret, file, &error), &error);
     assert_ok(file_read(AT_FDCWD, "file", MIB, &bytes, &size));
     assert_null(memmem(bytes, size, "workspace", 9));
     assert_accepted(import(bytes, size, "a passphrase", parts, &error), &error);

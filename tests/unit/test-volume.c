@@ -2,6 +2,7 @@
 #include "test.h"
 
 #include "client-volume.h"
+#include "exported-volumes.h"
 #include "rollback-fit.h"
 #include "storage-count.h"
 #include "volume-use.h"
@@ -26,6 +27,8 @@ static void bad_mounts_are_refused(void **state) {
         const char *text, *cause;
     } rows[] = {
         {"data", "has no path"},
+        {"data:/data;ro", "a semicolon"},
+        {"data:/data\xc2\xa0", "a no-break space"},
         {"data:/my files", "no space in the path"},
         {"./data:/data", "a folder of the host"},
         {".:/data", "a folder of the host"},
@@ -147,6 +150,56 @@ static void a_rollback_needs_the_same_read_only_volumes(void **state) {
                    "writable volume");
 }
 
+static void an_import_takes_only_the_volumes_that_an_export_gives(void **state) {
+    static const char *const changes[] = {
+        "{'owner': 7}",        "{'imported': false}", "{'private': false}", "{'size_bytes': 4096}",
+        "{'size_bytes': -1}",  "{'name': 'r'}",       "{'name': 'w@7@a'}",  "{'name': '../w'}",
+        "{'path': '/w x:/x'}", "{'path': '/w/'}",     "{'path': '/proc'}",  "{'path': '/r/w'}",
+        "{'read_only': 0}",
+    };
+    auto_json json_t *machine = json_of(
+        "{'volumes': [{'name': 'r', 'owner': 7, 'path': '/r', 'read_only': true, 'size_bytes': 16777216},"
+        "{'name': 'w', 'owner': 7, 'path': '/w', 'size_bytes': 16777216}]}");
+    auto_json json_t *exported = machine_for_export(machine), *empty = json_of("{'volumes': []}");
+    const json_t *attachments = json_object_get(exported, MACHINE_VOLUMES);
+    Error error = {0};
+
+    assert_accepted(imported_volumes_check(exported, &error), &error);
+    assert_true(attachment_is_linked(json_array_get(attachments, 0)));
+    assert_false(attachment_writes_volume(json_array_get(attachments, 1)));
+    assert_refused(imported_volumes_check(machine, &error), &error, "not valid");
+    assert_refused(imported_volumes_check(empty, &error), &error, "not valid");
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        auto_json json_t *crafted = json_deep_copy(exported);
+        json_t *writable = json_array_get(json_object_get(crafted, MACHINE_VOLUMES), 1);
+
+        assert_ok(json_object_update_new(writable, json_of(changes[i])));
+        assert_refused(imported_volumes_check(crafted, &error), &error, "not valid");
+    }
+}
+
+static uint64_t count_snapshots_in(const char *path) {
+    ON_EXIT(storage_count_done) StorageCount count = {0};
+    auto_close int folder = dir_open(AT_FDCWD, path);
+
+    assert_ok(storage_count_begin(&count, "no-images"));
+    assert_ok(storage_count_folder(&count, folder, NULL, NULL));
+    return count.storage.bytes[STORAGE_SNAPSHOTS];
+}
+
+static void a_disk_that_snapshots_share_counts_once(void **state) {
+    make_entry("stored/a.snapshot", "{}");
+    make_entry("stored/b.snapshot", "{}");
+    put_text("stored/a.snapshot/volume0", "a disk");
+    uint64_t one_disk = count_snapshots_in("stored");
+    assert_true(one_disk > 0);
+
+    assert_int_equal(link("stored/a.snapshot/volume0", "stored/b.snapshot/volume0"), 0);
+    assert_int_equal(count_snapshots_in("stored"), one_disk);
+    put_text("stored/b.snapshot/volume1", "a disk");
+    assert_int_equal(count_snapshots_in("stored"), 2 * one_disk);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mounts_are_normalised_and_sorted),
@@ -156,6 +209,8 @@ int main(void) {
         SCRATCH_TEST(a_volume_of_format_1_opens_and_counts_in_full),
         SCRATCH_TEST(only_a_pause_keeps_a_writable_volume),
         cmocka_unit_test(a_rollback_needs_the_same_read_only_volumes),
+        cmocka_unit_test(an_import_takes_only_the_volumes_that_an_export_gives),
+        SCRATCH_TEST(a_disk_that_snapshots_share_counts_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -168,6 +168,7 @@ const VmmControl firecracker_control = {
             .vmm_area_start = ARCH_FIRECRACKER_AREA_START,
             .vmm_area_size = ARCH_FIRECRACKER_AREA_END - ARCH_FIRECRACKER_AREA_START,
         },
+    .save_syncs_disks = true,
     .load = firecracker_load,
     .stop = firecracker_stop,
     .save_state = firecracker_save_state,
