@@ -31,6 +31,7 @@ For a caller, the launcher:
 - opens a run's record, *sbx.run*(5);
 - stores, opens, imports and removes snapshots, *sbx.snapshot*(5);
 - stores, names and removes built images, *sbx.image*(5), and stores and removes volumes, *sbx.volume*(7);
+- opens the disk of a caller's volume for reading, for an export;
 - has systemd listen on a sandbox's published ports, *sbx.port*(7);
 - says whether a task could use a snapshot or a volume, *sbx.task*(7);
 - reports what a user stores, *sbx.storage*(7).

@@ -88,8 +88,8 @@ CAP_DAC_READ_SEARCH so that it can read an sbx.conf that only root may read. Its
 it. So sbx.conf must not be a link into one of those.
 
 The unit runs one script as root, /usr/libexec/sbx/net-upgrade, before the service starts and after
-it stops. It takes over the state of version 0.1, whose service ran as root. If the unit of version
-0.1 runs *close* as root, *close* runs that script to cut the sandboxes off.
+it stops. It takes over the state of version 0.1.0, whose service ran as root. If the unit of version
+0.1.0 runs *close* as root, *close* runs that script to cut the sandboxes off.
 
 *up*, *reload* and *down* start as root, but use that only to read the job's settings, to open the
 devices, files and sockets that they need, and to record a refusal. Their children do the work, as the user

@@ -12,8 +12,9 @@ sbx-worker.socket++
 
 # DESCRIPTION
 
-sbx-worker leases tasks from the task store and runs them; see *sbx.task*(7). To see each host's
-worker:
+sbx-worker takes tasks from the queue, which is the task store, and runs them; see *sbx.task*(7). It
+holds a *lease* on each of them. If it does not renew a lease in time, another host may take the task.
+To see each host's worker:
 
 ```
 sudo sbxctl worker list
@@ -50,8 +51,8 @@ when it starts, it names the line and exits.
 To reboot a host without interrupting a task:
 
 ```
-sbxctl worker drain && reboot
-sbxctl worker resume
+sudo sbxctl worker drain && sudo reboot
+sudo sbxctl worker resume    # once the host is up again
 ```
 
 *sbxctl worker drain* tells a worker to lease no more tasks, and waits for its running tasks to

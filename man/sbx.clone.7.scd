@@ -88,8 +88,8 @@ cache of a file that was deleted. A save leaves freed memory out too, even if it
 before. The guest then takes some time to clear it.
 
 This saves space, and does not erase secrets: some megabytes of freed memory can remain in a save.
-A guest keeps its freed memory if it was saved by release 0.1.0, or if its image was built by that
-release. Build such an image again with *sbxctl image build*.
+A guest keeps its freed memory if it was saved by version 0.1.0, or if its image was built by that
+version. Build such an image again with *sbxctl image build*.
 
 ## What a clone inherits
 
@@ -102,7 +102,8 @@ what is left of their timeouts. They have no client there, so their input is clo
 terminal. A copy of files that was in progress is cancelled.
 
 A clone can reach the same destinations as its parent, from an address of its own; see
-*sbx.network*(7).
+*sbx.network*(7). It has its parent's volumes, with a private copy of each writable one; see
+*sbx.volume*(7). It has none of its parent's published ports.
 
 It keeps its parent's grants, unless it asks for others or the snapshot was imported. Tokens in its
 memory are refused, and its connections to the broker are reset. The same happens after a resume;
@@ -126,17 +127,19 @@ applies to its clones.
 
 A saved guest can be restored only by the same VMM in the same minor release, and on the same model
 of CPU. Otherwise it is refused as incompatible. *sbxctl snapshot extract* can still copy its files
-out. A save of the disks alone has no such limit.
+out. A save of the disks alone needs only a host of the same architecture.
 
 # SAVING THE DISKS ALONE
+
+To save a sandbox's files without its processes, in a snapshot or in a pause:
 
 ```
 sbxctl snapshot create --disks-only "$box" files
 sbxctl pause --disks-only "$box"
 ```
 
-Such a save leaves out the memory, so it is smaller, and any host can use it, whatever its VMM and
-CPU. The guest then boots, which takes longer than a restore.
+Such a save leaves out the memory, so it is smaller, and any host of the same architecture can use it,
+whatever its VMM and its model of CPU. The guest then boots, which takes longer than a restore.
 
 It keeps every file of /workspace and of the root file system, as it was when the workload was
 frozen. It also keeps the sandbox's size, settings and environment. It loses the processes, the
@@ -157,7 +160,10 @@ space in the guest that boots.
 
 # ROLLING BACK
 
+To undo a command if it fails:
+
 ```
+box=$(sbxctl create --workspace .)
 sbxctl snapshot create "$box" good
 sbxctl exec "$box" -- ./risky-change || sbxctl rollback "$box" good
 ```
@@ -306,7 +312,7 @@ cannot know what it has done about that.
 	number, but different machine ids. A program can read the file before it uses random state,
 	or watch it with *inotify*(7), and reseed from *getrandom*(2) when it has changed.
 
-This hook signals a server that has written its pid to a file:
+Run in the guest, this installs a hook that signals a server which has written its pid to a file:
 
 ```
 cat >/run/sbx/clone.d/server <<'END'
@@ -354,4 +360,5 @@ The guest's kernel keeps:
 
 # SEE ALSO
 
-*sbx*(7), *sbxctl*(1), *sbx.snapshot*(5), *sbx.conf*(5), *sbx.network*(7), *sbx.broker*(7)
+*sbx*(7), *sbxctl*(1), *sbx.snapshot*(5), *sbx.conf*(5), *sbx.network*(7), *sbx.broker*(7),
+*sbx.sleep*(7), *sbx.volume*(7)

@@ -196,7 +196,7 @@ have upgraded a package that it had imported. A removal kills the same, and free
 A pause, a snapshot and a fork keep every context, and each is reseeded in a clone; see
 *sbx.clone*(7). IPython keeps no history on disk, so a template holds nothing of a session.
 
-A sandbox that release 0.1.0 started or saved has only the default context, on plain Python. Its
+A sandbox that version 0.1.0 started or saved has only the default context, on plain Python. Its
 *outputs* are its value and its figures, and come at the end. It refuses the rest with *old_agent*.
 
 # THE ENVIRONMENT

@@ -150,7 +150,7 @@ neither side can take part of a stream for all of it.
 	served. It is refused if the sandbox was paused by hand.
 
 *An old sandbox*
-	A sandbox that release 0.1.0 has started or saved refuses with the reason *old_agent*.
+	A sandbox that version 0.1.0 has started or saved refuses with the reason *old_agent*.
 
 # LIMITS
 

@@ -75,7 +75,8 @@ reported, so trust those no more than the guest.
 	- *image*, *vmm*, *emulated*, *vcpus*, *memory_bytes* and *disk_bytes*;
 	- *network*, which is none, public or listed, and *traffic*;
 	- *volumes*, if it has any: an array with the *name*, *owner*, *created_usec* and *size_bytes*
-	  of each, its *path*, *read_only*, and *private* for a copy;
+	  of each, its *path*, *read_only*, and *private* for a copy. A disk that came with an imported
+	  snapshot has *imported* in place of *owner* and *created_usec*;
 	- *volumes_flushed*, if it wrote to a volume; see *sbx.volume*(7);
 	- *grants*, an array of the names of its data sources;
 	- *on_idle*, *on_ttl*, *wake* and *sleep_ttl_usec*, as in *sbx.sleep*(7);

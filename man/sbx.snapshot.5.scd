@@ -11,12 +11,18 @@ sbx.snapshot - a saved sandbox, on the host and as an exported file
 
 # DESCRIPTION
 
-To save a sandbox, and move the snapshot to another host:
+To save the sandbox $box, and move the snapshot to another host:
 
 ```
 sbxctl snapshot create "$box" ready
 sbxctl snapshot export --key-file ready.key ready ready.sbx
-sbxctl snapshot import --key-file ready.key ready.sbx    # on the other host
+```
+
+The export makes the key file if there is none. Copy both files to the other host, and run this
+there:
+
+```
+sbxctl snapshot import --key-file ready.key ready.sbx
 ```
 
 *sbx.clone*(7) explains snapshots. This page describes their files. A snapshot is in format 3 if it
@@ -24,14 +30,15 @@ has *memory.changes* or volumes, in format 2 if it has the disks alone or a deny
 1. sbx refuses a snapshot in a newer format than it knows, as version 0.1.0 does with 2 and 3.
 
 Only root can enter /var/lib/sbx/snapshots, and an owner reaches their own folder through
-*sbx-launch*(8). Each owner has a separate set of snapshot names, and root's commands use only
-root's snapshots. To remove another user's snapshot, delete its folder. sbx removes a snapshot only
-when its owner asks.
+*sbx-launch*(8). Each owner has a separate set of snapshot names, and root starts sandboxes only from
+its own snapshots. Root can list and remove anybody's; see *sbxctl*(1). sbx removes a snapshot only
+when its owner or root asks.
 
 A snapshot is written and synced in another folder, and then renamed into place. So once sbx has
 reported a snapshot as made or as removed, a power cut does not undo that.
 
-There are also some temporary entries. _NAME_.fork exists while the clones of a fork
+The same folder has the owner's volumes, *sbx.volume*(7), and built images, *sbx.image*(5). There
+are also some temporary entries. _NAME_.fork exists while the clones of a fork
 start. .paused/_NAME_.job is a link to the paused sandbox of that name. .saves and .drafts hold
 saves that are in progress. *sbx-launch*(8) keeps a draft or a fork locked with *flock*(2) while it is
 in use, and one that is not locked is removed by the next sweep.

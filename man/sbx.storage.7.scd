@@ -27,7 +27,7 @@ Both default to 256G, and take *infinity*. Tenants do not share a limit, althoug
 all as the user sbx-api. To give a tenant a higher or a lower limit than the host's:
 
 ```
-sbxctl key create --tenant team --max-storage 20G
+sudo sbxctl key create --tenant team --max-storage 20G
 ```
 
 The keys of one tenant share its use, and each request is held to the limit of its own key. A task's
@@ -92,8 +92,8 @@ These things have limits of their own in *sbx.conf*(5), and do not count:
 
 # AT THE LIMIT
 
-A snapshot, a pause, a fork, an import or a task that does not fit is refused with the reason
-*quota*, which the API sends with the status 429. The message says how much it needs, what the
+A snapshot, a pause, a fork, an import, a volume, a built image or a task that does not fit is
+refused with the reason *quota*, which the API sends with the status 429. The message says how much it needs, what the
 account uses, and the limit. Nothing is lost: the sandbox goes on as it was. Requests that are made
 at the same time cannot pass the limit together.
 
@@ -121,13 +121,14 @@ KIND                            SIZE
 images                          1.1G
 templates                       412M
 snapshots and paused sandboxes  3.2G
+volumes                         0
 disks of running sandboxes      940M
 records of runs                 61M
 tasks and the API's registry    18M
 
-OWNER    TENANT  TOTAL  DISKS  SNAPSHOTS  PAUSED  OTHER SAVES  TASKS  RECORDS
-sbx-api  acme    2.9G   900M   1.5G       500M    0            12M    40M
-alice    -       1.2G   40M    1G         190M    0            0      21M
+OWNER    TENANT  TOTAL  DISKS  SNAPSHOTS  PAUSED  OTHER SAVES  TASKS  IMAGES  VOLUMES  RECORDS
+sbx-api  acme    2.9G   900M   1.5G       500M    0            12M    0       0        40M
+alice    -       1.2G   40M    1G         190M    0            0      0       0        21M
 
 The file system of /var/lib/sbx has 71G free, of 98G.
 ```
@@ -159,8 +160,8 @@ run, and with *--dry-run* it only lists.
 call removes up to 15000 things. The sizes leave out files that have another link, but not blocks that the
 file system shares between files.
 
-It never removes a snapshot, a paused sandbox, a task or an image that has a name. Root can remove anybody's
-with *sbxctl snapshot remove*, *stop*, *task remove* and *image remove*.
+It never removes a snapshot, a paused sandbox, a volume, a task or an image that has a name. Root can remove
+anybody's with *sbxctl snapshot remove*, *stop*, *volume remove*, *task remove* and *image remove*.
 
 # FILES
 

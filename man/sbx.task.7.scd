@@ -32,10 +32,10 @@ or the key must be allowed to grant it, and the source must also have sbx-api in
 
 # STARTING FROM A SNAPSHOT
 
-One set-up can serve any number of tasks:
+One set-up can serve any number of tasks. Here set-up and rollout are programs in the current folder:
 
 ```
-box=$(sbxctl create --allow @pypi)
+box=$(sbxctl create --allow @pypi --workspace .)
 sbxctl exec "$box" -- ./set-up
 sbxctl snapshot create "$box" ready
 for seed in $(seq 1000); do
@@ -71,11 +71,14 @@ and the snapshot's id is its name. Such a copy counts against no tenant, and sta
 
 # VOLUMES
 
+A task can mount its submitter's volumes; see *sbx.volume*(7):
+
 ```
-sbxctl task submit --volume corpus:/data:ro --volume scores:/out -- ./score
+sbxctl task submit --volume corpus:/data:ro --volume scores:/out \\
+    --workspace . -- ./score
 ```
 
-A task can mount its submitter's volumes; see *sbx.volume*(7). It runs on the host that has them. It waits
+The task runs on the host that has them. It waits
 while another sandbox's use of one is in its way, and that costs it no attempt. So tasks that write to one
 volume run one after the other, and later tasks that only read it wait for them. If a volume is removed, the
 tasks that wait for it fail as *no_volume*, even if a new one gets its name.
@@ -88,6 +91,9 @@ A task from a snapshot has the volumes of that snapshot, with a private copy of 
 name others only if the snapshot is of the disks alone.
 
 # ORDER
+
+Each host has a *worker*, *sbx-worker*(8), which takes tasks from the queue and runs up to *TaskSlots=*
+of them at a time. It holds a *lease* on each, which it must renew within *TaskLease=*.
 
 A worker with a free slot first chooses a tenant. It takes the one with the fewest tasks running,
 and among those the one that was served longest ago. Of that tenant's tasks, it takes the one with
@@ -157,12 +163,13 @@ a while.
 # A FLEET
 
 A fleet is several hosts that share one queue. On PostgreSQL 15 or later, create a role, and a
-database that it owns. Then, on every host, put any password in /etc/credstore/sbx.tasks.password,
-write this in /etc/sbx/sbx.conf, and run *systemctl restart sbx-api sbx-worker*:
+database that it owns. Then, on every host, put the role's password in /etc/credstore/sbx.tasks.password,
+and the certificate of the authority that signed the server's in /etc/sbx/db-ca.pem. Write this
+in /etc/sbx/sbx.conf, and run *systemctl restart sbx-api sbx-worker*:
 
 ```
 [Host]
-TaskStore=postgresql://sbx@db.example.org/sbx?sslmode=verify-full
+TaskStore=postgresql://sbx@db.example.org/sbx?sslmode=verify-full&sslrootcert=/etc/sbx/db-ca.pem
 ```
 
 The first host to connect creates the tables. Tasks can then be submitted and read through any host.

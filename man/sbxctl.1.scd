@@ -238,8 +238,8 @@ An execution's _ID_ is its number in the sandbox, as *exec --detach*, *ps* and *
 	name is refused.
 
 *snapshot export* *--key-file* _FILE_ _NAME_ _OUTPUT_
-	Writes a snapshot and its image to one encrypted and authenticated file. If _OUTPUT_ is -,
-	it writes to standard output.
+	Writes a snapshot, its image and its volumes to one encrypted and authenticated file. If
+	_OUTPUT_ is -, it writes to standard output.
 
 *snapshot import* *--key-file* _FILE_ _INPUT_ [_NAME_]
 	Checks an exported file, and stores it as a snapshot, by default under its old name. If
