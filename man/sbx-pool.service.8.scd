@@ -34,8 +34,8 @@ A snapshot's hooks, which *sbx.clone*(7) describes, run when the member starts.
 record unless it is used. *systemctl status* shows it as waiting in the pool.
 
 Members give way. If a start needs their memory, disk space, uids or places under *MaxSandboxes=*,
-they are stopped first. They are also stopped if a snapshot, a fork or *sbxctl pause* finds the disk
-too full, and the save is then tried again.
+they are stopped first. They are also stopped if a snapshot, a fork or a pause finds the disk too
+full, also when a sandbox pauses itself, and the save is then tried again.
 
 # FOLLOWING DEMAND
 
@@ -46,7 +46,7 @@ user and the deadlines are no part of it. A member serves only the user that it 
 API's tenants count as one user, but a tenant gets a member only of a snapshot or an image that it
 may use.
 
-The pool serves *sbxctl run*, *create* and *mcp*, the API and all that is built on it, and tasks. It
+The pool serves *sbxctl run*, *create* and *mcp*, and the API and all that is built on it. It
 begins with one member of a shape. Starts that find none ready raise the number, up to as many as
 came within one second, and further if members start more slowly than they are taken. The number
 halves for each *PoolIdle=* in which every start was served. A member ends by itself once it has
@@ -59,7 +59,7 @@ seconds.
 
 No member is kept for:
 
-- a start with a name, and the clones of *sbxctl fork*;
+- a start with a name, other than a task's, and the clones of *sbxctl fork*;
 - *Cold=yes*, *Publish=*, or a *Rewrite=* other than *all*;
 - a snapshot that was made with *--once*, or whose guest has secrets;
 - any start, if sbx.conf has *Secret=*, or an *EnvironmentFile=* that is missing or in a home folder;
@@ -67,6 +67,30 @@ No member is kept for:
 
 A snapshot's member counts as a use of it when it is handed out. Grants are checked again at that
 moment too.
+
+# TASKS
+
+With *Pool=auto*, the pool also keeps members for queued tasks. Whenever a task starts, the next
+tasks of the same tenant and machine get a member each, for as many of them as are running, up to 64.
+So in a backlog, such as many rollouts from one snapshot, a task's sandbox is prepared while
+earlier tasks run.
+
+An attempt always runs as sbx@_ID_._N_.service, and systemd cannot rename a unit. So such a member
+has the name of its attempt from the start, and serves no other. *systemctl* and the journal show
+the unit while the task is still queued. That is no attempt yet: *sbxctl task status* says when one
+has begun. Stopping the member does not affect the task.
+
+An attempt waits for its member if that is still starting. If the member is out of date, or was made
+with other settings, it is stopped and the attempt starts as usual. A member is also stopped when its
+task is cancelled or goes to another host, and when the worker drains.
+
+These tasks get no member:
+
+- A task that is submitted after the last start of its kind, as to an empty queue. Its id follows
+  from the caller's idempotency key, so nobody can know it in advance.
+- In a fleet, a task that another active host could run too, because most hosts would prepare for it
+  in vain.
+- A task that waits longer than *PoolIdle=* after its member has started.
 
 # A FIXED SIZE
 

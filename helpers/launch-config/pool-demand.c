@@ -5,6 +5,7 @@
 
 static void forget(DemandTable *table, size_t index) {
     json_decref(table->shapes[index].order);
+    json_decref(table->shapes[index].next_attempts);
     table->count--;
     table->shapes[index] = table->shapes[table->count];
     table->demands[index] = table->demands[table->count];

@@ -11,6 +11,8 @@
 typedef struct Shape {
     json_t *order; /* see stamp_of_order() */
     Stamp stamp;   /* of a new member; empty if there can be none */
+    /* For a shape of tasks, the names that new members are to get, in order. Otherwise it is NULL. */
+    json_t *next_attempts;
 } Shape;
 
 /* demands[i] is the demand for shapes[i]. */

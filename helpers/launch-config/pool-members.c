@@ -55,6 +55,13 @@ int members_read(Members *ret, Error *error) {
     return 0;
 }
 
+const Member *members_find(const Members *members, const char *name) {
+    for (size_t i = 0; i < members->count; i++)
+        if (str_equal(members->all[i].name, name))
+            return &members->all[i];
+    return NULL;
+}
+
 bool member_has_stamp(const Member *member, const Stamp *stamp) {
     return str_equal(member->stamp.text, stamp->text);
 }

@@ -17,6 +17,8 @@ typedef struct Members {
 
 void members_done(Members *members);
 int members_read(Members *ret, Error *error);
+/* Returns NULL if there is no member of that name. */
+const Member *members_find(const Members *members, const char *name);
 bool member_has_stamp(const Member *member, const Stamp *stamp);
 /* Whether the link is all that is left of it, because a process was killed. */
 bool member_is_lost(const Member *member, usec_t current);

@@ -2,9 +2,11 @@
 
 #include <sys/sysinfo.h>
 
+#include "attempt-name.h"
 #include "file.h"
 #include "paths.h"
 #include "pool-demand.h"
+#include "pool-names.h"
 #include "snapshot.h"
 #include "volume-use.h"
 
@@ -61,8 +63,9 @@ static uid_t caller_of(const json_t *request) {
 
 /* The parts of a start's request that a member is made from. */
 static json_t *order_of(const json_t *request) {
-    return json_pack("{s:O*,s:O*}", "settings", json_object_get(request, "settings"), "member_prefix",
-                     json_object_get(request, "member_prefix"));
+    return json_pack("{s:O*,s:O*,s:b}", "settings", json_object_get(request, "settings"), "member_prefix",
+                     json_object_get(request, "member_prefix"), "for_attempts",
+                     request_is_for_attempt(request));
 }
 
 /* A member's supervisor waits somewhat longer than this, so that it does not end during a hand-over. */
@@ -70,10 +73,14 @@ static bool is_too_old(const Pool *pool, const Member *member) {
     return pool->follows_demand && pool->current - member->ordered >= pool->limits.idle;
 }
 
+static bool can_serve(const Pool *pool, const Member *member, const Stamp *stamp) {
+    return member->is_ready && member_has_stamp(member, stamp) && !is_too_old(pool, member);
+}
+
 static const Member *find_ready(const Pool *pool, const Stamp *stamp) {
     for (size_t i = 0; i < pool->members.count; i++) {
         const Member *member = &pool->members.all[i];
-        if (member->is_ready && member_has_stamp(member, stamp) && !is_too_old(pool, member))
+        if (can_serve(pool, member, stamp))
             return member;
     }
     return NULL;
@@ -81,7 +88,8 @@ static const Member *find_ready(const Pool *pool, const Stamp *stamp) {
 
 /* Handing a member out */
 
-/* A member has a name of its own, so it serves a request for a name only if that may be an alias. */
+/* A member has its name already. So it serves a request for a name only if it was given that name in advance,
+ * or if the caller accepts another. */
 static bool accepts_member(const Pool *pool, const json_t *request) {
     const char *name = json_get_text(request, "name", NULL);
     const char *prefix = json_get_text(request, "member_prefix", "");
@@ -90,15 +98,19 @@ static bool accepts_member(const Pool *pool, const json_t *request) {
         return false;
     if (!name)
         return prefix[0] == '\0';
+    if (name_is_of_attempt(name))
+        return pool->follows_demand && request_is_for_attempt(request);
     return pool->follows_demand && name_valid(prefix) && strlen(prefix) <= MEMBER_PREFIX_MAX;
 }
 
-/* An alias must not hide a sandbox that runs under that name. */
-static bool name_is_in_use(const json_t *request) {
-    const char *name = json_get_text(request, "name", NULL);
-    struct stat st;
+/* The worker knows what is to come, so nothing has to be guessed from earlier starts. */
+static void note_next_attempts(const Pool *pool, const json_t *request, size_t index) {
+    const json_t *names = json_object_get(request, "next_attempts");
+    Shape *shape = &table.shapes[index];
 
-    return name && stat(job_path(SBX_JOBS_DIR, name, "").text, &st) == 0;
+    json_decref(shape->next_attempts);
+    shape->next_attempts = json_is_array(names) ? json_deep_copy(names) : json_array();
+    table.demands[index].wanted = json_array_size(shape->next_attempts) > 0 ? pool->limits.members : 0;
 }
 
 /* Returns whether the shape needs members. */
@@ -110,6 +122,8 @@ static bool note_demand(const Pool *pool, const json_t *request, const Stamp *st
     table.shapes[index].stamp = *stamp;
     demand_table_count_members(&table, &pool->members);
     demand_note_start(demand, &pool->limits, pool->current);
+    if (request_is_for_attempt(request))
+        note_next_attempts(pool, request, index);
     remembers_until = pool->current + pool->limits.idle;
     return demand->wanted > 0;
 }
@@ -118,7 +132,7 @@ static bool find_stamp(const Pool *pool, const json_t *request, Stamp *ret) {
     const json_t *settings = json_object_get(request, "settings");
     auto_json json_t *order = order_of(request);
 
-    if (!accepts_member(pool, request) || name_is_in_use(request))
+    if (!accepts_member(pool, request))
         return false;
     if (pool->follows_demand)
         return json_is_object(settings) && stamp_of_order(caller_of(request), order, ret);
@@ -128,19 +142,24 @@ static bool find_stamp(const Pool *pool, const json_t *request, Stamp *ret) {
 }
 
 void answer_pool_fit(const json_t *request, json_t *answer) {
+    const char *name = json_get_text(request, "name", NULL);
     ON_EXIT(pool_done) Pool pool = {0};
-    Stamp stamp;
+    Stamp stamp = {0};
 
     /* The start goes on without the pool, and sbx-disk reports what is wrong with the host. */
     if (pool_load(&pool, &(Error){0}) < 0)
         return;
     bool is_in_use = pool.members.count > 0 || host_number(&pool, KEY_POOL) > 0;
-    if (find_stamp(&pool, request, &stamp)) {
-        if (pool.follows_demand)
-            is_in_use |= note_demand(&pool, request, &stamp);
-        if (find_ready(&pool, &stamp))
-            json_object_set_new(answer, "pool_stamp", json_string(stamp.text));
-    }
+    bool has_stamp = find_stamp(&pool, request, &stamp);
+    if (has_stamp && pool.follows_demand)
+        is_in_use |= note_demand(&pool, request, &stamp);
+
+    /* A member may get the attempt's name at any moment until sbx-launch has the name's lock. */
+    bool may_meet_namesake = name_is_of_attempt(name) && (pool.follows_demand || pool.members.count > 0);
+    if (may_meet_namesake)
+        json_object_set_new(answer, "name_lock", member_name_lock(name));
+    if (may_meet_namesake || (has_stamp && find_ready(&pool, &stamp)))
+        json_object_set_new(answer, "pool_stamp", json_string(has_stamp ? stamp.text : ""));
     /* Under Pool=N, a start that the pool could never serve leaves it as it is. */
     if (pool.follows_demand || accepts_member(&pool, request))
         json_object_set_new(answer, "pool_in_use", json_boolean(is_in_use));
@@ -169,23 +188,36 @@ static bool is_at_own_limit(const Pool *pool, uid_t caller) {
     return count < 0 || own >= most;
 }
 
+static bool may_hand_out(const Pool *pool, const Member *member, const Stamp *stamp, uid_t caller) {
+    if (!member || !can_serve(pool, member, stamp) || is_at_own_limit(pool, caller))
+        return false;
+    if (volumes_allow_hand_out(member->name))
+        return true;
+    memcpy(passed_over, member->name, sizeof passed_over);
+    return false;
+}
+
 int answer_member(const json_t *request, json_t *answer, Error *error) {
+    const char *name = json_get_text(request, "name", NULL);
+    bool needs_namesake = name_is_of_attempt(name);
     ON_EXIT(pool_done) Pool pool = {0};
+    json_t *members = NULL;
     Stamp stamp;
 
     int r = pool_load(&pool, error);
     if (r < 0)
         return r;
     snprintf(stamp.text, sizeof stamp.text, "%s", json_get_text(request, "pool_stamp", ""));
-    const Member *member = find_ready(&pool, &stamp);
-    if (!member || is_at_own_limit(&pool, caller_of(request)))
+    const Member *member = needs_namesake ? members_find(&pool.members, name) : find_ready(&pool, &stamp);
+
+    if (may_hand_out(&pool, member, &stamp, caller_of(request)))
+        members = json_pack("{s:s,s:I}", "member", member->name, "max_uses",
+                            (json_int_t)host_number(&pool, KEY_MAX_FORKS));
+    else if (needs_namesake)
+        /* A member that is being stopped has no link any more, but its unit still has the name. */
+        members = json_pack("{s:s,s:b}", "member", name, "gives_way", true);
+    else
         return 0;
-    if (!volumes_allow_hand_out(member->name)) {
-        memcpy(passed_over, member->name, sizeof passed_over);
-        return 0;
-    }
-    json_t *members = json_pack("{s:s,s:I}", "member", member->name, "max_uses",
-                                (json_int_t)host_number(&pool, KEY_MAX_FORKS));
     return json_object_update_new(answer, members) < 0 ? error_oom(error) : 0;
 }
 
@@ -205,10 +237,22 @@ static usec_t refill_delay(const json_t *request) {
 
 static int answer_new_member(const Pool *pool, const Stamp *stamp, const json_t *request, json_t *answer,
                              Error *error) {
-    json_t *members =
-        json_pack("{s:o,s:b,s:I}", "link", member_link_target(stamp, pool->current), "for_anyone",
-                  !pool->follows_demand, "delay_usec", (json_int_t)refill_delay(request));
+    const char *prefix = pool->follows_demand ? json_get_text(request, "member_prefix", "") : "";
+    json_t *members = json_pack("{s:o,s:o,s:b,s:I}", "name", member_name_at_random(prefix), "link",
+                                member_link_target(stamp, pool->current), "for_anyone", !pool->follows_demand,
+                                "delay_usec", (json_int_t)refill_delay(request));
 
+    return json_object_update_new(answer, members) < 0 ? error_oom(error) : 0;
+}
+
+/* This has no delay, because the attempt may come to wait for its member. Each name is tried only once. */
+static int answer_member_for_attempt(const Pool *pool, Shape *shape, json_t *answer, Error *error) {
+    json_t *name = json_array_get(shape->next_attempts, 0);
+    json_t *members =
+        json_pack("{s:O,s:o,s:o}", "name", name, "name_lock", member_name_lock(json_string_value(name)),
+                  "link", member_link_target(&shape->stamp, pool->current));
+
+    json_array_remove(shape->next_attempts, 0);
     return json_object_update_new(answer, members) < 0 ? error_oom(error) : 0;
 }
 
@@ -295,10 +339,42 @@ static bool is_useless(const Pool *pool, const Member *member, bool checks_volum
     return checks_volumes && !volumes_allow_hand_out(member->name);
 }
 
+static int add_to_shape(Pool *pool, size_t own, const json_t *request, json_t *answer, Error *error) {
+    bool is_for_attempts = request_is_for_attempt(request);
+    Shape *shape = &table.shapes[own];
+    size_t other;
+
+    if (!shape->stamp.text[0] || table.demands[own].memory_each == 0)
+        return 0;
+    if (is_for_attempts &&
+        !next_attempts_skip_taken(shape->next_attempts, caller_of(request), &pool->members))
+        return 0;
+
+    int r = complete_limits(pool, error);
+    if (r < 0)
+        return r;
+    demand_table_count_members(&table, &pool->members);
+    PoolStep step = pool_next_step(table.demands, table.count, own, &pool->limits, pool->current, &other);
+    if (step == POOL_ADD && is_for_attempts)
+        return answer_member_for_attempt(pool, shape, answer, error);
+    if (step == POOL_ADD)
+        return answer_new_member(pool, &shape->stamp, request, answer, error);
+    const Member *in_the_way = step == POOL_REMOVE ? find_ready(pool, &table.shapes[other].stamp) : NULL;
+    return in_the_way ? answer_surplus(in_the_way, answer, error) : 0;
+}
+
+/* The tasks behind one that has gone may have gone too. The next start of an attempt says which are left. */
+static void forget_next_attempts(const Member *given_up) {
+    size_t index = demand_table_find_member(&table, given_up);
+
+    if (index < table.count)
+        json_array_clear(table.shapes[index].next_attempts);
+}
+
 static int change_pool_by_demand(Pool *pool, const json_t *request, json_t *answer, Error *error) {
     bool follows_start = json_object_get(request, "started") != NULL;
     auto_json json_t *order = order_of(request);
-    size_t own = demand_table_find(&table, caller_of(request), order), other;
+    size_t own = demand_table_find(&table, caller_of(request), order);
 
     if (!accepts_member(pool, request))
         own = table.count;
@@ -310,23 +386,14 @@ static int change_pool_by_demand(Pool *pool, const json_t *request, json_t *answ
         learn_from_start(pool, request, &table.demands[own]);
     for (size_t i = 0; i < pool->members.count; i++) {
         const Member *member = &pool->members.all[i];
+        if (request_gives_up_member(request, member)) {
+            forget_next_attempts(member);
+            return answer_surplus(member, answer, error);
+        }
         if (i >= pool->limits.members || is_useless(pool, member, /* checks_volumes= */ !follows_start))
             return answer_surplus(member, answer, error);
     }
-    if (own == table.count)
-        return 0;
-    if (!table.shapes[own].stamp.text[0] || table.demands[own].memory_each == 0)
-        return 0;
-
-    int r = complete_limits(pool, error);
-    if (r < 0)
-        return r;
-    demand_table_count_members(&table, &pool->members);
-    PoolStep step = pool_next_step(table.demands, table.count, own, &pool->limits, pool->current, &other);
-    if (step == POOL_ADD)
-        return answer_new_member(pool, &table.shapes[own].stamp, request, answer, error);
-    const Member *in_the_way = step == POOL_REMOVE ? find_ready(pool, &table.shapes[other].stamp) : NULL;
-    return in_the_way ? answer_surplus(in_the_way, answer, error) : 0;
+    return own < table.count ? add_to_shape(pool, own, request, answer, error) : 0;
 }
 
 int answer_pool_change(const json_t *request, json_t *answer, Error *error) {

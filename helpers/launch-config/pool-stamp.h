@@ -8,8 +8,9 @@ typedef struct Stamp {
     char text[SHAPE_KEY_SIZE];
 } Stamp;
 
-/* Gives the stamp for a start by `owner`, whose order has the request's "settings" and "member_prefix".
- * Returns false if the pool keeps no member for such a start, or if the owner may not make it any more. */
+/* Gives the stamp for a start by `owner`, whose order has the request's "settings" and what else tells shapes
+ * apart. Returns false if the pool keeps no member for such a start, or if the owner may not make it any
+ * more. */
 bool stamp_of_order(uid_t owner, const json_t *order, Stamp *ret);
 /* Gives the stamp of the members that Pool=N keeps for anyone. */
 int stamp_of_defaults(Stamp *ret, Error *error);

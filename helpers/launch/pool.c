@@ -12,10 +12,23 @@
 #include "unit-requests.h"
 #include "unix-socket.h"
 
-/* The processes that follow a start share this lock, so that a fill or a drain can wait for them. */
+/* The processes that follow a start share this lock, so that a fill or a drain can wait for them. The
+ * names' locks are on single bytes of the same file. */
 #define FILL_LOCK SBX_REQUESTS_DIR "/pool.lock"
 /* Enough to replace the largest pool twice. The next start that uses the pool goes on from there. */
 #define ADJUSTMENTS_MAX 4096
+
+int pool_lock_name(const json_t *answer, int command) {
+    const json_t *number = json_object_get(answer, "name_lock");
+    struct flock lock = {.l_type = F_WRLCK, .l_start = json_integer_value(number), .l_len = 1};
+
+    if (!number)
+        return -ENOENT;
+    auto_close int fd = open(FILL_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || fcntl(fd, command, &lock) < 0)
+        return -errno;
+    return take_fd(&fd);
+}
 
 /* A snapshot's member counts as a use of it only now, and gets its number among the clones. */
 static int take_use(Slot *member, uint64_t most) {
@@ -40,7 +53,6 @@ static int hand_over(Slot *member, const Request *request, uint64_t max_uses) {
         return r;
     member->owner = request->caller;
     member->pooled = false;
-    snprintf(member->alias, sizeof member->alias, "%s", json_get_text(request->body, "name", ""));
     r = run_hand_over(member);
     if (r < 0)
         return r;
@@ -57,8 +69,8 @@ static int hand_over(Slot *member, const Request *request, uint64_t max_uses) {
 
 /* Returns 1 with a member, or 0 if there is none. After an error, *ret is a member that has to be stopped. */
 static int take_member(const Request *request, const char *stamp, Slot *ret) {
-    auto_json json_t *question =
-        json_pack("{s:I,s:s}", "caller", (json_int_t)request->caller, "pool_stamp", stamp);
+    auto_json json_t *question = json_pack("{s:I,s:s,s:s}", "caller", (json_int_t)request->caller, "name",
+                                           request->name, "pool_stamp", stamp);
     auto_json json_t *answer = NULL;
 
     auto_close int lock = slot_lock();
@@ -66,9 +78,12 @@ static int take_member(const Request *request, const char *stamp, Slot *ret) {
         return 0;
     if (ask_config("member", question, &answer, &(Error){0}) < 0)
         return 0;
-    if (pool_withdraw(json_get_text(answer, "member", ""), ret) != 1)
+    int r = pool_withdraw(json_get_text(answer, "member", ""), ret);
+    if (r < 0)
         return 0;
-    int r = hand_over(ret, request, json_get_limit(answer, "max_uses", 0));
+    if (r == 0 || json_get_flag(answer, "gives_way"))
+        return -ESTALE;
+    r = hand_over(ret, request, json_get_limit(answer, "max_uses", 0));
     return r < 0 ? r : 1;
 }
 
@@ -113,9 +128,12 @@ static int add_member(const Request *start, const json_t *answer, int *lock, Err
         member.caller = start->caller;
         member.body = start->body;
     }
-    int r = request_name_at_random(&member, json_get_text(member.body, "member_prefix", ""), error);
+    int r = request_set_name(&member, json_get_text(answer, "name", ""), error);
     if (r < 0)
         return r;
+    auto_close int name_lock = pool_lock_name(answer, F_OFD_SETLK);
+    if (name_lock == -EAGAIN)
+        return 1;
     if (symlink(json_get_text(answer, "link", ""), pool_starting_link(member.name).text) < 0)
         return error_system(error, errno, "cannot write to " SBX_POOL_DIR);
     fd_close(lock);
@@ -175,10 +193,12 @@ void pool_refill(const Request *start) {
     (void)adjust_pool(start, &error);
 }
 
-void pool_trim(void) {
-    auto_json json_t *body = json_pack("{s:b}", "only_trim", true);
+void pool_trim(const json_t *body) {
+    auto_json json_t *question =
+        json_pack("{s:b,s:O*,s:O*}", "only_trim", true, "caller", json_object_get(body, "caller"), "unwanted",
+                  json_object_get(body, "unwanted"));
 
-    (void)adjust_until_done(&(Request){.body = body}, &(Error){0});
+    (void)adjust_until_done(&(Request){.body = question}, &(Error){0});
 }
 
 int pool_fill(Error *error) {

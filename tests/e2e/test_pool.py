@@ -22,6 +22,7 @@ from host import (
     show,
 )
 from mcp_client import Stdio, text_of
+from sleepers import await_sleep, pauses_held
 from sources import Caller, let_grant, with_sqlite
 from world import ECHO, OTHER
 
@@ -35,6 +36,22 @@ while sleep 0.1; do
     echo $(</proc/sys/kernel/hostname) >/dev/udp/{OTHER}/{ECHO}
     printf 'GET /sources HTTP/1.1\r\nHost: x\r\n\r\n' >/dev/tcp/proxy.internal/80
 done
+"""
+REQUESTS_FOR_EACH_USER = 256
+# Each reply is followed by the end of the connection.
+ASK_UNTIL_REFUSED = """
+import itertools, socket
+for answered in itertools.count():
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as launcher:
+        launcher.connect("/run/sbx/launch.sock")
+        try:
+            launcher.send(b'{"version": 1, "request": "trim_pool"}')
+            if b"capacity" in launcher.recv(65536):
+                break
+        except (BrokenPipeError, ConnectionResetError):
+            break
+        assert launcher.recv(1) == b""
+print(answered)
 """
 
 
@@ -67,6 +84,7 @@ def is_gone(member):
 
 @pytest.mark.quick
 @pytest.mark.vmm
+@pytest.mark.arm64
 def test_a_repeated_start_gets_a_member_that_is_used_once(create, users):
     ran(user="alice")
     assert pools.settled() == set()
@@ -151,22 +169,39 @@ def test_a_member_gives_way_for_memory(drop_in, create, name):
 
 
 @pytest.mark.slow
-def test_a_member_gives_way_to_a_save_on_a_full_disk(configure, small_disk, create, request):
+@pytest.mark.parametrize("save", ["snapshot", "sleep"])
+def test_a_member_gives_way_to_a_save_on_a_full_disk(save, configure, small_disk, create, request):
     jails = "/var/lib/sbx/jails"
     small_disk(SNAPSHOTS, "2G")
     (SNAPSHOTS / ".jails").mkdir(mode=0o700)
     output("mount", "--bind", SNAPSHOTS / ".jails", jails)
     request.addfinalizer(lambda: output("umount", "--lazy", jails))
     configure("[Host]\nKeepFree=0\nDiskOvercommit=10\n")
-    box, large = create("--disk", "128M"), create("--disk", "128M", "--cold")
+    box = create("--disk", "128M", "--on-idle", "pause-disks")
+    large = create("--disk", "128M", "--cold")
     large.output("yes | head -c 64M >file")
     member = member_for("--from", large.snapshot())
     run("cp", "/dev/zero", SNAPSHOTS / "filler")
     os.truncate(SNAPSHOTS / "filler", (SNAPSHOTS / "filler").stat().st_size - (64 << 10))
 
-    box.snapshot("--disks-only")
+    if save == "snapshot":
+        box.snapshot("--disks-only")
+    else:
+        output("sbxctl", "update", "--idle", "1s", box.name)
+        await_sleep(box.name)
     assert is_gone(member)
     output("sbxctl", "stop", box.name, large.name)
+
+
+@pytest.mark.slow
+def test_requests_that_only_look_after_the_pool_hold_up_no_caller(users):
+    ran()
+    pools.settled()
+    # The lock that holds pauses also keeps every request's process from getting on with the pool.
+    with pauses_held():
+        answered = int(output("python3", "-c", ASK_UNTIL_REFUSED, user="alice"))
+    pools.settled()
+    assert answered == 2 * REQUESTS_FOR_EACH_USER
 
 
 @pytest.mark.slow
@@ -189,23 +224,6 @@ def test_a_snapshot_for_one_use_gets_no_member(create):
     assert pools.settled() == set()
     # The refused start is the only unit that has ended.
     assert len(journal("SBX_EVENT=released")) <= len(before) + 1
-
-
-@pytest.mark.slow
-def test_a_task_from_the_pool_is_named_as_the_user_of_its_volume(name):
-    output("sbxctl", "volume", "create", "--size", "16M", name)
-    submit = ("sbxctl", "task", "submit", f"--volume={name}:/data:ro", "--")
-    for _ in range(2):
-        output("sbxctl", "task", "wait", output(*submit, "true").strip())
-    (member,) = pools.settled()
-
-    task = output(*submit, "sleep", "infinity").strip()
-    job = f"{task}.1"
-    assert await_event(job, "execution_started")["_SYSTEMD_UNIT"] == f"sbx@{member}.service"
-    (volume,) = json.loads(output("sbxctl", "volume", "list", "--json"))
-    assert [user["name"] for user in volume["users"]] == [job]
-    output("sbxctl", "task", "cancel", task)
-    await_event(job, "released")
 
 
 def test_a_snapshots_members_count_as_uses_only_when_handed_out(create, users, name):
@@ -301,27 +319,6 @@ def test_an_mcp_server_is_served_and_still_removes_its_sandbox():
     (member,) = pools.settled()
     assert member.startswith("mcp-tmp-") and member in hostname()
     assert is_gone(member)
-
-
-def test_a_replaced_worker_finds_a_task_that_the_pool_served(users):
-    api = Api.with_key()
-    for _ in range(2):
-        api.wait(api.submit("true"))
-    (member,) = pools.settled()
-
-    task = api.submit("mkfifo go; cat go; hostname")
-    job = f"{task}.1"
-    await_event(job, "execution_started")
-    assert job in {row["name"] for row in sbxctl_json("list")}
-    assert sbxctl_json("create", job, user="bob").get("reason") == "name_in_use"
-    output("systemctl", "restart", "sbx-worker.service")
-    output("sbxctl", "exec", job, "bash", "-c", "until test -p go; do :; done; echo >go")
-
-    done = api.wait(task)
-    assert (done["attempts"], done["outcome"]["exit_code"]) == (1, 0)
-    await_event(job, "released")
-    assert len(events(job, "started")) == 1
-    assert events(job, "started")[0]["_SYSTEMD_UNIT"] == f"sbx@{member}.service"
 
 
 def test_the_api_is_served_and_its_tenants_stay_apart():
