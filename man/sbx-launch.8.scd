@@ -85,8 +85,9 @@ again on demand.
 # LIMITS
 
 The launcher serves 1024 requests at a time, of which 256 may be from one user other than root.
-Further requests are refused as capacity. A request may be up to 16K long, and must arrive within 10
-seconds of the connection.
+Further requests are refused as capacity. Up to 256 requests that have been answered, and only go on
+to look after the pool, count for no user. A request may be up to 16K long, and must arrive within
+10 seconds of the connection.
 
 # EXIT STATUS
 

@@ -120,13 +120,14 @@ counts as known, until it has been silent for a week or *sbxctl worker forget* r
 
 # ATTEMPTS
 
-Each start of a task is an attempt, and runs as the job _ID_._N_. If the pool has served it, sbxctl
-and *SBX_JOB=* in the journal still know it by that name, but its unit and its host name are the
-member's. Such a unit's name also starts with sbx@task\_. See *sbx-pool.service*(8). The task is tried again if its
-sandbox vanished, if the host failed to start it, or if the host's lease expired. After
-*--max-attempts* such attempts, 3 by default, the last one's ending becomes the task's. For an
-expired lease, that is *vanished* with the reason *host_lost*. If a host turns out to be full, that
-does not count as an attempt.
+Each start of a task is an attempt, and runs as the job _ID_._N_, in the unit sbx@_ID_._N_.service.
+That unit may exist while the task is still queued; see *sbx-pool.service*(8). Users cannot give
+such a name to a sandbox of their own.
+
+The task is tried again if its sandbox vanished, if the host failed to start it, or if the host's
+lease expired. After *--max-attempts* such attempts, 3 by default, the last one's ending becomes the
+task's. For an expired lease, that is *vanished* with the reason *host_lost*. If a host turns out to
+be full, that does not count as an attempt.
 
 These endings are final, and are not retried: an exit with any code, a timeout, running out of
 memory, and a command that cannot start.

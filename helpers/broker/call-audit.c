@@ -95,7 +95,7 @@ void audit_report(const Call *call, const json_t *report) {
     else
         make_safe(json_get_text(report, "message", ""), detail, sizeof detail);
 
-    journal_set_run(slot_shown_name(&call->job->slot), call->job->slot.invocation);
+    journal_set_run(call->job->slot.name, call->job->slot.invocation);
     journal_log(EVENT_CALL, priority_of(verdict), &fields, "Broker: %s %s%s%.200s: %s: %s", operation, source,
                 query[0] ? " " : "", query, verdict, detail);
     journal_set_run(NULL, NULL);
@@ -130,7 +130,7 @@ void audit_counted_refusals(Job *job) {
         return;
     fields_add(&fields, "SBX_VERDICT", "rate_limited");
     fields_add_number(&fields, "SBX_CALLS", count);
-    journal_set_run(slot_shown_name(&job->slot), job->slot.invocation);
+    journal_set_run(job->slot.name, job->slot.invocation);
     journal_log(EVENT_CALL, LOG_NOTICE, &fields, "Broker: %" PRIu64 " more calls: rate_limited", count);
     journal_set_run(NULL, NULL);
     job->log.unlogged_refusals = 0;

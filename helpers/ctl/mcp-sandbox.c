@@ -67,12 +67,13 @@ static void local_sandbox_free(LocalSandbox **pointer) {
 
 /* In a call's process */
 
+/* A member's name is held, and known to the keeper, before the member is claimed. */
 static int start_or_take_member(const LocalSandbox *local, Connection *connection, Error *error) {
     TemporaryName *name = &local->shared->temporary_name;
     TemporaryName prefix = temporary_name_prefix_of_members(name->text);
 
     connection->member_prefix = prefix.text;
-    int r = start_held_sandbox(&local->options, name->text, connection, error);
+    int r = launch_sandbox(&local->options, name->text, connection, error);
     connection->member_prefix = NULL;
     if (r < 0)
         return r;
@@ -81,7 +82,7 @@ static int start_or_take_member(const LocalSandbox *local, Connection *connectio
         return r;
     memcpy(name->text, connection->name, sizeof name->text);
     local->shared->has_made_one = true;
-    return 0;
+    return claim_held_sandbox(&local->options, connection, error);
 }
 
 static int start(const char *name, Connection *connection, const void *userdata, Error *error) {

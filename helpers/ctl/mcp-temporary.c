@@ -104,6 +104,18 @@ static void remove_if_abandoned(int folder, const char *name) {
         (void)temporary_sandbox_remove(name, &(Error){0});
 }
 
+/* A member of the pool is handed out before its name can be held, and claimed only after that. */
+static bool may_be_just_handed_out(const char *name) {
+    auto_connection Connection connection = CONNECTION_NONE;
+    auto_json json_t *status = json_object();
+
+    if (client_name(&connection, name, &(Error){0}) < 0)
+        return false;
+    if (client_add_state(&connection, status) == -EACCES)
+        return true;
+    return str_equal(json_get_text(status, "state", ""), "starting");
+}
+
 static void sweep_sandboxes(int folder) {
     auto_json json_t *sleepers = json_array();
     auto_free Slot *slots = NULL;
@@ -112,9 +124,9 @@ static void sweep_sandboxes(int folder) {
 
     int count = slot_list(&slots);
     for (const Slot *slot = slots; count > 0; slot++, count--) {
-        /* A member of the pool that has just been handed out is held only by its alias. */
-        bool is_held = slot->alias[0] && !is_abandoned(folder, slot->alias);
-        if (slot_present_owner(slot) == geteuid() && !is_held)
+        if (slot_present_owner(slot) != geteuid() || !is_abandoned(folder, slot->name))
+            continue;
+        if (!may_be_just_handed_out(slot->name))
             remove_if_abandoned(folder, slot->name);
     }
 

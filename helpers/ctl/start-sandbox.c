@@ -23,8 +23,16 @@ int start_check_workspace(const Options *options, Error *error) {
     return 0;
 }
 
-static int start_sandbox(const Options *options, const char *name, bool for_one_command,
-                         Connection *connection, Error *error) {
+int launch_sandbox(const Options *options, const char *name, Connection *connection, Error *error) {
+    int r = start_check_workspace(options, error);
+    if (r < 0)
+        return r;
+    if (options->workspace)
+        return client_launch_for_workspace(connection, name, &options->settings, error);
+    return client_launch(connection, name, &options->settings, /* forked= */ false, error);
+}
+
+static int claim_sandbox(const Options *options, bool for_one_command, Connection *connection, Error *error) {
     auto_json json_t *state = NULL;
     Claim claim = {
         .settings = &options->settings,
@@ -36,16 +44,7 @@ static int start_sandbox(const Options *options, const char *name, bool for_one_
         .has_secrets = options->secrets != NULL,
     };
 
-    int r = start_check_workspace(options, error);
-    if (r < 0)
-        return r;
-    if (options->workspace)
-        r = client_launch_for_workspace(connection, name, &options->settings, error);
-    else
-        r = client_launch(connection, name, &options->settings, /* forked= */ false, error);
-    if (r < 0)
-        return r;
-    r = client_claim(connection, &claim, &state, error);
+    int r = client_claim(connection, &claim, &state, error);
     if (r < 0)
         return r;
 
@@ -54,12 +53,22 @@ static int start_sandbox(const Options *options, const char *name, bool for_one_
     return 0;
 }
 
+int claim_held_sandbox(const Options *options, Connection *connection, Error *error) {
+    return claim_sandbox(options, /* for_one_command= */ false, connection, error);
+}
+
 int start_sandbox_for_one_command(const Options *options, Connection *connection, Error *error) {
-    return start_sandbox(options, options->name, /* for_one_command= */ true, connection, error);
+    int r = launch_sandbox(options, options->name, connection, error);
+    if (r < 0)
+        return r;
+    return claim_sandbox(options, /* for_one_command= */ true, connection, error);
 }
 
 int start_held_sandbox(const Options *options, const char *name, Connection *connection, Error *error) {
-    return start_sandbox(options, name, /* for_one_command= */ false, connection, error);
+    int r = launch_sandbox(options, name, connection, error);
+    if (r < 0)
+        return r;
+    return claim_held_sandbox(options, connection, error);
 }
 
 void stop_started_sandbox(Connection *connection) {

@@ -12,6 +12,9 @@ int start_check_workspace(const Options *options, Error *error);
 int start_sandbox_for_one_command(const Options *options, Connection *connection, Error *error);
 /* For a sandbox that stays after sbxctl has exited. A NULL name gives it a random one. */
 int start_held_sandbox(const Options *options, const char *name, Connection *connection, Error *error);
+/* The same in two steps. A sandbox that is not claimed soon ends by itself. */
+int launch_sandbox(const Options *options, const char *name, Connection *connection, Error *error);
+int claim_held_sandbox(const Options *options, Connection *connection, Error *error);
 
 /* Stops the sandbox, if one was started. */
 void stop_started_sandbox(Connection *connection);

@@ -45,8 +45,7 @@ static int run_step(const Step *step, const char *name) {
         say("%s", error.message);
         return EXIT_SBX_FAILED;
     }
-    Slot slot;
-    journal_set_job(slot_read(name, &slot) >= 0 ? slot_shown_name(&slot) : name);
+    journal_set_job(name);
     int r = step->run(name, invocation);
     return r < 0 ? EXIT_SBX_FAILED : EXIT_SUCCESS;
 }

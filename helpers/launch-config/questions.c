@@ -7,10 +7,10 @@
 #include "network-question.h"
 #include "pool-questions.h"
 #include "port-questions.h"
-#include "run-store.h"
 #include "shape.h"
 #include "sleep-questions.h"
 #include "snapshot-store.h"
+#include "start-name.h"
 #include "storage-questions.h"
 #include "volume-questions.h"
 
@@ -120,40 +120,6 @@ static int answer_about_storage(const char *question, Settings *host, const json
     return answer_storage(host, request, answer, error);
 }
 
-/* systemd keeps two units from having one name, but it does not know a member's alias. */
-static bool is_alias_of_running_sandbox(const char *name) {
-    auto_json json_t *info = NULL;
-
-    auto_close int run = run_find(name, NULL, /* caller= */ 0, &info);
-    if (run < 0 || !str_equal(json_get_text(info, "alias", ""), name))
-        return false;
-    return slot_is_current(json_get_text(info, "name", ""), json_get_text(info, "invocation", ""));
-}
-
-static int check_name_is_free(const char *name, Error *error) {
-    JobPath file = job_file(name);
-    char drop_ins[sizeof file.text + 2];
-    struct stat st;
-    uid_t owner;
-
-    snprintf(drop_ins, sizeof drop_ins, "%s.d", file.text);
-    /* access() would ignore the capability with which this process enters root's folders. */
-    if (lstat(file.text, &st) == 0 || stat(drop_ins, &st) == 0) {
-        error_set(error, EEXIST,
-                  "the name %s belongs to the job file %s; start that with systemctl start sbx@%s, or choose "
-                  "another name",
-                  name, file.text, name);
-        return error_reason(error, EEXIST, "name_in_use");
-    }
-    if (paused_exists(name, &owner))
-        return paused_name_in_use(name, error);
-    if (is_alias_of_running_sandbox(name)) {
-        error_set(error, EEXIST, "a sandbox named %s exists already; stop it, or choose another name", name);
-        return error_reason(error, EEXIST, "name_in_use");
-    }
-    return 0;
-}
-
 static int answer_start(const json_t *request, json_t *answer, Error *error) {
     const char *name = json_get_text(request, "name", NULL);
     ON_EXIT(settings_done) Settings asked = {0};
@@ -161,7 +127,7 @@ static int answer_start(const json_t *request, json_t *answer, Error *error) {
     int r = check_caller_is_no_relay(request, error);
     if (r < 0)
         return r;
-    r = name ? check_name_is_free(name, error) : 0;
+    r = name ? check_name_is_free(name, (uid_t)json_get_number(request, "caller", UINT32_MAX), error) : 0;
     if (r < 0)
         return r;
     r = settings_apply_request(&asked, json_object_get(request, "settings"), SCOPE_SHAPE, error);

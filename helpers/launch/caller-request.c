@@ -6,14 +6,13 @@
 
 #define GENERATED_NAME_SIZE 11
 
-int request_name_at_random(Request *request, const char *prefix, Error *error) {
-    char random[GENERATED_NAME_SIZE];
-
-    int r = text_random(random, sizeof random);
-    if (r < 0)
-        return error_system(error, r, "cannot make up a name");
-    snprintf(request->name, sizeof request->name, "%.16s%s", prefix, random);
-    return job_name_check(request->name, error);
+int request_set_name(Request *request, const char *name, Error *error) {
+    if (!name) {
+        int r = text_random(request->name, GENERATED_NAME_SIZE);
+        return r < 0 ? error_system(error, r, "cannot make up a name") : 0;
+    }
+    snprintf(request->name, sizeof request->name, "%s", name);
+    return job_name_check(name, error);
 }
 
 bool request_names_paused(const Request *request, uid_t *ret_owner) {
@@ -48,8 +47,6 @@ int request_open_run(Request *request, Error *error) {
     if (request->reply_fd < 0)
         return error_system(error, request->reply_fd, "cannot open the record of %s", request->name);
     snprintf(request->invocation, sizeof request->invocation, "%s", json_get_text(info, "invocation", ""));
-    /* The caller may have named the run by its alias. */
-    snprintf(request->name, sizeof request->name, "%s", json_get_text(info, "name", ""));
     return 0;
 }
 

@@ -24,7 +24,8 @@ typedef struct Request {
 
 #define REQUEST_NONE ((Request){.connection = -1, .received_fd = -1, .reply_fd = -1})
 
-int request_name_at_random(Request *request, const char *prefix, Error *error);
+/* Checks the name. NULL stands for a random one. */
+int request_set_name(Request *request, const char *name, Error *error);
 /* Whether the name is that of a paused sandbox that the caller may use. */
 bool request_names_paused(const Request *request, uid_t *ret_owner);
 /* Finds the caller's run of that name, and puts its record in the reply. */

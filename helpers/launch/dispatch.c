@@ -30,6 +30,11 @@ static int request_drain_pool(Request *request, Error *error) {
     return pool_drain(error);
 }
 
+static int request_trim_pool(Request *request, Error *error) {
+    request->trim_pool = true;
+    return 0;
+}
+
 static const struct {
     const char *verb;
     int (*handler)(Request *, Error *);
@@ -60,19 +65,8 @@ static const struct {
     {"import_with_volumes", request_import},
     {"asset", request_asset},
     {"drain_pool", request_drain_pool},
+    {"trim_pool", request_trim_pool},
 };
-
-static int choose_name(Request *request, Error *error) {
-    const char *name = json_get_text(request->body, "name", NULL);
-
-    if (!name)
-        return request_name_at_random(request, "", error);
-    int r = job_name_check(name, error);
-    if (r < 0)
-        return r;
-    snprintf(request->name, sizeof request->name, "%s", name);
-    return 0;
-}
 
 static int dispatch(Request *request, Error *error) {
     const char *verb = json_get_text(request->body, "request", "");
@@ -80,7 +74,7 @@ static int dispatch(Request *request, Error *error) {
     int r = message_check_version(request->body, error);
     if (r < 0)
         return r;
-    r = choose_name(request, error);
+    r = request_set_name(request, json_get_text(request->body, "name", NULL), error);
     if (r < 0)
         return r;
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
@@ -101,7 +95,7 @@ static int receive(Request *request, json_t **ret_body, Error *error) {
     return error_reason(error, r, "bad_request");
 }
 
-void serve_request(int connection, uid_t caller) {
+void serve_request(int connection, uid_t caller, int answered) {
     Request request = REQUEST_NONE;
     auto_json json_t *body = NULL;
     Error error = {0};
@@ -119,6 +113,7 @@ void serve_request(int connection, uid_t caller) {
     if (r == -ENOLINK)
         error_reason(&error, r, "unresponsive");
     held_files_announce();
+    (void)!write(answered, &(pid_t){getpid()}, sizeof(pid_t));
     if (r < 0)
         (void)datagram_send(connection, message_from_error(&error), -1);
     else
@@ -132,5 +127,5 @@ void serve_request(int connection, uid_t caller) {
     if (request.refill_pool)
         pool_refill(&request);
     if (request.trim_pool)
-        pool_trim();
+        pool_trim(body);
 }

@@ -4,6 +4,7 @@
  *
  * Each connection gets a request process of its own, which can wait for systemd without holding up the
  * others. That costs a fork, where Accept=yes would cost the start of a unit. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -21,6 +22,8 @@
 
 #define REQUESTS_MAX 1024
 #define REQUESTS_FOR_EACH_USER_MAX 256
+/* So many processes that have answered, and now look after the pool, count for no user. */
+#define ANSWERED_REQUESTS_MAX 256
 /* So few processes can each wait on a connection of their own without loading systemd. */
 #define REQUESTS_WITHOUT_RELAY 2
 #define IDLE_EXIT MINUTE
@@ -34,14 +37,29 @@ typedef struct RequestProcess {
 
 static RequestProcess processes[REQUESTS_MAX];
 static size_t process_count;
+static int answered_pipe[2];
 
-static bool has_room_for(uid_t caller) {
+static size_t count_processes_of(uid_t caller) {
     size_t own = 0;
 
     for (size_t i = 0; i < process_count; i++)
         if (processes[i].caller == caller)
             own++;
-    return process_count < REQUESTS_MAX && (caller == 0 || own < REQUESTS_FOR_EACH_USER_MAX);
+    return own;
+}
+
+static void note_answered(void) {
+    pid_t pid;
+
+    while (read(answered_pipe[0], &pid, sizeof pid) > 0)
+        for (size_t i = 0; i < process_count; i++)
+            if (processes[i].pid == pid && count_processes_of(NO_OWNER) < ANSWERED_REQUESTS_MAX)
+                processes[i].caller = NO_OWNER;
+}
+
+static bool has_room_for(uid_t caller) {
+    return process_count < REQUESTS_MAX &&
+           (caller == 0 || count_processes_of(caller) < REQUESTS_FOR_EACH_USER_MAX);
 }
 
 static int run_request_process(void *userdata) {
@@ -49,7 +67,7 @@ static int run_request_process(void *userdata) {
 
     relay_in_child();
     close(SD_LISTEN_FDS_START);
-    serve_request(process->connection, process->caller);
+    serve_request(process->connection, process->caller, answered_pipe[1]);
     return EXIT_SUCCESS;
 }
 
@@ -59,6 +77,7 @@ static int start_request_process(sd_event *loop, int connection) {
     int r = socket_peer_uid(connection, &process.caller);
     if (r < 0)
         return r;
+    note_answered();
     if (!has_room_for(process.caller))
         return -EBUSY;
 
@@ -119,6 +138,8 @@ static int serve(void) {
     r = sd_event_add_signal(loop, NULL, SIGCHLD | SD_EVENT_SIGNAL_PROCMASK, on_child, NULL);
     if (r < 0)
         return r;
+    if (pipe2(answered_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+        return -errno;
     do
         r = sd_event_run(loop, IDLE_EXIT);
     while (r > 0 || (r == 0 && process_count > 0));
@@ -131,7 +152,7 @@ static int run(int argc, char **argv, Error *error) {
     if (argc == 2 && str_equal(argv[1], "drain-pool"))
         return pool_drain(error);
     if (argc == 2 && str_equal(argv[1], "trim-pool")) {
-        pool_trim();
+        pool_trim(NULL);
         return 0;
     }
     if (sd_listen_fds(1) != 1)

@@ -165,6 +165,7 @@ int request_start(Request *request, Error *error) {
     if (r < 0)
         return r;
 
+    auto_close int name_lock = pool_lock_name(config, F_OFD_SETLKW);
     if (!pool_take(request, config)) {
         r = request_start_unit(request, error);
         if (r < 0)

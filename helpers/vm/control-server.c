@@ -113,9 +113,11 @@ static void serve_request(Client *client, json_t *request) {
     Error error = {0};
 
     int r = request_dispatch(client, request, &error);
-    if (r < 0)
+    if (r < 0) {
+        /* A save can be refused after its preparation has begun, which keeps other saves waiting. */
+        save_disks_forget_client(client);
         control_reply_error(client, &error);
-    else if (r == REQUEST_NOT_YET) {
+    } else if (r == REQUEST_NOT_YET) {
         client->task = CLIENT_DEFERRED;
         client->deferred_request = json_incref(request);
     }

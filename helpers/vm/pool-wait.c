@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include "channel-table.h"
-#include "journal.h"
 #include "lifecycle.h"
 #include "network.h"
 #include "sandbox-spec.h"
@@ -48,7 +47,6 @@ void pool_wait_check(void) {
 
     if (!sandbox_check_left_pool())
         return;
-    journal_set_job(slot_shown_name(&sandbox_spec()->slot));
     lifecycle_on_left_pool();
     /* The wait does not count against the timeouts of the commands that a snapshot has brought along. */
     channels_postpone(lifecycle_milestones()->started - restored);

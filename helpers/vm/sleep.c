@@ -273,8 +273,10 @@ static int begin_save(Client *service, const json_t *request, Error *error) {
         return REQUEST_NOT_YET;
 
     int r = make_marks();
-    if (r < 0)
-        return error_system(error, r, "cannot write to " SBX_STATE_DIR);
+    if (r < 0) {
+        error_system(error, r, "cannot write to " SBX_STATE_DIR);
+        return r == -ENOSPC || r == -EDQUOT ? error_reason(error, r, "no_space") : r;
+    }
     r = save_begin(service, order, error);
     if (r < 0)
         return r;

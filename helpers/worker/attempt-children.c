@@ -165,7 +165,7 @@ void children_stop_orphans(const Children *children) {
     int count = slot_list(&slots);
 
     for (int i = 0; i < count; i++) {
-        const char *name = slot_shown_name(&slots[i]);
+        const char *name = slots[i].name;
         if (slot_present_owner(&slots[i]) != geteuid())
             continue;
         if (!text_after(name, TASK_PREFIX))

@@ -13,6 +13,7 @@
 #include "client-results.h"
 #include "client-watch.h"
 #include "format.h"
+#include "next-attempts.h"
 #include "order.h"
 #include "paths.h"
 #include "refusal.h"
@@ -43,6 +44,7 @@ typedef struct Work {
     json_t *row;
     TaskFiles inputs;
     uint64_t tenant_bytes;
+    json_t *next_attempts;
     Settings results; /* Which results the order asks for. */
 
     Connection sandbox;
@@ -104,7 +106,10 @@ static int load_task(Work *work, Sql *store, Error *error) {
     r = task_read_inputs(store, work->attempt.id, &work->inputs, error);
     if (r < 0)
         return r;
-    return task_tenant_bytes(store, json_get_text(work->row, "tenant", ""), &work->tenant_bytes, error);
+    r = task_tenant_bytes(store, json_get_text(work->row, "tenant", ""), &work->tenant_bytes, error);
+    if (r < 0 || !settings_pool_follows_demand(&work->host))
+        return r;
+    return next_attempts_list(store, work->row, &work->next_attempts, error);
 }
 
 static int open_secrets(const Work *work, json_t **ret, Error *error) {
@@ -205,7 +210,7 @@ static int start_sandbox(Work *work, const json_t *order, Error *error) {
     if (r < 0)
         return r;
 
-    work->sandbox.member_prefix = TASK_PREFIX;
+    work->sandbox.next_attempts = work->next_attempts;
     const char *files = spool_exists(&workspace) ? workspace.path : NULL;
     bool is_clone = task_has_snapshot(work->row);
     if (files && !is_clone)

@@ -50,7 +50,7 @@ static Room estimate_room(const Leasing *leasing) {
     for (int i = 0; i < count; i++) {
         if (!slot_is_sandbox(&slots[i]))
             continue;
-        if (children_own_sandbox(leasing->children, slot_shown_name(&slots[i])))
+        if (children_own_sandbox(leasing->children, slots[i].name))
             continue;
         memory_used += slots[i].memory;
         all_sandboxes++;

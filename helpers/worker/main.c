@@ -15,6 +15,7 @@
 #include "attempt.h"
 #include "journal.h"
 #include "leasing.h"
+#include "next-attempts.h"
 #include "paths.h"
 #include "task-queue.h"
 
@@ -64,6 +65,15 @@ static int on_notice_socket(sd_event_source *source, int fd, uint32_t events, vo
 
 /* This only wakes the loop. do_due_work() takes the notices, because any query may read some of them too. */
 static int on_store_readable(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    return 0;
+}
+
+/* A member of the pool may appear after its task has gone, and after the pass that would have found it. */
+static int on_new_job(sd_event_source *source, const struct inotify_event *event, void *userdata) {
+    State *state = userdata;
+
+    if (event->len == 0 || text_after(event->name, TASK_PREFIX))
+        leasing_wake(&state->leasing);
     return 0;
 }
 
@@ -188,6 +198,9 @@ static int do_due_work(State *state, Error *error) {
         r = leasing_run(&state->leasing, state->is_draining, &state->queue, error);
         if (r < 0)
             return r;
+        r = next_attempts_give_up_stale(&state->children, state->is_draining, error);
+        if (r < 0)
+            return r;
     }
 
     if (is_busy(state))
@@ -250,6 +263,8 @@ static int run_loop(State *state) {
     r = sd_event_add_signal(state->loop, NULL, SIGCHLD | SD_EVENT_SIGNAL_PROCMASK, on_sigchld, state);
     if (r < 0)
         return r;
+    /* Without this watch, the next heartbeat finds such a member. */
+    (void)sd_event_add_inotify(state->loop, NULL, SBX_JOBS_DIR, IN_CREATE, on_new_job, state);
 
     (void)sd_notify(0, "READY=1");
     for (;;) {

@@ -8,6 +8,7 @@ executable(
         'housekeeping.c',
         'leasing.c',
         'main.c',
+        'next-attempts.c',
         'offer.c',
         'result-quota.c',
         'task-log.c',

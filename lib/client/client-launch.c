@@ -2,6 +2,7 @@
 #include "client-launch.h"
 
 #include "client-ask.h"
+#include "message.h"
 #include "paths.h"
 
 /* How long the teardown may take to write its verdict after the supervisor has gone. */
@@ -37,10 +38,14 @@ int client_launch(Connection *connection, const char *name, const Settings *sett
     }
 
     json_t *shape = settings_to_request(settings, SCOPE_SHAPE);
+    /* The names must not make a request too long that would fit without them. */
+    bool has_room = json_dumpb(shape, NULL, 0, JSON_COMPACT) < DATAGRAM_MAX / 2;
+    const json_t *next_attempts = has_room ? connection->next_attempts : NULL;
     LaunchRequest request = {
         .verb = "start",
-        .arguments = json_pack("{s:o,s:b,s:s*,s:b}", "settings", shape, "fork", forked, "member_prefix",
-                               connection->member_prefix, "avoids_pool", connection->avoids_pool),
+        .arguments = json_pack("{s:o,s:b,s:s*,s:O*,s:b}", "settings", shape, "fork", forked, "member_prefix",
+                               connection->member_prefix, "next_attempts", next_attempts, "avoids_pool",
+                               connection->avoids_pool),
         .interruptible = true,
     };
     r = client_ask(connection, &request, error);
@@ -48,6 +53,13 @@ int client_launch(Connection *connection, const char *name, const Settings *sett
         return r;
     connection->started_it = true;
     return client_connect(connection, error);
+}
+
+int client_give_up_members(json_t *names, Error *error) {
+    auto_connection Connection unnamed = CONNECTION_NONE;
+    LaunchRequest request = {.verb = "trim_pool", .arguments = json_pack("{s:O}", "unwanted", names)};
+
+    return client_ask(&unnamed, &request, error);
 }
 
 int client_stop(Connection *connection, Error *error) {

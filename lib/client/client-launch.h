@@ -12,6 +12,8 @@ int client_ask_room(uint64_t *ret_memory, Error *error);
  * sbx-launch chooses one. */
 int client_launch(Connection *connection, const char *name, const Settings *settings, bool forked,
                   Error *error);
+/* Has the pool stop the members that wait under these attempts' names. It does not wait for that. */
+int client_give_up_members(json_t *names, Error *error);
 /* Returns once the unit and all of its resources are gone. */
 int client_stop(Connection *connection, Error *error);
 

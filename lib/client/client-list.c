@@ -58,8 +58,8 @@ static int add_running_sandbox(json_t *list, const Slot *slot, Error *error) {
 
     if (client_name(&connection, slot->name, error) < 0)
         return 0;
-    json_t *sandbox = json_pack("{s:s,s:s,s:I}", "name", slot_shown_name(slot), "invocation",
-                                slot->invocation, "owner", (json_int_t)slot->owner);
+    json_t *sandbox = json_pack("{s:s,s:s,s:I}", "name", slot->name, "invocation", slot->invocation, "owner",
+                                (json_int_t)slot->owner);
     if (json_array_append_new(list, sandbox) < 0)
         return error_oom(error);
 

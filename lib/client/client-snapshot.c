@@ -29,19 +29,13 @@ static bool drain_pool(void) {
     return false;
 }
 
-/* The pool's members give way to a save that lacks space. sbx-sleep's link cannot be made anew. */
-static int ask_to_save(Connection *connection, const SaveRequest *save, json_t *arguments, json_t **ret_reply,
-                       Error *error) {
+/* The pool's members give way to a save that lacks space. */
+static int ask_to_save(Connection *connection, json_t *arguments, json_t **ret_reply, Error *error) {
     int r = client_call(connection, "save", json_incref(arguments), SAVE_TIMEOUT, ret_reply, error);
-    if (r >= 0 || save->for_supervisor || !str_equal(error->reason, "no_space") || !drain_pool())
+    if (r >= 0 || !str_equal(error->reason, "no_space") || !drain_pool())
         return r;
 
-    /* The supervisor takes no other save until the client of the failed one has gone. */
-    link_done(&connection->link);
     *error = (Error){0};
-    r = client_connect(connection, error);
-    if (r < 0)
-        return r;
     return client_call(connection, "save", json_incref(arguments), SAVE_TIMEOUT, ret_reply, error);
 }
 
@@ -50,7 +44,7 @@ static int save_and_keep(Connection *connection, const SaveRequest *save, json_t
                          Error *error) {
     auto_json json_t *reply = NULL;
 
-    int r = ask_to_save(connection, save, arguments, &reply, error);
+    int r = ask_to_save(connection, arguments, &reply, error);
     if (r < 0)
         return r;
     /* A supervisor of release 0.1.0 ignores the flag. Its guest goes on, because the files are not kept. */

@@ -51,7 +51,10 @@ int client_name(Connection *connection, const char *name, Error *error) {
 static bool slot_is_callers(const Slot *slot, const Connection *connection) {
     uid_t caller = geteuid();
 
-    if (caller != 0 && slot_present_owner(slot) != caller)
+    /* A member of the pool must not pass for the attempt whose name it has, not even to root. */
+    if (slot->pooled)
+        return false;
+    if (caller != 0 && slot->owner != caller)
         return false;
     return connection->invocation[0] == '\0' || str_equal(slot->invocation, connection->invocation);
 }
@@ -69,26 +72,10 @@ static int explain_connect_failure(const Connection *connection, int code, Error
     return error_system(error, code, "cannot reach the supervisor of %s", connection->name);
 }
 
-/* A task's sandbox that came from the pool has the attempt's name as its alias. No other name is looked for
- * in this way, because that reads every slot. */
-static bool resolve_alias(Connection *connection, Slot *ret) {
-    auto_free Slot *slots = NULL;
-
-    int count = text_after(connection->name, TASK_PREFIX) ? slot_list(&slots) : 0;
-    for (int i = 0; i < count; i++) {
-        if (!str_equal(slots[i].alias, connection->name) || !slot_is_callers(&slots[i], connection))
-            continue;
-        *ret = slots[i];
-        memcpy(connection->name, ret->name, sizeof ret->name);
-        return true;
-    }
-    return false;
-}
-
 int client_connect(Connection *connection, Error *error) {
     Slot slot;
 
-    if (slot_read(connection->name, &slot) < 0 && !resolve_alias(connection, &slot))
+    if (slot_read(connection->name, &slot) < 0)
         return client_gone(error);
     if (!slot_is_callers(&slot, connection))
         return client_gone(error);

@@ -25,11 +25,11 @@ typedef struct Connection {
     usec_t awake_since;       /* When the run was woken or resumed, or 0. See client_connect_awake(). */
     int guest_errno;          /* Why the last copy failed in the guest, or 0. See client-files.h. */
 
-    /* How client_launch() uses the pool. A member has a name already, so it serves a start that asks for a
-     * name only if `member_prefix` is set. The member's name then starts with that, and the other is its
-     * alias. */
+    /* How client_launch() uses the pool, whose members have their names already. With `member_prefix`, a
+     * start that asks for a name accepts instead a member whose name starts with that. */
     const char *member_prefix;
-    bool avoids_pool; /* The start will not be repeated, so it does not count as demand. */
+    const json_t *next_attempts; /* The names of the tasks' attempts that are to follow this one. */
+    bool avoids_pool;            /* The start will not be repeated, so it does not count as demand. */
 } Connection;
 
 #define CONNECTION_NONE ((Connection){.link.fd = -1, .run = -1})

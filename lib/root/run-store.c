@@ -44,12 +44,11 @@ static int link_names(int runs, const char *invocation, const char *name, uid_t 
     return symlink_replace(names, index_name(name, &owner).text, target);
 }
 
-static int write_info(int runs, const char *invocation, const char *name, const char *alias, uid_t owner,
-                      uint64_t pool_cpu) {
-    auto_json json_t *info = json_pack("{s:i,s:s,s:s*,s:s,s:I,s:I,s:o*}", "format", RUN_FORMAT, "name", name,
-                                       "alias", alias, "invocation", invocation, "owner", (json_int_t)owner,
-                                       "created_usec", (json_int_t)now(CLOCK_REALTIME), USAGE_CPU_IN_POOL,
-                                       pool_cpu ? json_integer((json_int_t)pool_cpu) : NULL);
+static int write_info(int runs, const char *invocation, const char *name, uid_t owner, uint64_t pool_cpu) {
+    auto_json json_t *info =
+        json_pack("{s:i,s:s,s:s,s:I,s:I,s:o*}", "format", RUN_FORMAT, "name", name, "invocation", invocation,
+                  "owner", (json_int_t)owner, "created_usec", (json_int_t)now(CLOCK_REALTIME),
+                  USAGE_CPU_IN_POOL, pool_cpu ? json_integer((json_int_t)pool_cpu) : NULL);
 
     auto_close int run = dir_open(runs, invocation);
     if (run < 0)
@@ -57,10 +56,7 @@ static int write_info(int runs, const char *invocation, const char *name, const 
     int r = run_write(run, RUN_INFO, info);
     if (r < 0 || owner == NO_OWNER)
         return r;
-    r = link_names(runs, invocation, name, owner);
-    if (r < 0 || !alias)
-        return r;
-    return link_names(runs, invocation, alias, owner);
+    return link_names(runs, invocation, name, owner);
 }
 
 static int make_record(int runs, const char *invocation, const char *name, uid_t owner) {
@@ -75,7 +71,7 @@ static int make_record(int runs, const char *invocation, const char *name, uid_t
     auto_close int verdict = run_reserve(run, RUN_VERDICT);
     if (verdict < 0)
         return verdict;
-    int r = write_info(runs, invocation, name, NULL, owner, 0);
+    int r = write_info(runs, invocation, name, owner, 0);
     if (r < 0)
         return r;
     return take_fd(&run);
@@ -115,8 +111,7 @@ int run_hand_over(const Slot *slot) {
         return runs;
     auto_close int cgroup = usage_open_cgroup(slot->name);
     (void)file_read_counter(cgroup, "cpu.stat", "usage_usec ", &cpu);
-    return write_info(runs, slot->invocation, slot->name, slot->alias[0] ? slot->alias : NULL, slot->owner,
-                      cpu);
+    return write_info(runs, slot->invocation, slot->name, slot->owner, cpu);
 }
 
 int run_find(const char *name, const char *invocation, uid_t caller, json_t **ret_info) {
@@ -138,8 +133,7 @@ int run_find(const char *name, const char *invocation, uid_t caller, json_t **re
     /* A power cut can leave the file's name without its content. */
     if (r < 0)
         return r == -EBADMSG ? -ENOENT : r;
-    if (!str_equal(json_get_text(info, "name", ""), name) &&
-        !str_equal(json_get_text(info, "alias", ""), name))
+    if (!str_equal(json_get_text(info, "name", ""), name))
         return -ENOENT;
     if (caller != 0 && json_get_number(info, "owner", 0) != caller)
         return -ENOENT;

@@ -10,7 +10,7 @@ int run_create(const char *invocation, const char *name, uid_t owner, Error *err
 int run_find(const char *name, const char *invocation, uid_t caller, json_t **ret_info);
 /* Waits until the record, and the names that lead to it, are on the disk. */
 int run_sync(int run);
-/* Gives a member of the pool its owner. Its alias then leads to the record, as its name does. */
+/* Gives a member of the pool its owner. Only then does its name lead to the record. */
 int run_hand_over(const Slot *slot);
 
 /* Looking at every record is slow, so it is done only once they have grown by `step` bytes. Adds `cost` to

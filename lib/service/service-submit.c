@@ -381,7 +381,7 @@ static void choose_id(Request *request) {
 
     if (!hash.text[0])
         hash = hash_texts(request->caller.tenant, request->idempotency.seed.text);
-    snprintf(request->task, sizeof request->task, TASK_PREFIX "%.24s", hash.text);
+    snprintf(request->task, sizeof request->task, TASK_PREFIX "%.*s", TASK_ID_DIGITS, hash.text);
 }
 
 int tasks_submit(Request *request, json_t *order, json_t **ret, Error *error) {

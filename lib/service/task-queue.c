@@ -128,6 +128,14 @@ int lanes_list(Sql *sql, json_t **ret, Error *error) {
     return count;
 }
 
+int lane_list_next(Sql *sql, const char *lane, json_t **ret_rows, Error *error) {
+    return sql_rows(sql, ret_rows, error,
+                    "SELECT id, attempt FROM sbx_tasks WHERE state = 'queued' AND lane = $1 "
+                    "ORDER BY priority DESC, seq "
+                    "LIMIT (SELECT count(*) FROM sbx_tasks WHERE state = 'running' AND lane = $1)",
+                    SQL_TEXT(lane));
+}
+
 int lane_lease(Sql *sql, const char *lane, const WorkerId *worker, usec_t duration, json_t **ret_row,
                Error *error) {
     /* SQLite has one writer at a time, so it needs no lock on the row. */

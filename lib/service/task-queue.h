@@ -34,6 +34,10 @@ int lanes_list_leased(Sql *sql, const WorkerId *worker, json_t **ret_rows, Error
  * then the oldest task. */
 int lanes_list(Sql *sql, json_t **ret, Error *error);
 
+/* Gives `id` and `attempt` of the lane's first tasks, as many as the lane has running, and returns how many.
+ */
+int lane_list_next(Sql *sql, const char *lane, json_t **ret_rows, Error *error);
+
 /* Leases the lane's first task to the worker, and returns 1 with its `id` and `attempt`. Returns 0 if the
  * lane has become empty, or if the worker is draining. */
 int lane_lease(Sql *sql, const char *lane, const WorkerId *worker, usec_t duration, json_t **ret_row,

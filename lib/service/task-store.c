@@ -398,8 +398,7 @@ int task_cancel(Sql *sql, const char *id, usec_t retention, Error *error) {
     int finished = finish_with_outcome(sql, &queued, &aborted, retention, error);
     if (finished < 0)
         return finished;
-    if (finished == 0)
-        tasks_notify(sql, NOTICE_CHANGED);
+    tasks_notify(sql, finished == 0 ? NOTICE_CHANGED : NOTICE_QUEUED);
     return 0;
 }
 

@@ -7,6 +7,7 @@
  * a host that writes after the task has passed to another host matches no row. */
 #pragma once
 
+#include "attempt-name.h"
 #include "outcome.h"
 #include "settings.h"
 #include "slot.h"
@@ -43,7 +44,7 @@ int tasks_open_in(const char *folder, const Settings *host, Sql *ret, Error *err
 int tasks_open(const Settings *host, Sql *ret, Error *error);
 
 /* A notice wakes the workers. It is one of these letters. */
-#define NOTICE_QUEUED 'q'  /* A task was queued. */
+#define NOTICE_QUEUED 'q'  /* A task was queued, or a queued one was cancelled. */
 #define NOTICE_CHANGED 'c' /* A running task was cancelled, or a worker's row was changed. */
 void tasks_notify(Sql *sql, char notice);
 

@@ -2,6 +2,7 @@
 layer_sources = files(
     'abandoned-snapshot.c',
     'architecture.c',
+    'attempt-name.c',
     'built-image.c',
     'exported-volumes.c',
     'first-run.c',

@@ -75,11 +75,11 @@ bool slot_is_sandbox(const Slot *slot) {
 }
 
 int slot_write(const Slot *slot) {
-    auto_json json_t *json = json_pack(
-        "{s:s,s:I,s:I,s:I,s:I,s:b,s:s,s:b,s:s,s:I}", "invocation", slot->invocation, "owner",
-        (json_int_t)slot->owner, "vmm_uid", (json_int_t)slot->vmm_uid, "memory", (json_int_t)slot->memory,
-        "disk", (json_int_t)slot->disk, "pooled", slot->pooled, "awaits", slot->awaits, "for_anyone",
-        slot->for_anyone, "alias", slot->alias, "ordinal", (json_int_t)slot->ordinal);
+    auto_json json_t *json =
+        json_pack("{s:s,s:I,s:I,s:I,s:I,s:b,s:s,s:b,s:I}", "invocation", slot->invocation, "owner",
+                  (json_int_t)slot->owner, "vmm_uid", (json_int_t)slot->vmm_uid, "memory",
+                  (json_int_t)slot->memory, "disk", (json_int_t)slot->disk, "pooled", slot->pooled, "awaits",
+                  slot->awaits, "for_anyone", slot->for_anyone, "ordinal", (json_int_t)slot->ordinal);
     return job_write_file(slot->name, JOB_SLOT, 0644, json);
 }
 
@@ -103,7 +103,6 @@ int slot_read_in(const char *jobs, const char *name, Slot *ret) {
     snprintf(slot.name, sizeof slot.name, "%s", name);
     snprintf(slot.invocation, sizeof slot.invocation, "%s", json_get_text(json, "invocation", ""));
     snprintf(slot.awaits, sizeof slot.awaits, "%s", json_get_text(json, "awaits", ""));
-    snprintf(slot.alias, sizeof slot.alias, "%s", json_get_text(json, "alias", ""));
     *ret = slot;
     return 0;
 }

@@ -18,9 +18,8 @@ typedef struct Slot {
     bool pooled;                      /* It waits in the pool for its owner. */
 
     /* These are set only for a sandbox that is or was in the pool. */
-    bool for_anyone;                 /* It has the default shape, and any caller may become its owner. */
-    char alias[NAME_LENGTH_MAX + 1]; /* the name that its owner asked for, if any */
-    uint64_t ordinal;                /* its number among the clones of its snapshot */
+    bool for_anyone;  /* It has the default shape, and any caller may become its owner. */
+    uint64_t ordinal; /* its number among the clones of its snapshot */
 } Slot;
 
 #define NO_OWNER ((uid_t)-1)
@@ -28,15 +27,6 @@ typedef struct Slot {
 /* Who may reach the sandbox and its record, beside root. */
 static inline uid_t slot_present_owner(const Slot *slot) {
     return slot->pooled ? NO_OWNER : slot->owner;
-}
-
-/* The id of a task starts with this, and so does the name of each attempt's sandbox. */
-#define TASK_PREFIX "task_"
-
-/* The name in lists and in the journal. A task's sandbox goes by its attempt, even if it came from the pool.
- */
-static inline const char *slot_shown_name(const Slot *slot) {
-    return text_after(slot->alias, TASK_PREFIX) ? slot->alias : slot->name;
 }
 
 /* A job has two uids, and a gid of the same number for each. The VMM has the first, so that it cannot signal

@@ -12,7 +12,6 @@ typedef struct Search {
 
 typedef struct User {
     const char *kind, *name;
-    const char *job;     /* A running sandbox's own name, which lists may not show. */
     bool keeps_writable; /* It has its writable volumes themselves, and no copies of them. */
 } User;
 
@@ -43,10 +42,10 @@ static int add_uses(const Search *search, const User *user, const json_t *attach
     json_array_foreach (attachments, i, attachment) {
         if (!is_wanted(search, user, attachment))
             continue;
-        json_t *use = json_pack("{s:s,s:I,s:s,s:s,s:s,s:b}", "volume", json_get_text(attachment, "name", ""),
-                                "owner", (json_int_t)json_get_number(attachment, "owner", UINT32_MAX), "kind",
-                                user->kind, "name", user->name, "job", user->job ?: user->name, "read_only",
-                                json_get_flag(attachment, "read_only"));
+        json_t *use =
+            json_pack("{s:s,s:I,s:s,s:s,s:b}", "volume", json_get_text(attachment, "name", ""), "owner",
+                      (json_int_t)json_get_number(attachment, "owner", UINT32_MAX), "kind", user->kind,
+                      "name", user->name, "read_only", json_get_flag(attachment, "read_only"));
         if (json_array_append_new(search->uses, use) < 0)
             return -ENOMEM;
     }
@@ -55,7 +54,7 @@ static int add_uses(const Search *search, const User *user, const json_t *attach
 
 /* Returns -ENOENT for a job that has no volumes, or that has just ended. */
 static int add_uses_of_job(const Search *search, const char *name) {
-    User user = {KIND_RUNNING, .job = name, .keeps_writable = true};
+    const User user = {KIND_RUNNING, name, .keeps_writable = true};
     auto_json json_t *file = NULL;
     Slot slot;
 
@@ -68,7 +67,6 @@ static int add_uses_of_job(const Search *search, const char *name) {
     r = slot_read(name, &slot);
     if (r < 0)
         return r;
-    user.name = slot_shown_name(&slot);
     return slot.pooled ? 0 : add_uses(search, &user, attachments);
 }
 
@@ -150,7 +148,7 @@ static bool has_kind(const json_t *use, const char *kind) {
 
 /* A teardown removes JOB_MACHINE before the mark. A job that is still starting lacks that file as well. */
 static bool may_end_soon(const json_t *use) {
-    const char *name = json_get_text(use, "job", "");
+    const char *name = json_get_text(use, "name", "");
     struct stat st;
 
     if (!has_kind(use, KIND_RUNNING))
@@ -178,7 +176,7 @@ static int refuse_for(const json_t *use, int code, Error *error) {
 static bool belongs_to_job(const json_t *use, const char *job) {
     if (!has_kind(use, KIND_RUNNING) && !has_kind(use, snapshot_kind_name(SNAPSHOT_PAUSED)))
         return false;
-    return str_equal(json_get_text(use, "job", ""), job);
+    return str_equal(json_get_text(use, "name", ""), job);
 }
 
 int volume_check_free(uid_t owner, const char *name, bool read_only, const char *job, Error *error) {

@@ -8,7 +8,7 @@ import re
 import select
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 # The timeout of every wait, in seconds. It only turns a hang into a failure.
@@ -107,11 +107,6 @@ def read_until(source, wanted):
 
 
 def unit(name):
-    """A task's sandbox that came from the pool has a unit of another name."""
-    for slot in JOB_FOLDERS[0].glob("task_*.job/slot.json") if name.startswith("task_") else ():
-        with suppress(FileNotFoundError):
-            if json.loads(slot.read_text()).get("alias") == name:
-                return f"sbx@{slot.parent.stem}.service"
     return f"sbx@{name}.service"
 
 

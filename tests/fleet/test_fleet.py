@@ -35,8 +35,6 @@ cat >/etc/sbx/sbx.conf.d/fleet.conf <<END
 TaskStore=postgresql://tasks@{address}/tasks
 TaskLease=20s
 TaskSlots=2
-# Each result shows by its host name which attempt made it, and a member of the pool has another.
-Pool=0
 BootTimeout=10min
 AgentTimeout=10min
 [Sandbox]

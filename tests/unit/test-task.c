@@ -117,6 +117,41 @@ static void a_long_queue_of_high_priority_starves_nobody(void **state) {
     assert_null(lease(&sql, workers));
 }
 
+static void the_next_tasks_of_a_lane_are_those_that_are_leased_next(void **state) {
+    auto_sql Sql sql = open_store();
+    auto_json json_t *heads = NULL, *next = NULL;
+
+    submit(&sql, "task_0", "a", 9);
+    submit(&sql, "task_1", "a", 9);
+    submit(&sql, "task_2", "a", 0);
+    submit(&sql, "task_3", "a", 0);
+    submit(&sql, "task_4", "a", 1);
+    must(lanes_list(&sql, &heads, &error));
+    json_decref(lease(&sql, workers));
+    json_decref(lease(&sql, workers));
+
+    const char *lane = json_get_text(json_array_get(heads, 0), "lane", "");
+    assert_int_equal(must(lane_list_next(&sql, lane, &next, &error)), 2);
+    for (size_t i = 0; i < 2; i++) {
+        auto_json json_t *leased = lease(&sql, workers);
+        Attempt expected = attempt_from_row(json_array_get(next, i));
+        assert_string_equal(attempt_from_row(leased).id, expected.id);
+        assert_int_equal(attempt_from_row(leased).number, expected.number + 1);
+    }
+}
+
+#define ID "task_0123456789abcdef01234567"
+
+static void only_the_name_of_an_attempt_passes_for_one(void **state) {
+    static const char *const others[] = {"", "task_", "task_a.1", ID, ID ".", ID "8.1", ID ".1a", ID ".1.2"};
+
+    assert_true(name_is_of_attempt(task_job(ID, 1).text));
+    assert_true(name_is_of_attempt(task_job(ID, INT64_MAX).text));
+    assert_false(name_is_of_attempt(NULL));
+    for (EACH(name, others))
+        assert_false(name_is_of_attempt(*name));
+}
+
 static void a_task_is_given_up_only_when_no_host_could_run_it(void **state) {
     auto_json json_t *needs = json_of("{'image': 'go', 'memory': 2048, 'seal': 'k'}"),
                      *rows = json_of("[{'host': 'up', 'seen': 50, 'due': 200, 'now': 100}, {'host': 'down', "
@@ -228,6 +263,8 @@ int main(void) {
         SCRATCH_TEST(an_order_gets_exactly_what_it_asks_for),
         SCRATCH_TEST(each_task_ends_once_whatever_its_workers_do),
         SCRATCH_TEST(a_long_queue_of_high_priority_starves_nobody),
+        SCRATCH_TEST(the_next_tasks_of_a_lane_are_those_that_are_leased_next),
+        SCRATCH_TEST(only_the_name_of_an_attempt_passes_for_one),
         SCRATCH_TEST(a_task_is_given_up_only_when_no_host_could_run_it),
         SCRATCH_TEST(secrets_open_only_with_their_key_task_and_files),
         SCRATCH_TEST(a_migration_is_whole_or_not_at_all),
