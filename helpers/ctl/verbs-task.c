@@ -137,7 +137,7 @@ static int lend_volumes(const Options *options, json_t *body, Error *error) {
     if (r < 0)
         return r;
     for (const VolumeMount *mount = mounts.of; mount < mounts.of + mounts.count; mount++) {
-        r = client_lend_volume(mount->name, &loan, error);
+        r = client_lend_volume(mount->name, mount->read_only, &loan, error);
         if (r < 0)
             return r;
         json_t *item = json_pack("{s:s,s:s,s:b}", "volume", loan.text, "path", mount->path, "read_only",

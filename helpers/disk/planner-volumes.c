@@ -5,6 +5,7 @@
 #include "confine.h"
 #include "exported-volumes.h"
 #include "storage.h"
+#include "volume-loan.h"
 #include "volume-use.h"
 
 /* This covers the time that a guest has to flush its volumes, and a teardown. */
@@ -20,7 +21,7 @@ static int attach(const Spec *spec, const VolumeMount *mount, json_t *attachment
     int r = volume_read_of_user(owner, mount->name, &record, error);
     if (r < 0)
         return r;
-    if (mount->is_lent && !loan_has_proof(&mount->loan, json_get_text(record, "id", "")))
+    if (mount->is_lent && !volume_loan_allows(&mount->loan, record, mount->read_only))
         return volume_missing(mount->name, error);
     json_t *attachment =
         json_pack("{s:s,s:I,s:I,s:I,s:s,s:b,s:b}", "name", mount->name, "owner", (json_int_t)owner,

@@ -6,6 +6,7 @@
 #include "snapshot-store.h"
 #include "storage.h"
 #include "vmm-choice.h"
+#include "volume-loan.h"
 #include "volume-use.h"
 
 static int open_snapshot(uid_t caller, const char *name, Error *error) {
@@ -101,8 +102,7 @@ static int answer_volume(uid_t caller, const char *text, bool read_only, json_t 
     r = volume_read_of_user(owner, name, &record, error);
     if (r < 0)
         return r;
-    const char *id = json_get_text(record, "id", "");
-    if (is_lent && !loan_has_proof(&loan, id))
+    if (is_lent && !volume_loan_allows(&loan, record, read_only))
         return volume_missing(name, error);
 
     r = volume_check_free(owner, name, read_only, "", &problem);
@@ -110,8 +110,11 @@ static int answer_volume(uid_t caller, const char *text, bool read_only, json_t 
         *error = problem;
         return r;
     }
-    if (json_object_update_new(
-            answer, json_pack("{s:s,s:o*}", "proof", id, "problem", describe_problem(&problem))) < 0)
+    VolumeProof proof = volume_proof(record, read_only),
+                identity = volume_proof(record, /* read_only= */ true);
+    json_t *members = json_pack("{s:s,s:s,s:o*}", "proof", proof.text, "identity", identity.text, "problem",
+                                describe_problem(&problem));
+    if (json_object_update_new(answer, members) < 0)
         return error_oom(error);
     return 0;
 }

@@ -31,10 +31,10 @@ int client_ask_about_volume(const char *name, bool read_only, json_t **ret, Erro
     return ask(json_pack("{s:s,s:b}", "volume", name, "read_only", read_only), ret, error);
 }
 
-static int lend(const char *kind, const char *name, LoanText *ret, Error *error) {
+static int lend(const char *kind, const char *name, bool read_only, LoanText *ret, Error *error) {
     auto_json json_t *answer = NULL;
 
-    int r = ask(json_pack("{s:s}", kind, name), &answer, error);
+    int r = ask(json_pack("{s:s,s:b}", kind, name, "read_only", read_only), &answer, error);
     if (r < 0)
         return r;
     *ret = loan_format(name, geteuid(), json_get_text(answer, "proof", ""));
@@ -42,9 +42,9 @@ static int lend(const char *kind, const char *name, LoanText *ret, Error *error)
 }
 
 int client_lend_snapshot(const char *name, LoanText *ret, Error *error) {
-    return lend("snapshot", name, ret, error);
+    return lend("snapshot", name, /* read_only= */ true, ret, error);
 }
 
-int client_lend_volume(const char *name, LoanText *ret, Error *error) {
-    return lend("volume", name, ret, error);
+int client_lend_volume(const char *name, bool read_only, LoanText *ret, Error *error) {
+    return lend("volume", name, read_only, ret, error);
 }

@@ -16,4 +16,4 @@ int client_ask_about_volume(const char *name, bool read_only, json_t **ret, Erro
 
 /* These give the text with which the caller lends one of its own to a task. */
 int client_lend_snapshot(const char *name, LoanText *ret, Error *error);
-int client_lend_volume(const char *name, LoanText *ret, Error *error);
+int client_lend_volume(const char *name, bool read_only, LoanText *ret, Error *error);

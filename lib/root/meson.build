@@ -13,5 +13,6 @@ layer_sources = files(
     'snapshot-store.c',
     'spec.c',
     'unit.c',
+    'volume-loan.c',
 )
 layer_uses = [lib_state, lib_vmm, sodium]

@@ -100,8 +100,12 @@ bool asset_problem_is_temporary(const char *reason) {
     return str_equal(reason, "volume_in_use");
 }
 
+static const json_t *identity_of(const json_t *asset) {
+    return json_object_get(asset, "identity") ?: json_object_get(asset, "proof");
+}
+
 static bool asset_conflicts(const json_t *a, const json_t *b) {
-    if (!json_equal(json_object_get(a, "proof"), json_object_get(b, "proof")))
+    if (!json_equal(identity_of(a), identity_of(b)))
         return false;
     return json_get_flag(a, "exclusive") || json_get_flag(b, "exclusive");
 }

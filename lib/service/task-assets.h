@@ -4,7 +4,7 @@
  * They are the member `assets` of the task's needs. It has `origin`, the worker of the host that took the
  * task; `user`, the tenant, if that is a local user; a `snapshot`; and `volumes`. Each asset has its `name`
  * on the host and the `proof` of loan.h. It is `exclusive` if only one sandbox at a time can use it. A volume
- * also has its `path`. */
+ * also has its `path`, and an `identity`, because its proofs for reading and for writing differ. */
 #pragma once
 
 #include "json.h"

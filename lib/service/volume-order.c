@@ -95,9 +95,9 @@ static int add_asset(const char *word, json_t *volumes, Error *error) {
     if (r < 0)
         return r;
 
-    json_t *asset =
-        json_pack("{s:s,s:O,s:b,s:s}", "name", mount.name, "proof", json_object_get(answer, "proof"),
-                  "exclusive", !mount.read_only, "path", mount.path);
+    json_t *asset = json_pack(
+        "{s:s,s:O,s:O*,s:b,s:s}", "name", mount.name, "proof", json_object_get(answer, "proof"), "identity",
+        json_object_get(answer, "identity"), "exclusive", !mount.read_only, "path", mount.path);
     if (json_array_append_new(volumes, asset) < 0)
         return error_oom(error);
     return 0;

@@ -147,6 +147,30 @@ def test_tasks_wait_for_a_writable_volume_and_take_turns(api, data):
     api("DELETE", f"/v1/volumes/{again['id']}")
 
 
+def test_a_loan_for_reading_does_not_allow_writing(api, store, users):
+    output("sbxctl", "volume", "create", "--size", "16M", "notes", user="alice")
+
+    def lend(mode):
+        """Returns a loan for each text that the API has learnt of the volume from a task."""
+        submit = ("task", "submit", "--volume", f"notes:/n:{mode}", "--", "true")
+        task = sbxctl_json(*submit, user="alice")["id"]
+        assert ending(sbxctl_json("task", "wait", task)) == ("exited", None, 0)
+        lane = store(f"SELECT lane FROM sbx_tasks WHERE id = '{task}'")
+        output("sbxctl", "task", "remove", task, user="alice")
+        (asset,) = json.loads(lane.split(" ", 1)[1])["assets"]["volumes"]
+        uid = pwd.getpwnam("alice").pw_uid
+        return [f"notes@{uid}@{asset[member]}" for member in ("proof", "identity")]
+
+    def write(loan):
+        script = "touch /n/a && ls /n"
+        return sbxctl_as_api("run", "--volume", f"{loan}:/n", "--", "sh", "-c", script)
+
+    for loan in lend("ro"):
+        assert write(loan)["reason"] == "no_volume"
+    for_writing, _ = lend("rw")
+    assert write(for_writing)["stdout"] == "a\n"
+
+
 def test_a_user_lends_a_volume_only_to_a_task(api, store, users):
     output("sbxctl", "volume", "create", "--size", "16M", "notes", user="alice")
     submit = ("task", "submit", "--volume", "notes:/notes", "--", "sh", "-c", "echo hi >/notes/a")

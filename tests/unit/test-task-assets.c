@@ -102,8 +102,8 @@ static void a_released_worker_can_neither_lease_nor_start_such_a_task(void **sta
 }
 
 static void only_a_writer_conflicts_with_other_users_of_a_volume(void **state) {
-    auto_json json_t *reader = json_of("{'volumes': [{'proof': 'x'}, {'proof': 'v'}]}");
-    auto_json json_t *writer = json_of("{'volumes': [{'proof': 'v', 'exclusive': true}]}");
+    auto_json json_t *reader = json_of("{'volumes': [{'proof': 'x'}, {'proof': 'v', 'identity': 'v'}]}");
+    auto_json json_t *writer = json_of("{'volumes': [{'proof': 'u', 'identity': 'v', 'exclusive': true}]}");
     auto_json json_t *other = json_of("{'volumes': [{'proof': 'w', 'exclusive': true}]}");
 
     assert_true(assets_conflict(reader, writer) && assets_conflict(writer, reader));
