@@ -201,6 +201,18 @@ int volumes_freeze(Error *error) {
     return 0;
 }
 
+/* Some kernels report no error for a freeze or a sync once the journal has failed, so the disk is asked. */
+static int check_is_flushed(const Volume *volume) {
+    Stamp stamp = {0};
+
+    if (syncfs(volume->top) < 0)
+        return -errno;
+    int r = read_stamp(volume, &stamp);
+    if (r < 0)
+        return r;
+    return stamp.features & SUPERBLOCK_NEEDS_RECOVERY ? -EIO : 0;
+}
+
 int volumes_finish(const Frame *order, Error *error) {
     int result = 0;
 
@@ -208,7 +220,7 @@ int volumes_finish(const Frame *order, Error *error) {
     (void)cgroup_freeze_all(now(CLOCK_MONOTONIC) + frame_number(order, "patience", SECOND));
     VOLUME_EACH (volume) {
         int frozen = freeze(volume);
-        int r = volume->read_only ? 0 : posix_result(syncfs(volume->top));
+        int r = volume->read_only ? 0 : check_is_flushed(volume);
         if (r < 0 || frozen < 0)
             result =
                 error_system(error, r < 0 ? r : frozen, "cannot write to the volume at %s", volume->path);
