@@ -12,6 +12,7 @@
 
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/statvfs.h>
 
 #include <linux/fs.h>
 #include <linux/fsmap.h>
@@ -119,6 +120,16 @@ static int freeze(void) {
     return -errno;
 }
 
+/* Some kernels make a file system read-only when its journal fails, and then let a freeze succeed. Blocks
+ * whose release never reached the disk are free in their memory, and still hold a file for the next guest. */
+static bool is_writable(int file_system) {
+    struct statvfs fs;
+
+    if (fstatvfs(file_system, &fs) < 0)
+        return false;
+    return !(fs.f_flag & ST_RDONLY);
+}
+
 static int run_child(void *userdata) {
     const int kept[] = {question.file_system, question.handover[0], question.handover[1]};
     char token = 0;
@@ -129,6 +140,8 @@ static int run_child(void *userdata) {
     if (question.flushes)
         (void)syncfs(question.file_system);
     if (question.holds && !question.is_frozen_already && freeze() < 0)
+        return EXIT_FAILURE;
+    if (!is_writable(question.file_system))
         return EXIT_FAILURE;
     /* What was listed before a failure is still right. */
     (void)list_free_ranges(question.file_system, question.from, question.listing);
