@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from host import (
+    SNAPSHOTS,
     await_end,
     await_event,
     finish,
@@ -125,6 +126,25 @@ def test_a_refused_start_is_not_reported_as_done_when_its_unit_is_reset(name):
     assert run("systemctl", "start", unit(name)).returncode != 0
     output("systemctl", "stop", unit(name))
     assert show(name, "ActiveState") == "inactive"
+
+
+def test_a_fork_whose_saved_state_went_with_the_launcher_can_be_repeated(create):
+    box = create("--memory", "128M", "--disk", "16M")
+    # The client stops before each connection that it makes, until the sandbox has been saved.
+    stop = ("strace", "-f", "-e", "trace=socket", "-e", "inject=socket:signal=STOP")
+    with spawned(*stop, "sbxctl", "fork", "--json", box.name, start_new_session=True) as client:
+        while read_until(client.stderr, b"stopped by SIGSTOP") and not any(
+            SNAPSHOTS.glob("0/*.fork")
+        ):
+            os.killpg(client.pid, signal.SIGCONT)
+        kill_launcher()
+        os.killpg(client.pid, signal.SIGCONT)
+        for line in client.stderr:
+            if b"stopped by SIGSTOP" in line:
+                os.killpg(client.pid, signal.SIGCONT)
+        answer = finish(client)
+    assert (answer["reason"], "fork again" in answer["message"]) == ("unresponsive", True)
+    assert len(box.fork()) == 1
 
 
 def discard(name, invocation):
