@@ -166,6 +166,11 @@ int snapshot_missing(const char *name, SnapshotKind kind, Error *error) {
         error_set(error, ENOENT, "you have no paused sandbox named %s; sbxctl list shows yours", name);
         return error_reason(error, ENOENT, "no_sandbox");
     }
+    /* The user never named a fork's saved state, which lasts only while sbx-launch holds it. */
+    if (kind == SNAPSHOT_FORK) {
+        error_set(error, ENOENT, "sbx-launch has ended, and the fork's saved state with it; fork again");
+        return error_reason(error, ENOENT, "unresponsive");
+    }
     error_set(error, ENOENT, "you have no snapshot named %s; sbxctl snapshot list shows yours", name);
     return error_reason(error, ENOENT, "no_snapshot");
 }
