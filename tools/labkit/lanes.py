@@ -183,6 +183,7 @@ FULL: tuple[Lane, ...] = (
     _on_arm64("firecracker", "smoke and vmm and not slow"),
     *_released("firecracker", "not sdk_tools"),
     *_released("qemu", ""),
+    LabLane("manual", "tests/manual", options=("--sdk-tools",)),
     SDK,
     _package("bookworm"),
     _package("trixie"),
