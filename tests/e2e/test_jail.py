@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from host import (
+    CPU,
     LOADER_DIR,
     UID_RANGE,
     VMM,
@@ -36,6 +37,9 @@ OWN_FILES = {
     "firecracker": {"firecracker", "firecracker.pid", "dump", "link", "run"},
     "qemu": {"usr", LOADER_DIR.removeprefix("/")},
 }
+# On arm64, the jailer copies a few files that describe the CPU.
+if CPU == "aarch64":
+    OWN_FILES["firecracker"].add("sys")
 OWN_FILTERS = 2
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapAmb")
 
