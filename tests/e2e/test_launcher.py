@@ -147,6 +147,20 @@ def test_a_fork_whose_saved_state_went_with_the_launcher_can_be_repeated(create)
     assert len(box.fork()) == 1
 
 
+def test_a_rollback_whose_launcher_dies_does_not_leave_the_sandbox_paused(create, drop_in, folder):
+    box = create("--memory", "128M", "--disk", "16M")
+    box.output("echo kept >/dev/shm/file")
+    snapshot = box.snapshot()
+    with ExitStack() as stack:
+        arrivals, gate = hold_starts(stack, drop_in, folder)
+        client = stack.enter_context(spawned("sbxctl", "rollback", "--json", box.name, snapshot))
+        read_until(arrivals, b"\n")
+        output("systemctl", "kill", "--signal=KILL", "sbx-launch.service")
+        fcntl.flock(gate, fcntl.LOCK_UN)
+        assert finish(client)["reason"] == "unresponsive"
+    assert box.output("cat /dev/shm/file") == "kept\n"
+
+
 def discard(name, invocation):
     request = {"request": "stop", "name": name, "invocation": invocation, "discard": True}
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as launcher:
