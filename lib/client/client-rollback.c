@@ -10,6 +10,8 @@
 
 /* Other requests can wake the sandbox between the two steps. */
 #define TRIES_MAX 20
+/* A resume can still meet the launcher that is dying, and then the start that it has left. */
+#define RESUMES_MAX 3
 /* If the sandbox is still paused this long after its pause, the client that was rolling it back has died. */
 #define SECOND_STEP_TIMEOUT (30 * SECOND)
 #define ROLLBACK_TIMEOUT (5 * MINUTE)
@@ -69,10 +71,10 @@ static int pause_sandbox(Connection *connection, Rollback *rollback, Error *erro
     if (r < 0)
         return r;
     r = client_save_with(rollback->saver, connection, &save, NULL, error);
-    if (r < 0)
-        return r;
-    rollback->was_running = true;
-    return 0;
+    /* If the answer was lost, the pause may have been made all the same. */
+    if (r >= 0 || str_equal(error->reason, "unresponsive"))
+        rollback->was_running = true;
+    return r < 0 ? r : 0;
 }
 
 static int resume_from_snapshot(Connection *connection, const char *snapshot, json_t **ret_state,
@@ -118,6 +120,16 @@ static int give_up(Connection *connection, const Rollback *rollback, int code, E
     return error_prefix(error, code, "%s was not rolled back, and is as it was", connection->name);
 }
 
+/* sbx-launch was lost, and may be starting the snapshot's guest. So the caller cannot be told which guest it
+ * has, but it must not be left with a pause that it never asked for. */
+static void resume_in_doubt(Connection *connection, const Rollback *rollback) {
+    for (unsigned tries = 0; rollback->was_running && tries < RESUMES_MAX; tries++) {
+        forget_run(connection);
+        if (client_resume(connection, &(Error){0}) >= 0)
+            return;
+    }
+}
+
 int client_rollback(Connection *connection, Rollback *rollback, json_t **ret_state, Error *error) {
     int r = snapshot_name_check(rollback->snapshot, error);
     if (r < 0)
@@ -127,10 +139,13 @@ int client_rollback(Connection *connection, Rollback *rollback, json_t **ret_sta
         r = try_to_roll_back(connection, rollback, ret_state, error);
         if (r >= 0)
             return 0;
-        /* The snapshot's guest has run and then failed, or sbx-launch was lost while it may be starting that.
-         */
-        if ((connection->started_it && !connection->paused) || str_equal(error->reason, "unresponsive"))
+        /* The snapshot's guest has run and then failed. */
+        if (connection->started_it && !connection->paused)
             return r;
+        if (str_equal(error->reason, "unresponsive")) {
+            resume_in_doubt(connection, rollback);
+            return r;
+        }
         if (!is_contended(error))
             return give_up(connection, rollback, r, error);
 
