@@ -30,9 +30,9 @@ static void print_help(FILE *out) {
           "\n",
           out);
     for (const Verb *verb = verbs; verb->name; verb++)
-        fprintf(out, "  %-19s%s\n", verb->name, verb->summary);
-    fputs("  image              Build, import, list or remove guest images\n"
-          "  doctor             Check whether this host can safely run hostile code\n"
+        fprintf(out, "  %-20s%s\n", verb->name, verb->summary);
+    fputs("  image               Build, import, list or remove the host's images\n"
+          "  doctor              Check whether this host can safely run hostile code\n"
           "\n"
           "Examples:\n"
           "  sbxctl run -- python3 -c 'print(6 * 7)'\n"

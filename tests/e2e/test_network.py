@@ -3,7 +3,6 @@
 import ipaddress
 import json
 import re
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -22,6 +21,7 @@ from host import (
     show,
     vmm_pid,
 )
+from package_servers import publish_wheel
 from sleepers import DROWSY, await_sleep
 from world import (
     CLOSED,
@@ -223,26 +223,6 @@ def test_ports_ranges_and_other_protocols(world, create):
     assert exchange(box, "other.test", 8080, request("evil.test")) == ""
     assert exchange(box, "good.test", 8080, request("good.test")) == ""
     assert [seen for seen in world.seen() if "host" in seen] == []
-
-
-def publish_wheel(world):
-    folder = world.www / "simple/greeting"
-    folder.mkdir(parents=True, exist_ok=True)
-    name = "greeting-1.0-py3-none-any.whl"
-    (folder / "index.html").write_text(
-        f'<a href="https://files.pythonhosted.org/{name}">{name}</a>'
-    )
-    with zipfile.ZipFile(world.www / name, "w") as wheel:
-        wheel.writestr("greeting.py", "print('installed')")
-        wheel.writestr(
-            "greeting-1.0.dist-info/METADATA",
-            "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n",
-        )
-        wheel.writestr(
-            "greeting-1.0.dist-info/WHEEL",
-            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        )
-        wheel.writestr("greeting-1.0.dist-info/RECORD", "")
 
 
 def test_pip_installs_and_tls_opens_no_other_site(world, create):
