@@ -2,7 +2,9 @@
 
 import json
 import shlex
+import shutil
 
+import installs
 import pytest
 from archives import entry, tar
 from e2b_templates import small_layer
@@ -14,6 +16,24 @@ NEW_KEY = "export SBX_API_KEY=$(sudo sbxctl key create)"
 NEW_BOX = "import sbx\nbox = sbx.Client().create_sandbox()\n"
 E2B_PYTHON = "/opt/clients/e2b/bin/python"
 E2B_URLS = "export E2B_API_URL=http://127.0.0.1:8478 E2B_SANDBOX_URL=http://127.0.0.1:8478"
+INSPECT_TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.solver import solver
+from inspect_ai.util import sandbox
+
+@solver
+def look():
+    async def solve(state, _):
+        found = await sandbox().exec(["/bin/sh", "-c", "echo /tmp/*"])
+        open("found", "w").write(found.stdout)
+        return state
+    return solve
+
+@task
+def looking():
+    return Task([Sample("only")], solver=look())
+"""
 
 
 @pytest.mark.image("builder")
@@ -112,10 +132,37 @@ def test_e2b_templates(open_page, reader, put, folder, new_images, world):
     page.run_python("Template.build", "/bin/pip", E2B_PYTHON, after=check)
 
 
-def test_inspect(open_page):
+@pytest.mark.client("inspect")
+@pytest.mark.image("builder")
+def test_inspect(open_page, reader, give, world):
     page = open_page("docs/inspect.md")
-    for words in ("inspect eval", "inspect_eval/task.py", "services:", "sandbox cleanup"):
-        page.skip(words, "tests/sdk/test_inspect.py tests the provider, but not from the page")
+    shutil.copytree(installs.CHECKOUT / "sdk", reader.home / "sdk")
+    give({"task.py": INSPECT_TASK})
+    # Inspect itself is installed already, so pip needs to add only the provider.
+    pip = "PIP_NO_INDEX=1 PIP_FIND_LINKS=/opt/sdk/wheels"
+    reader.run(f"export {pip} PYTHONPATH=$HOME/provider INSPECT_DISPLAY=plain")
+    reader.run("PATH=/opt/clients/inspect/bin:$PATH")
+    install = f"{installs.PYTHON} -m pip install --no-deps --target provider"
+    lab = {"pip install": install, "PROVIDER/MODEL": "mockllm/model"}
+    page.run("inspect eval", instead=lab)
+    assert (reader.home / "found").exists()
+    page.run("inspect_eval/task.py", r"accuracy\s+1\.000")
+
+    project = reader.home / "project"
+    programs = {"python3": ": >/tmp/$1", "curl": "test -e /tmp/server.py"}
+    build_context(project, **programs)
+    (project / "root/tmp").mkdir()
+    give({"project/compose.yaml": page.take("services:"), "project/task.py": INSPECT_TASK})
+    reader.run("(cd project; inspect eval task.py --sandbox sbx --model mockllm/model)")
+    assert (project / "found").read_text() == "/tmp/load_fixtures.py /tmp/server.py\n"
+
+    labelled = "create_sandbox(image='base', metadata={'inspect.run': 'left'})"
+    left = reader.run(f'python3 -c "import sbx; print(sbx.Client().{labelled}.id)"').strip()
+    one, everything = "sbx ID ", "inspect sandbox cleanup sbx  "
+    page.run(
+        "sandbox cleanup", instead={everything: f"inspect sandbox cleanup sbx {left} ", one: "sbx "}
+    )
+    assert output("sbxctl", "list", "--json").strip() == "[]"
 
 
 def test_sdks(open_page, reader):
