@@ -26,6 +26,7 @@
 #include "lost-executions.h"
 #include "main-command.h"
 #include "owning-client.h"
+#include "paths.h"
 #include "reporting.h"
 #include "salvage-relay.h"
 #include "sandbox-spec.h"
@@ -274,6 +275,12 @@ static void begin_running(void) {
      * before the workload runs. */
     if (start_is_from_used_guest(spec->start_kind)) {
         int r = save_make_mark(MARK_THAWED);
+        if (r == -ENOSPC || r == -EDQUOT) {
+            lifecycle_end(outcome_new(STATUS_FAILED, "no_space",
+                                      "The host's disk is full; free some space under " SBX_STATE_DIR
+                                      ". The code never ran."));
+            return;
+        }
         if (r < 0) {
             lifecycle_fail_to_start("thawed", strerror(-r));
             return;

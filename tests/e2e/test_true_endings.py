@@ -91,6 +91,17 @@ def test_a_volume_that_a_full_disk_has_made_read_only_is_not_blamed_on_later_com
 
 
 @pytest.mark.slow
+def test_a_disk_that_fills_just_before_a_clone_runs_is_named_as_the_cause(create, drop_in, name):
+    snapshot = create("--memory", "128M", "--disk", "16M").snapshot()
+    # A full XFS refuses even the empty file that marks a snapshot as used.
+    full = "/usr/bin/strace -D -o /dev/null -P thawed -e inject=openat:error=ENOSPC"
+    start = f"ExecStart=\nExecStart={full} /usr/libexec/sbx/sbx-vm %i"
+    drop_in(unit(name), f"[Service]\nSystemCallFilter=\n{start}\n")
+    answer = sbxctl_json("run", "--name", name, "--from", snapshot, "true")
+    assert ending(answer) == ("failed", "no_space", 125)
+
+
+@pytest.mark.slow
 def test_a_build_on_a_full_disk_is_not_blamed_on_its_dockerfile(
     configure, small_disk, users, folder, tmp_path
 ):
