@@ -10,6 +10,7 @@ import socket
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
 from host import (
     SNAPSHOTS,
     await_end,
@@ -159,6 +160,25 @@ def test_a_rollback_whose_launcher_dies_does_not_leave_the_sandbox_paused(create
         fcntl.flock(gate, fcntl.LOCK_UN)
         assert finish(client)["reason"] == "unresponsive"
     assert box.output("cat /dev/shm/file") == "kept\n"
+
+
+@pytest.mark.slow
+def test_a_sandbox_that_dies_while_its_save_is_stored_is_said_to_have_died(create):
+    output("systemctl", "restart", "sbx-launch.service")
+    box = create("--memory", "128M", "--disk", "16M")
+    # The request process stops once it has moved the first of the saved files.
+    stop = ("-e", "trace=/^renameat", "-e", "inject=/^renameat:signal=STOP")
+    with ExitStack() as stack:
+        strace = stack.enter_context(spawned("strace", "-f", *stop, "-p", main_pid("sbx-launch")))
+        read_until(strace.stderr, b"attached\n")
+        client = stack.enter_context(spawned("sbxctl", "snapshot", "create", "--json", box.name))
+        request = re.findall(rb"pid +(\d+)", read_until(strace.stderr, b"stopped by SIGSTOP"))[-1]
+        strace.kill()
+        strace.wait()
+        os.kill(int(show(box.name, "MainPID")), signal.SIGKILL)
+        await_end(box.name)
+        os.kill(int(request), signal.SIGCONT)
+        assert finish(client)["reason"] == "vm_died"
 
 
 def discard(name, invocation):
