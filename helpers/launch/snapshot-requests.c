@@ -201,6 +201,10 @@ static bool mark_as_paused(int saves, int holding) {
 static int finish_pause(const Request *request, const Save *save, int holding, Error *error) {
     if (mark_as_paused(save->folder, holding))
         return stop_run(request->name, request->invocation, error);
+
+    /* The next pause may be being stored. Its link dangles for a moment, and must not be taken for this
+     * one's. */
+    auto_close int lock = slot_lock();
     (void)snapshot_remove(save->owner, save->name, SNAPSHOT_PAUSED);
     error_set(error, ESTALE, "the sandbox went on before it was stored; pause it again");
     return error_reason(error, ESTALE, "save_failed");

@@ -14,8 +14,7 @@ static bool has_flag(const Frame *frame, const char *key) {
     return frame_number(frame, key, 0) != 0;
 }
 
-/* A guest's disk is a sparse file, so the host can run out of space while the guest still sees some. */
-static bool host_disk_is_full(void) {
+bool host_disk_is_full(void) {
     struct statvfs fs;
 
     if (fstatvfs(sandbox_files()->workspace, &fs) < 0)

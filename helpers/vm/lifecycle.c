@@ -15,6 +15,7 @@
 #include "channel-table.h"
 #include "control-server.h"
 #include "early-claim.h"
+#include "exit-outcome.h"
 #include "expiry.h"
 #include "format.h"
 #include "guest-console.h"
@@ -359,6 +360,12 @@ void lifecycle_end(Outcome ending) {
 }
 
 static Outcome failure_to_boot(const char *cause) {
+    if (host_disk_is_full())
+        return outcome_new(
+            STATUS_FAILED, "no_space",
+            "The sandbox did not boot: %s. The host's disk is full; free some space under " SBX_STATE_DIR
+            ". The code never ran.",
+            cause);
     return outcome_new(STATUS_FAILED, "boot_failed",
                        "The sandbox did not boot: %s. The code never ran. The end of the console is in "
                        "journalctl -u %s.",

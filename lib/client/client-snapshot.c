@@ -62,7 +62,15 @@ static int save_and_keep(Connection *connection, const SaveRequest *save, json_t
 
     const char *verb = save->for_supervisor ? "sleep" : "keep";
     LaunchRequest keep = {.verb = verb, .arguments = json_incref(arguments), .ret_socket = ret_hold};
-    return client_ask(connection, &keep, error);
+    r = client_ask(connection, &keep, error);
+
+    /* If the sandbox has died meanwhile, its teardown took the files away from under sbx-launch. */
+    struct pollfd supervisor = {.fd = connection->link.fd, .events = POLLRDHUP};
+    if (r < 0 && str_equal(error->reason, "host_error") && poll(&supervisor, 1, 0) > 0) {
+        *error = (Error){0};
+        return client_gone(error);
+    }
+    return r;
 }
 
 int client_save(Connection *connection, const SaveRequest *save, int *ret_hold, Error *error) {

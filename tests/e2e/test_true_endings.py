@@ -102,6 +102,17 @@ def test_a_disk_that_fills_just_before_a_clone_runs_is_named_as_the_cause(create
 
 
 @pytest.mark.slow
+def test_a_boot_that_fails_on_a_full_disk_names_the_disk(configure, small_disk, drop_in, name):
+    configure(f"{NO_RESERVE}BootTimeout=1ms\n")
+    small_disk(JAILS, "64M")
+    start = ("run", "--cold", "--name", name, "true")
+    # The control.
+    assert ending(sbxctl_json(*start)) == ("failed", "boot_failed", 125)
+    drop_in(unit(name), f"[Service]\nExecStartPre=-cp /dev/zero {JAILS}/filler\n")
+    assert ending(sbxctl_json(*start)) == ("failed", "no_space", 125)
+
+
+@pytest.mark.slow
 def test_a_build_on_a_full_disk_is_not_blamed_on_its_dockerfile(
     configure, small_disk, users, folder, tmp_path
 ):
