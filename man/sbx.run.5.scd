@@ -149,7 +149,8 @@ count as dropped.
 
 When a sandbox or a command starts, sbx reserves room for its ending, in a file with the same name
 and a dot in front. So the ending can be recorded even on a full disk, unless the file system copies
-on write. A command whose ending cannot be written has no record, and only its client and
+on write. A full XFS can refuse to rename that file, so a sandbox's ending is read from it if no other
+file has one. A command whose ending cannot be written has no record, and only its client and
 the journal learn how it ended. That can happen if it starts when the disk is already full. A detached command is refused as no_space in that case.
 
 If the unit has no caller, as for a job file, the record is synced to disk before the guest runs,

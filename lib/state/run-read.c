@@ -60,6 +60,15 @@ static void add_earlier_usage(int run, json_t *sandbox) {
     json_object_set_new(sandbox, USAGE_EARLIER, usage_to_json(&earlier));
 }
 
+/* A full XFS refuses a rename if the folder would have to grow. The outcome is then whole in the room that
+ * was set aside for it. Room that was never used holds zeroes, which are not JSON. */
+static void add_outcome_that_was_not_renamed(int run, json_t *sandbox) {
+    auto_json json_t *outcome = NULL;
+
+    if (json_read_file(run, RUN_DATA "/" RUN_SPARE_PREFIX RUN_OUTCOME, &outcome) >= 0)
+        (void)json_object_update_missing(sandbox, outcome);
+}
+
 int run_read(int run, json_t **ret, Error *error) {
     /* Each of these may say how the run ended. An earlier one takes precedence over a later one. */
     static const char *const endings[] = {RUN_REFUSAL, RUN_DATA "/" RUN_OUTCOME, RUN_VERDICT};
@@ -84,6 +93,8 @@ int run_read(int run, json_t **ret, Error *error) {
         if (json_object_update_missing(sandbox, ending) < 0)
             return error_oom(error);
     }
+    if (!json_object_get(sandbox, "status") && unwritten.status != STATUS_RUNNING)
+        add_outcome_that_was_not_renamed(run, sandbox);
     add_earlier_usage(run, sandbox);
     if (!json_object_get(sandbox, "status"))
         sandbox = outcome_to_json(&unwritten, sandbox);

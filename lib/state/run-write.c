@@ -9,7 +9,7 @@
 static RunFileName spare_name(const char *name) {
     RunFileName spare;
 
-    snprintf(spare.text, sizeof spare.text, ".%s", name);
+    snprintf(spare.text, sizeof spare.text, RUN_SPARE_PREFIX "%s", name);
     return spare;
 }
 

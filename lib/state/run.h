@@ -21,6 +21,8 @@
 #define RUN_DATA "data"            /* the supervisor's folder; root never reads what is in it */
 #define RUN_OUTCOME "outcome.json" /* in RUN_DATA */
 #define RUN_USAGE "usage.json"     /* in RUN_DATA, if the sandbox has had earlier runs */
+/* A file is written under its name with this in front, and then renamed. */
+#define RUN_SPARE_PREFIX "."
 
 typedef struct RunFileName {
     char text[32];

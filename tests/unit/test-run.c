@@ -104,6 +104,29 @@ static void an_ending_takes_the_room_that_was_set_aside(void **state) {
     assert_int_equal(count_entries("."), 1);
 }
 
+static void an_outcome_that_could_not_be_renamed_is_still_the_ending(void **state) {
+    auto_json json_t *outcome = json_of("{'status': 'vanished', 'reason': 'stopped'}");
+    auto_json json_t *unrecorded = NULL, *recorded = NULL;
+    Error error = {0};
+
+    assert_ok(mkdir(RUN_DATA, 0755));
+    put_text(RUN_INFO, "{\"format\":1}");
+    put_text(RUN_VERDICT, "{\"service_result\":\"success\"}");
+    auto_close int run = dir_open(AT_FDCWD, ".");
+    auto_close int data = dir_open(run, RUN_DATA);
+    auto_close int spare = run_reserve(data, RUN_OUTCOME);
+    assert_ok(spare);
+    assert_accepted(run_read(run, &unrecorded, &error), &error);
+    assert_string_equal(json_get_text(unrecorded, "reason", ""), "vm_died");
+
+    /* A folder of that name makes the rename fail. */
+    assert_ok(mkdirat(data, RUN_OUTCOME, 0755));
+    assert_int_equal(run_write(data, RUN_OUTCOME, outcome), -EISDIR);
+    assert_ok(unlinkat(data, RUN_OUTCOME, AT_REMOVEDIR));
+    assert_accepted(run_read(run, &recorded, &error), &error);
+    assert_string_equal(json_get_text(recorded, "reason", ""), "stopped");
+}
+
 static void a_newer_or_missing_record_is_refused(void **state) {
     auto_close int run = dir_open(AT_FDCWD, ".");
     auto_json json_t *info = json_pack("{s:i}", "format", RUN_FORMAT + 1), *sandbox = NULL;
@@ -215,6 +238,7 @@ int main(void) {
         SCRATCH_TEST(the_first_file_with_an_ending_wins),
         SCRATCH_TEST(an_execution_that_a_power_cut_left_empty_has_vanished),
         SCRATCH_TEST(an_ending_takes_the_room_that_was_set_aside),
+        SCRATCH_TEST(an_outcome_that_could_not_be_renamed_is_still_the_ending),
         SCRATCH_TEST(a_newer_or_missing_record_is_refused),
         cmocka_unit_test(an_invocation_is_never_a_path),
         SCRATCH_TEST(pruning_keeps_the_newest_within_the_limit),
